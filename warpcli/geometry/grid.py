@@ -1,0 +1,163 @@
+"""Where an image's samples lie."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from warpcli.geometry.matrices import RAS_FROM_LPS, Array, affine, inverse, transform
+
+Shape: TypeAlias = tuple[int, int, int]
+
+
+def as_shape(sizes: Sequence[int] | Array) -> Shape:
+    """Return two or three sizes as (x, y, z): a picture is a one-slice volume."""
+    x, y, z = (*sizes, 1)[:3]
+    return int(x), int(y), int(z)
+
+
+def show_shape(sizes: Sequence[int]) -> str:
+    return "x".join(map(str, sizes))
+
+
+class Box(NamedTuple):
+    """A block of a grid's indices; `start` and `shape` are (x, y, z)."""
+
+    start: Shape
+    shape: Shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        """The block's place in a `[z, y, x]` array."""
+        return tuple(slice(a, a + n) for a, n in zip(self.start[::-1], self.shape[::-1], strict=True))
+
+    def within(self, outer: "Box") -> "Box":
+        """The same block, counted from the start of `outer`."""
+        return Box(as_shape([a - b for a, b in zip(self.start, outer.start, strict=True)]), self.shape)
+
+    def tiles(self, shape: Shape) -> Iterator["Box"]:
+        """Cut into blocks of at most `shape`, x fastest."""
+        cuts = [
+            [(start + at, min(step, size - at)) for at in range(0, size, step)]
+            for start, size, step in zip(self.start, self.shape, shape, strict=True)
+        ]
+        for z, y, x in itertools.product(*cuts[::-1]):
+            yield Box((x[0], y[0], z[0]), (x[1], y[1], z[1]))
+
+    def indices(self) -> Array:
+        """Every index of the block, as a float `[z, y, x, 3]` array of (x, y, z)."""
+        return np.stack(np.mgrid[self.slices][::-1], axis=-1, dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """How a NIfTI header places a grid, kept so that an output can say the same.
+
+    Both matrices are voxel to RAS mm, in 3D even for a 2D image. `matrix` is the one in force: the
+    sform if its code is set, else the qform, else nibabel's stand-in.
+    """
+
+    matrix: Array
+    qform: Array
+    sform_code: int
+    qform_code: int
+    unit: str = "mm"
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A lattice of samples in the world, which is RAS mm.
+
+    Pictures, stacks and arrays lie where SimpleITK puts them (LPS, origin 0), so that one world serves
+    every family. `kind` says how much that world means: `anatomical` (NIfTI, MGZ), `calibrated` (a stack
+    with a voxel size) or `plain` (spacing 1, or 25.4 / DPI, which only ITK's transforms heed).
+    """
+
+    shape: Shape
+    world_from_index: Array
+    ndim: int
+    kind: Literal["anatomical", "calibrated", "plain"]
+    placement: Placement | None = None
+
+    @staticmethod
+    def of_samples(
+        sizes: Sequence[int], spacing: Sequence[float] | None = None, *, calibrated: bool = False
+    ) -> "Grid":
+        """The grid of a picture, stack or array; `sizes` and `spacing` (mm) are (x, y[, z])."""
+        matrix = RAS_FROM_LPS @ affine(1.0 if spacing is None else spacing)
+        return Grid(as_shape(sizes), matrix, len(sizes), "calibrated" if calibrated else "plain")
+
+    @staticmethod
+    def in_world(sizes: Sequence[int], world_from_index: Array) -> "Grid":
+        """An anatomical grid that no NIfTI header describes, such as one inside a transform file."""
+        return Grid(as_shape(sizes), world_from_index, len(sizes), "anatomical")
+
+    @cached_property
+    def index_from_world(self) -> Array:
+        return inverse(self.world_from_index, "The grid's voxel-to-world matrix")
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.shape[: self.ndim]
+
+    @property
+    def box(self) -> Box:
+        return Box((0, 0, 0), self.shape)
+
+    @property
+    def spacing(self) -> Array:
+        lengths: Array = np.linalg.norm(self.world_from_index[:3, :3], axis=0)
+        return lengths
+
+    @property
+    def centre(self) -> Array:
+        """The middle of the grid, as an index."""
+        return (np.array(self.shape) - 1) / 2
+
+    @property
+    def anatomical(self) -> bool:
+        return self.kind == "anatomical"
+
+    @property
+    def unplaced(self) -> bool:
+        """Whether this is a NIfTI with neither an sform nor a qform."""
+        return self.placement is not None and not (self.placement.sform_code or self.placement.qform_code)
+
+    def corners(self, margin: float = 0.0) -> Array:
+        """The indices of the corner samples, moved outwards by `margin`."""
+        ends = [(-margin, n - 1 + margin) if a < self.ndim else (0, 0) for a, n in enumerate(self.shape)]
+        return np.array(list(itertools.product(*ends)), float)
+
+    def same_as(self, other: "Grid") -> bool:
+        """Whether the voxels coincide, to the 1e-4 voxel that float32 headers can promise."""
+        if (self.shape, self.ndim) != (other.shape, other.ndim):
+            return False
+        corners = self.corners(0.5)
+        moved = transform(self.index_from_world @ other.world_from_index, corners)
+        return bool(np.abs(moved - corners).max() <= 1e-4)
+
+    def regridded(self, shape: Shape, old_from_new: Array) -> "Grid":
+        """A grid in the same space, whose index `j` lies at this grid's `old_from_new j`."""
+        placement = self.placement and replace(
+            self.placement,
+            matrix=self.placement.matrix @ old_from_new,
+            qform=self.placement.qform @ old_from_new,
+        )
+        matrix = self.world_from_index @ old_from_new
+        return replace(self, shape=shape, world_from_index=matrix, placement=placement)
+
+    def centred(self, shape: Shape, step: Array, centre: Array) -> "Grid":
+        """A grid of `shape` around the index `centre`, with `step` of these samples between its own."""
+        return self.regridded(shape, affine(step, centre - step * (np.array(shape) - 1) / 2))
+
+    def resized(self, shape: Shape) -> "Grid":
+        """The same outer edges around another number of samples."""
+        return self.centred(shape, np.divide(self.shape, shape), self.centre)

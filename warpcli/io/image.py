@@ -1,0 +1,88 @@
+"""An image, whichever file it came from and whether or not its samples have been read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.matrices import Array
+
+# Small enough that one slab is compressed while the next is made, large enough to keep every core busy.
+SLAB_BYTES = 1 << 22
+
+
+class Store(Protocol):
+    """Samples on demand: a file, an array, or a warp that is computed as it is read."""
+
+    def read(self, frame: int, box: Box) -> Array:
+        """Return real values in native byte order as `[z, y, x, channel]`, with any strides.
+
+        The caller must not write to them. Reading frames in rising order is the cheap way.
+        """
+
+
+@dataclass(frozen=True)
+class ArrayStore:
+    """Samples in memory, as `[frame, z, y, x, channel]`."""
+
+    array: Array
+
+    def read(self, frame: int, box: Box) -> Array:
+        block: Array = self.array[frame][box.slices]
+        return block
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What the values stand for. An output takes this from its input, and its space from its grid."""
+
+    alpha: bool = False
+    """The last channel is opacity."""
+    complex: bool = False
+    """The two channels are the real and imaginary parts."""
+    intent: int = 0
+    """NIfTI's intent code."""
+
+
+@dataclass(frozen=True)
+class Image:
+    """`axes` is the order of `.data`, in the letters `xyztc`: `xyzt` for a NIfTI series, `yxc` for a photograph.
+
+    It holds `t` or `c` whenever the array has that axis, even one of length 1.
+    """
+
+    name: str
+    grid: Grid
+    dtype: np.dtype[Any]
+    store: Store
+    axes: str
+    frames: int = 1
+    channels: int = 1
+    meaning: Meaning = field(default_factory=Meaning)
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.grid.box.size * self.channels * self.dtype.itemsize
+
+    def read(self, frame: int = 0, box: Box | None = None) -> Array:
+        """Return one frame, or a block of it, as `[z, y, x, channel]`."""
+        return self.store.read(frame, box or self.grid.box)
+
+    def slabs(self) -> Iterator[Array]:
+        """Yield whole slices as `[z, y, x, channel]`, a few at a time, frame after frame."""
+        nx, ny, nz = self.grid.shape
+        depth = max(1, SLAB_BYTES * nz // self.frame_bytes)
+        for frame in range(self.frames):
+            for box in self.grid.box.tiles((nx, ny, depth)):
+                yield self.read(frame, box)
+
+    def read_all(self) -> Array:
+        """Return every frame as `[frame, z, y, x, channel]`."""
+        if self.frames == 1:
+            return self.read()[None]
+        array = np.empty((self.frames, *self.grid.shape[::-1], self.channels), self.dtype)
+        for frame in range(self.frames):
+            array[frame] = self.read(frame)
+        return array

@@ -1,0 +1,87 @@
+"""The cores and memory that this process may use."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+from pathlib import Path
+from typing import TypeVar
+
+from warpcli.errors import InputError
+
+T = TypeVar("T")
+
+# Containers and SLURM set their limits here, below what the hardware has.
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def _cgroup_values(version_2: str, version_1: str) -> list[str]:
+    """Return a limit's text for this process's control group and for each group above it."""
+    files = [_CGROUP / version_2, _CGROUP / version_1]
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            own = Path(group.lstrip("/"))
+            name = Path(version_1).name if controllers else version_2
+            files += [_CGROUP / controllers / folder / name for folder in (own, *own.parents)]
+    values = []
+    for file in files:
+        with suppress(OSError):
+            values.append(file.read_text().strip())
+    return values
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for value in _cgroup_values("cpu.max", "cpu.max"):
+        quota, period = value.split()
+        if quota.isdigit():
+            cores = min(cores, -(-int(quota) // int(period)))
+    return cores
+
+
+def usable_memory() -> int:
+    """Return the bytes that this process may hold."""
+    if sys.platform == "win32":
+        import ctypes
+
+        kilobytes = ctypes.c_ulonglong()
+        ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes))
+        return kilobytes.value * 1024
+    import resource
+
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits += [int(v) for v in _cgroup_values("memory.max", "memory/memory.limit_in_bytes") if v.isdigit()]
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return min(limits if address_space == resource.RLIM_INFINITY else [*limits, address_space])
+
+
+def show_size(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} PB"
+
+
+def require_memory(size: int, what: str, hint: str) -> None:
+    """Refuse before allocating: the kernel would grant the pages, and kill the process on touching them."""
+    if size > 1 << 26 and size > (usable := usable_memory()):
+        raise InputError(f"{what} needs {show_size(size)} of memory; there is {show_size(usable)}.", hint)
+
+
+def in_background(work: Callable[[], T]) -> "Future[T]":
+    """Start `work` on a thread that shares the job's warnings and does not hold up an exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return future

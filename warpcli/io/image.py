@@ -44,6 +44,37 @@ class Meaning:
     """The two channels are the real and imaginary parts."""
     intent: int = 0
     """NIfTI's intent code."""
+    time_step: float | None = None
+    """Seconds between frames."""
+    header: Any = None
+    """The input's NIfTI or MGH header, from which a writer takes what is not space."""
+    palette: Array | None = None
+    """With this `(N, 4)` RGBA table, the one channel holds indices into it."""
+    icc_profile: bytes | None = None
+    dpi: tuple[float, float] | None = None
+    length_unit: str | None = None
+    """The unit in which a stack gave its voxel size."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    ndim: int | None = None
+    """How many of an array's axes are space."""
+    channels: str | None = None
+    """Whether an array's channels are `first` or `last`."""
+    keep_indices: bool = False
+    """Give a palette picture's indices, not its colours."""
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    overwrite: bool = False
+    quality: int = 95
+    compression: int | None = None
+    """0 (none) to 9 (smallest); None is the fast default."""
+    threads: int = 1
+    channels: str | None = None
+    """Where an array's channels go, if its input did not say."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,40 @@
+"""An output appears whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from warpcli.errors import InputError, MachineError
+
+PARTIAL_PREFIX = ".warpcli-partial-"
+
+
+def check_output(path: Path, overwrite: bool) -> None:
+    """Refuse an output that cannot be written, before any work is spent on it."""
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises on an overlong name)
+        raise InputError(f"{path} is a folder.", hint="Name the output file, with its extension.")
+    if not overwrite and os.path.lexists(path):
+        raise InputError(f"{path} already exists.", hint="Pass --overwrite to replace it.")
+
+
+@contextmanager
+def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, with its extensions, that becomes `path` if the block succeeds."""
+    check_output(path, overwrite)
+    partial = path.with_name(f"{PARTIAL_PREFIX}{os.urandom(6).hex()}-{path.name[-40:]}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        check_output(path, overwrite)
+        partial.replace(path)
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.", "Choose another folder.") from error
+    except OSError as error:
+        raise MachineError(
+            f"{path} could not be written: {error.strerror or error}.",
+            hint="Free some space or choose another folder; nothing was replaced.",
+        ) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()

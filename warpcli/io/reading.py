@@ -1,0 +1,41 @@
+"""One clear error for a file that cannot be read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from warpcli.errors import InputError, WarpError
+
+
+@contextmanager
+def reading(path: Path, what: str) -> Iterator[None]:
+    """Turn whatever a library raises on a bad file into a refusal. `what` is like "a NIfTI volume"."""
+    try:
+        yield
+    except (WarpError, MemoryError):
+        raise
+    except Exception as error:
+        raise _explain(path, what, error) from error
+
+
+def _explain(path: Path, what: str, error: Exception) -> InputError:
+    start = b""
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        start = file.read(32)
+    dangling = path.is_symlink() and not path.exists()
+    if dangling or start.startswith((b"version https://git-lfs", b"/annex/")):
+        return InputError(
+            f"{path} is a pointer or a link to content that is not here.",
+            hint="Fetch its content: git lfs pull, git annex get or datalad get.",
+        )
+    if not path.exists():
+        return InputError(f"{path} does not exist.", hint="Check the path.")
+    if path.is_dir():
+        return InputError(f"{path} is a folder, not {what}.", hint="Name a file.")
+    if isinstance(error, PermissionError):
+        return InputError(f"{path} cannot be read: permission denied.", hint="Check its permissions.")
+    cause = "it is empty" if not start else " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    return InputError(
+        f"{path} cannot be read as {what}: {cause}.",
+        hint="If it is damaged or cut short, copy or make it again.",
+    )

@@ -67,7 +67,7 @@ def _write_gzip(file: BinaryIO, chunks: Iterable[Chunk], options: WriteOptions) 
     pool = ThreadPoolExecutor(options.threads, "warpcli-gzip")
     try:
         file.write(_GZIP_HEADER)
-        for chunk in map(memoryview, chunks):
+        for chunk in chunks:
             for start in range(0, len(chunk), _BLOCK_BYTES):
                 block = chunk[start : start + _BLOCK_BYTES]
                 checksum, size = isal_zlib.crc32(block, checksum), size + len(block)
@@ -83,8 +83,8 @@ def _write_gzip(file: BinaryIO, chunks: Iterable[Chunk], options: WriteOptions) 
 
 def _deflate(block: Chunk, history: bytes, effort: int) -> bytes:
     """Deflate a block that follows `history`, ending on a byte boundary so that blocks can be joined."""
-    # isal cannot store (0), and its best is zlib's level 3.
-    library: Any = isal_zlib if 1 <= effort <= 3 and history else zlib
+    # isal cannot store (0), and its best is about as small as level 3 of zlib.
+    library: Any = isal_zlib if 1 <= effort <= 3 else zlib
     level = min(effort, 2) if library is isal_zlib else effort
     compressor = library.compressobj(level, zlib.DEFLATED, -zlib.MAX_WBITS, zdict=history)
     deflated: bytes = compressor.compress(block) + compressor.flush(library.Z_SYNC_FLUSH)

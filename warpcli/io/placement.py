@@ -45,7 +45,7 @@ def placed_grid(name: str, sizes: tuple[int, ...], placement: Placement) -> Grid
 def _require_invertible(name: str, matrix: Array) -> None:
     if is_singular(matrix):
         raise InputError(
-            f"{name} has a voxel-to-world matrix that is singular or not finite, so its voxels have no place.",
+            f"{name} has a voxel-to-world matrix that is singular or not finite.",
             hint="Repair its header, for example by copying the geometry of a sound image (fslcpgeom).",
         )
 

@@ -1,0 +1,93 @@
+"""What pictures and TIFF files share: decoding on demand, orientation, resolution and palettes."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from warpcli.errors import InputError, warn
+from warpcli.geometry.grid import Box, show_shape
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import Image
+from warpcli.machine import require_memory
+
+T = TypeVar("T")
+
+MM_PER_INCH = 25.4
+
+
+class DecodedStore:
+    """A file that is decoded whole, once, by the first thread that wants any of it."""
+
+    def __init__(self, decode: Callable[[], Array]) -> None:
+        """`decode` returns `[frame, z, y, x, channel]`."""
+        self._decode = decode
+        self._lock = threading.Lock()
+        self._array: Array | None = None
+
+    def read(self, frame: int, box: Box) -> Array:
+        with self._lock:
+            if self._array is None:
+                self._array = self._decode()
+        block: Array = self._array[frame][box.slices]
+        return block
+
+
+def require_room(path: Path, sizes: Sequence[int], size: int) -> None:
+    """Refuse a file whose decoding takes `size` bytes, if the machine has fewer."""
+    require_memory(
+        size,
+        f"{path}, whose header says {show_shape(sizes)},",
+        hint="If that size is right, use a machine with more memory; if not, the file is damaged.",
+    )
+
+
+def upright(samples: Array, orientation: int) -> Array:
+    """Return a view of `[..., y, x, channel]` as displayed, given EXIF's or TIFF's orientation tag."""
+    if orientation in (2, 3, 7, 8):
+        samples = samples[..., ::-1, :]
+    if orientation in (3, 4, 6, 7):
+        samples = samples[..., ::-1, :, :]
+    return samples.swapaxes(-3, -2) if orientation in (5, 6, 7, 8) else samples
+
+
+def upright_pair(x: T, y: T, orientation: int) -> tuple[T, T]:
+    """Return something measured along the stored x and y as it is along the displayed ones."""
+    return (y, x) if orientation in (5, 6, 7, 8) else (x, y)
+
+
+def stated_dpi(values: Sequence[Any], orientation: int) -> tuple[float, float] | None:
+    """Return the upright resolution, or None for the zeros and 0/0 with which files state none."""
+    x, y = map(float, values)
+    return upright_pair(x, y, orientation) if 0 < x < math.inf and 0 < y < math.inf else None
+
+
+def without_ink_profile(path: Path, profile: bytes | None) -> None:
+    """Say that a CMYK file's profile stays behind: it would misdescribe the RGB that is read."""
+    if profile:
+        warn(f"{path} is CMYK; it is read as RGB without its ICC profile, so colours may shift.")
+
+
+def has_transparency(palette: Array) -> bool:
+    return bool((palette[:, 3] < 255).any())
+
+
+def settle_palette(path: Path, image: Image) -> Image:
+    """Return the image without its palette if its type is no longer that of a palette's indices."""
+    palette = image.meaning.palette
+    if palette is None or (image.dtype == np.uint8 and len(palette) <= 256):
+        return image
+    warn(f"{path} holds the indices of {image.name} as {image.dtype}, without their palette.")
+    return replace(image, meaning=replace(image.meaning, palette=None))
+
+
+def check_indices(path: Path, indices: Array, palette: Array) -> None:
+    if (largest := int(indices.max())) >= len(palette):
+        raise InputError(
+            f"{path} would hold index {largest}, but the palette has only {len(palette)} colours.",
+            hint=f"Give --fill an index below {len(palette)}, or blend colours with -i linear.",
+        )

@@ -1,0 +1,113 @@
+"""TIFF: pictures, stacks of pages, and ImageJ's and OME's hyperstacks."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+import tifffile
+
+from warpcli.errors import warn
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.matrices import Array
+from warpcli.io import raster
+from warpcli.io.image import Image, Meaning, ReadOptions
+from warpcli.io.reading import reading
+from warpcli.io.tiff_calibration import read_calibration, read_dpi
+from warpcli.io.tiff_colour import read_colour
+from warpcli.io.tiff_layout import find_layout
+from warpcli.io.tiff_writing import check, write
+
+__all__ = ["check", "read", "write"]
+
+_complaints: ContextVar[list[logging.LogRecord] | None] = ContextVar("tifffile_complaints", default=None)
+
+
+def _divert(record: logging.LogRecord) -> bool:
+    """Take what tifffile logs about a file that is open here; other users of tifffile keep their log."""
+    complaints = _complaints.get()
+    if complaints is None or record.levelno < logging.WARNING:
+        return True
+    complaints.append(record)
+    return False
+
+
+tifffile.logger().addFilter(_divert)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
+    """Open a file, and fail where tifffile would log an error and go on with the pages that it found."""
+    complaints: list[logging.LogRecord] = []
+    token = _complaints.set(complaints)
+    try:
+        with reading(path, "a TIFF"), tifffile.TiffFile(path) as file:
+            if not len(file.pages):
+                raise ValueError("it has no pages")
+            _raise_errors(complaints)
+            yield file
+            _raise_errors(complaints)
+    finally:
+        _complaints.reset(token)
+    for record in complaints:
+        warn(f"{path}: {_wording(record)}")
+
+
+def _raise_errors(complaints: list[logging.LogRecord]) -> None:
+    # Raising from the filter itself would not do: tifffile catches exceptions around much of its logging.
+    for record in complaints:
+        if record.levelno >= logging.ERROR:
+            raise ValueError(_wording(record))
+
+
+def _wording(record: logging.LogRecord) -> str:
+    """Return a message without the `<tifffile.TiffPages @8>` that it starts with."""
+    return record.getMessage().split("> ", 1)[-1]
+
+
+def read(path: Path, options: ReadOptions) -> Image:
+    with _opened(path) as file:
+        layout = find_layout(path, file)
+        page = layout.first
+        frames, depth, height, width, stored_channels = layout.full_shape
+        colour = read_colour(path, page, stored_channels, options.keep_indices)
+        orientation = int(page.tags.valueof("Orientation", 1))
+        calibration = read_calibration(path, file, page, depth)
+        dpi = None if calibration.spacing else raster.stated_dpi(read_dpi(page), orientation)
+
+    def decode() -> Array:
+        pixel_bytes = stored_channels * colour.stored_type.itemsize + colour.working_bytes
+        raster.require_room(path, sizes, math.prod((frames, depth, height, width, pixel_bytes)))
+        with _opened(path) as file:
+            stored = find_layout(path, file).decode()
+        return raster.upright(colour.convert(stored), orientation)
+
+    sizes: tuple[int, ...] = raster.upright_pair(width, height, orientation)
+    if "z" in layout.axes:
+        sizes = (*sizes, depth)
+    if calibration.spacing:
+        x, y, z = calibration.spacing
+        spacing = (*raster.upright_pair(x, y, orientation), z)[: len(sizes)]
+        grid = Grid.of_samples(sizes, spacing, calibrated=True)
+    else:
+        grid = Grid.of_samples(sizes, dpi and [raster.MM_PER_INCH / dots for dots in dpi])
+    return Image(
+        name=str(path),
+        grid=grid,
+        dtype=colour.dtype,
+        store=raster.DecodedStore(decode),
+        axes=layout.axes + ("c" if colour.channels > 1 and "c" not in layout.axes else ""),
+        frames=frames,
+        channels=colour.channels,
+        meaning=Meaning(
+            alpha=colour.alpha,
+            complex=colour.stored_type.kind == "c",
+            time_step=calibration.time_step if "t" in layout.axes else None,
+            palette=colour.palette,
+            icc_profile=colour.profile,
+            dpi=dpi,
+            length_unit=calibration.unit,
+        ),
+    )

@@ -1,0 +1,170 @@
+"""Writing a TIFF page by page, described so that other programs find its axes and voxel size."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import tifffile
+
+from warpcli.errors import InputError, warn
+from warpcli.geometry.matrices import Array
+from warpcli.io import raster
+from warpcli.io.atomic import replacing
+from warpcli.io.image import Image, WriteOptions
+from warpcli.io.tiff_calibration import MM_PER_UNIT, OME_UNITS
+
+_IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
+_OME_TYPES = (*_IMAGEJ_TYPES, "int8", "int32", "uint32", "float64", "complex64", "complex128")
+_TYPES = (*_OME_TYPES, "int64", "uint64", "float16")
+# Offsets have 32 bits; the margin is for tags, a profile, and data that compression makes larger.
+_CLASSIC_BYTES = 2**32 - 2**26
+_PAGE_OVERHEAD = 512
+_MOST_SAMPLES = 2**16 - 1
+
+
+@dataclass(frozen=True)
+class _Plan:
+    flavour: Literal["plain", "imagej", "ome"]
+    dtype: np.dtype[Any]
+    sizes: dict[str, int]
+    """Along tifffile's letters, in the order of storage: channels are planes (C) or a pixel's samples (S)."""
+    rgb: bool
+    big: bool
+
+
+def _named_ome(path: Path) -> bool:
+    return path.name.lower().endswith((".ome.tif", ".ome.tiff"))
+
+
+def _stored_type(image: Image) -> np.dtype[Any]:
+    """TIFF's complex integers are read by few programs, so they are widened to floats."""
+    return np.result_type(image.dtype, np.complex64) if image.meaning.complex else image.dtype
+
+
+def check(path: Path, image: Image) -> None:
+    kind, types = ("an OME-TIFF", _OME_TYPES) if _named_ome(path) else ("a TIFF", _TYPES)
+    if (found := _stored_type(image).name) not in types:
+        raise InputError(
+            f"{path}: {kind} cannot hold {found}, which {image.name} gives.",
+            hint="Pass --dtype with a type such as int32 or float32"
+            + (", or name the file .tif without .ome." if found in _TYPES else "."),
+        )
+    if max(image.grid.shape) >= 2**32:
+        raise InputError(
+            f"{path}: a TIFF has under 2^32 pixels a side, but {image.name} gives {max(image.grid.shape)}.",
+            hint="Write a .npy file instead.",
+        )
+
+
+def _plan(path: Path, image: Image) -> _Plan:
+    width, height, depth = image.grid.shape
+    dtype, alpha = _stored_type(image), image.meaning.alpha
+    channels = 1 if image.meaning.complex else image.channels
+    channels_last = image.axes.endswith("c")
+    rgb = channels - alpha == 3 and (channels_last or alpha)
+    described = (
+        _named_ome(path) or image.grid.kind != "plain" or image.frames > 1 or not (channels_last or alpha)
+    )
+    # To ImageJ and OME the samples of a pixel are colours; any other channel is a plane.
+    planes = channels > 1 and not (rgb or alpha) and (described or channels > _MOST_SAMPLES)
+    sizes = {"T": image.frames, "Z": depth, "C": channels, "Y": height, "X": width, "S": channels}
+    present = {"T": "t" in image.axes, "Z": image.grid.ndim == 3, "C": planes, "S": not planes}
+    sizes = {axis: size for axis, size in sizes.items() if present.get(axis, True)}
+    pages = math.prod(sizes.get(axis, 1) for axis in "TZC")
+    big = math.prod(sizes.values()) * dtype.itemsize + pages * _PAGE_OVERHEAD > _CLASSIC_BYTES
+
+    hyperstack = image.grid.kind != "plain" or image.frames > 1 or planes
+    fits_imagej = dtype.name in (("uint8",) if rgb else _IMAGEJ_TYPES) and not (alpha or big)
+    if _named_ome(path) or (hyperstack and not fits_imagej and dtype.name in _OME_TYPES):
+        return _Plan("ome", dtype, sizes, rgb, big)
+    return _Plan("imagej" if hyperstack and fits_imagej else "plain", dtype, sizes, rgb, big)
+
+
+def write(path: Path, image: Image, options: WriteOptions) -> None:
+    image = raster.settle_palette(path, image)
+    plan = _plan(path, image)
+    tags = _colour_tags(path, image, plan) | _calibration_tags(path, image, plan)
+    if options.compression:
+        # Many readers lack the predictors for floats and for 64 bits.
+        predictor = plan.dtype.kind in "iu" and plan.dtype.itemsize <= 4 and image.meaning.palette is None
+        tags.update(compression="zlib", compressionargs={"level": options.compression}, predictor=predictor)
+    with replacing(path, options.overwrite) as partial:
+        tifffile.imwrite(
+            partial,
+            _pages(path, image, plan),
+            shape=tuple(_written_sizes(plan).values()),
+            dtype=plan.dtype,
+            bigtiff=plan.big,
+            imagej=plan.flavour == "imagej",
+            ome=plan.flavour == "ome",
+            maxworkers=options.threads,
+            **tags,
+        )
+
+
+def _written_sizes(plan: _Plan) -> dict[str, int]:
+    # One sample is not spelled out, except behind a width of 1, which tifffile would take for it.
+    return {axis: n for axis, n in plan.sizes.items() if axis != "S" or n > 1 or plan.sizes["X"] == 1}
+
+
+def _pages(path: Path, image: Image, plan: _Plan) -> Iterator[Array]:
+    for slab in image.slabs():
+        if image.meaning.palette is not None:
+            raster.check_indices(path, slab, image.meaning.palette)
+        if image.meaning.complex:
+            slab = np.ascontiguousarray(slab, np.empty(0, plan.dtype).real.dtype).view(plan.dtype)
+        for section in slab:
+            for page in np.moveaxis(section, -1, 0) if "C" in plan.sizes else [section]:
+                yield np.ascontiguousarray(page)
+
+
+def _colour_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
+    # Left to itself, tifffile takes any axis of 3 or 4 for colours.
+    tags: dict[str, Any] = {"photometric": "rgb" if plan.rgb else "minisblack"}
+    tags["iccprofile"] = image.meaning.icc_profile
+    if (samples := plan.sizes.get("S", 1)) > 1:
+        extras = ["unspecified"] * (samples - (3 if plan.rgb else 1))
+        if image.meaning.alpha:
+            extras[-1] = "unassalpha"
+        tags.update(planarconfig="contig", extrasamples=extras or None)
+    if (palette := image.meaning.palette) is not None:
+        if raster.has_transparency(palette):
+            warn(f"{path}: a TIFF palette cannot keep the transparency of {image.name}; PNG's can.")
+        colormap = np.zeros((3, 256), np.uint16)
+        colormap[:, : len(palette)] = palette[:, :3].T.astype(np.uint16) * 257
+        tags.update(photometric="palette", colormap=colormap)
+    return tags
+
+
+def _calibration_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
+    meaning, ome = image.meaning, plan.flavour == "ome"
+    entries: dict[str, Any] = {"axes": "".join(_written_sizes(plan))}
+    if meaning.time_step and "T" in plan.sizes:
+        entries["TimeIncrement" if ome else "finterval"] = float(meaning.time_step)
+    if image.grid.kind == "plain":
+        dpi = {"resolution": meaning.dpi, "resolutionunit": "inch"} if meaning.dpi else {}
+        return {"metadata": entries, **dpi}
+
+    if meaning.dpi:
+        warn(f"{path} records the voxel size of its grid in place of the DPI of {image.name}.")
+    unit = meaning.length_unit if meaning.length_unit in MM_PER_UNIT else "mm"
+    # Rounding drops the noise of the trip through millimetres: 0.3 microns is written as 0.3.
+    x, y, z = (float(f"{length / MM_PER_UNIT[unit]:.12g}") for length in image.grid.spacing)
+    if ome:
+        for axis, length in zip("XYZ"[: image.grid.ndim], (x, y, z), strict=False):
+            entries[f"PhysicalSize{axis}"] = length
+            entries[f"PhysicalSize{axis}Unit"] = OME_UNITS.get(unit, unit)
+        per_cm = tuple(10 / float(length) for length in image.grid.spacing[:2])
+        return {"metadata": entries, "resolution": per_cm, "resolutionunit": "centimeter"}
+    if plan.flavour == "plain":
+        warn(
+            f"{path}: neither ImageJ's format nor OME's holds {plan.dtype}, so other programs will not "
+            "see the voxel size; --dtype int32 or float32 avoids that."
+        )
+    entries["unit"] = unit
+    if "Z" in plan.sizes:
+        entries["spacing"] = z
+    return {"metadata": entries, "resolution": (1 / x, 1 / y), "resolutionunit": "none"}

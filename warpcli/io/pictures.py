@@ -29,7 +29,7 @@ class _Pixels:
     """How to decode a file, and what that gives before it is turned upright."""
 
     path: Path
-    is_png: bool
+    format: str | None
     stored_mode: str
     size: tuple[int, int]
     channels: int
@@ -40,7 +40,7 @@ class _Pixels:
     def decode(self) -> Array:
         width, height = self.size
         pixel_bytes = self.channels * np.dtype(self.dtype).itemsize
-        by_libpng = self.is_png and not self.indexed
+        by_libpng = self.format == "PNG" and not self.indexed
         if not by_libpng:
             # Pillow holds its own copy, with four bytes to a colour, and exports through a third.
             pixel_bytes = 2 * pixel_bytes + (4 if self.channels > 1 else 1)
@@ -54,29 +54,42 @@ class _Pixels:
         import imageio.v3 as iio
 
         mode = "P" if self.indexed else _MODES[self.channels]
-        if self.is_png:
+        if self.format == "PNG":
             # Decoding alone stops at the last row, and reads no checksum.
             with PIL.Image.open(self.path, formats=["PNG"]) as picture:
                 picture.verify()
             png.check_end(self.path.read_bytes())
+        # Without its trailer, a GIF may be what is left of an animation.
+        if self.format == "GIF" and not self.path.read_bytes().rstrip(b"\0\r\n").endswith(b"\0;"):
+            raise ValueError("it is truncated")
         # imageio reads some names as addresses or as members of an archive, so it gets the open file.
-        with self.path.open("rb") as file, iio.imopen(file, "r", plugin="pillow") as opened:
+        with self.path.open("rb") as file:
             # Naming the stored mode costs a copy, but without a mode imageio applies a palette.
             wanted = None if mode == self.stored_mode != "P" else mode
-            return opened.read(index=0, mode=wanted, writeable_output=False)
+            return iio.imread(file, plugin="pillow", index=0, mode=wanted, writeable_output=False)
 
 
 def read(path: Path, options: ReadOptions) -> Image:
     # imageio's metadata would decode a whole PNG, and leaves a palette's repeated colours out.
     with reading(path, "a picture"), _open(path) as picture:
         _refuse_animation(path, picture)
+        if picture.format == "BMP" and picture.mode in ("1", "L"):
+            _check_grey_bmp(path, picture.mode)
         # PNG's own `getexif` decodes the pixels to look behind them.
         exif = PIL.Image.Image.getexif(picture)
         orientation = exif.get(_ORIENTATION, 1)
         palette = _palette(picture) if options.keep_indices and picture.mode == "P" else None
         channels, dtype = (1, np.uint8) if palette is not None else _layout(path, picture)
-        is_png, indexed = picture.format == "PNG", palette is not None
-        pixels = _Pixels(path, is_png, picture.mode, picture.size, channels, dtype, indexed, orientation)
+        pixels = _Pixels(
+            path,
+            picture.format,
+            picture.mode,
+            picture.size,
+            channels,
+            dtype,
+            palette is not None,
+            orientation,
+        )
         dpi = raster.stated_dpi(_resolution(picture, exif), orientation)
         profile = picture.info.get("icc_profile") or None
         if picture.mode == "CMYK":
@@ -108,6 +121,19 @@ def _refuse_animation(path: Path, picture: PIL.Image.Image) -> None:
         raise InputError(
             f"{path} is an animation of {frames} frames, and a picture has one.",
             hint="Save its frames as separate pictures or as a TIFF stack, and warp those.",
+        )
+
+
+def _check_grey_bmp(path: Path, mode: str) -> None:
+    """Pillow takes the depth of a grey BMP from its palette, and scrambles one that has another."""
+    with path.open("rb") as file:
+        header = file.read(30)
+    # OS/2's header, of 12 bytes, has narrower sizes before the depth.
+    bits = header[24 if header[14] == 12 else 28]
+    if bits != (1 if mode == "1" else 8):
+        raise InputError(
+            f"{path} is a BMP of {bits} bits with a short grey palette, which warpcli does not read.",
+            hint="Save it as a PNG.",
         )
 
 

@@ -1,5 +1,6 @@
 """PNG through libpng, which keeps 16-bit colour and is twice as fast as Pillow."""
 
+import logging
 import struct
 import zlib
 from pathlib import Path
@@ -12,6 +13,9 @@ from warpcli.io.raster import MM_PER_INCH
 # The signature and IHDR, which always come first.
 _HEADER_BYTES = 33
 _RUN_LENGTHS, _FILTER_UP = 3, 32
+
+# libpng remarks on sound files, such as every interlaced one; with no handler, Python prints that.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 def depth_and_colour(path: Path) -> tuple[int, bool]:

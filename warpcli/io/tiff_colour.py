@@ -82,6 +82,9 @@ def read_colour(path: Path, page: TiffPage, channels: int, keep_indices: bool) -
 
     if bits < 8 and stored.kind in "bu":
         colour = colour.then(partial(_widen, bits=bits), dtype=np.dtype(np.uint8))
+    elif stored == np.float16:
+        # The engines have no half floats.
+        colour = colour.then(partial(np.asarray, dtype=np.float32), dtype=np.dtype(np.float32))
     full = 1 if stored.kind == "f" else 2 ** (max(bits, 8) - (stored.kind == "i")) - 1
     premultiplied = alpha and extras[-1:] == (EXTRASAMPLE.ASSOCALPHA,)
     if premultiplied:

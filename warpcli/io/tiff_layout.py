@@ -46,7 +46,7 @@ class Layout:
 
 
 def _check_present(page: TiffPage | TiffFrame | None) -> None:
-    """tifffile puts zeros for a missing page, and its JPEG codec fills in a strip that is cut short."""
+    """tifffile puts zeros for a missing plane, and its JPEG codec fills in a strip that is cut short."""
     if page is None:
         raise ValueError("some of the planes that it lists are missing")
     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
@@ -67,6 +67,10 @@ def find_layout(path: Path, file: TiffFile) -> Layout:
             f"{path} holds {len(series)} separate images, and warpcli reads one to a file.",
             hint="Save the one you want as a TIFF of its own.",
         )
+    if main.kind == "ome":
+        # Its planes are listed, and may lie in other files.
+        for page in main:
+            _check_present(page)
     return _layout(path, main, main.keyframe, main.axes, main.shape, exact=main.kind == "shaped")
 
 

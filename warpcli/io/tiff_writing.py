@@ -1,5 +1,6 @@
 """Writing a TIFF page by page, described so that other programs find its axes and voxel size."""
 
+import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,6 +34,13 @@ class _Plan:
     """Along tifffile's letters, in the order of storage: channels are planes (C) or a pixel's samples (S)."""
     rgb: bool
     big: bool
+
+
+class _CheckedFile(io.BufferedWriter):
+    """Keeps tifffile from NumPy's `tofile`, which says nothing when a page's last bytes meet a full disk."""
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation
 
 
 def _named_ome(path: Path) -> bool:
@@ -71,13 +79,15 @@ def _plan(path: Path, image: Image) -> _Plan:
     # To ImageJ and OME the samples of a pixel are colours; any other channel is a plane.
     planes = channels > 1 and not (rgb or alpha) and (described or channels > _MOST_SAMPLES)
     sizes = {"T": image.frames, "Z": depth, "C": channels, "Y": height, "X": width, "S": channels}
-    present = {"T": "t" in image.axes, "Z": image.grid.ndim == 3, "C": planes, "S": not planes}
+    samples = channels > 1 and not planes
+    present = {"T": "t" in image.axes, "Z": image.grid.ndim == 3, "C": planes, "S": samples}
     sizes = {axis: size for axis, size in sizes.items() if present.get(axis, True)}
     pages = math.prod(sizes.get(axis, 1) for axis in "TZC")
     big = math.prod(sizes.values()) * dtype.itemsize + pages * _PAGE_OVERHEAD > _CLASSIC_BYTES
 
     hyperstack = image.grid.kind != "plain" or image.frames > 1 or planes
-    fits_imagej = dtype.name in (("uint8",) if rgb else _IMAGEJ_TYPES) and not (alpha or big)
+    # In ImageJ's format, tifffile takes a width of 1 for the number of samples whatever it is told.
+    fits_imagej = dtype.name in (("uint8",) if rgb else _IMAGEJ_TYPES) and not (alpha or big or width == 1)
     if _named_ome(path) or (hyperstack and not fits_imagej and dtype.name in _OME_TYPES):
         return _Plan("ome", dtype, sizes, rgb, big)
     return _Plan("imagej" if hyperstack and fits_imagej else "plain", dtype, sizes, rgb, big)
@@ -91,11 +101,11 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
         # Many readers lack the predictors for floats and for 64 bits.
         predictor = plan.dtype.kind in "iu" and plan.dtype.itemsize <= 4 and image.meaning.palette is None
         tags.update(compression="zlib", compressionargs={"level": options.compression}, predictor=predictor)
-    with replacing(path, options.overwrite) as partial:
+    with replacing(path, options.overwrite) as partial, _CheckedFile(io.FileIO(partial, "w")) as file:
         tifffile.imwrite(
-            partial,
+            file,
             _pages(path, image, plan),
-            shape=tuple(_written_sizes(plan).values()),
+            shape=tuple(plan.sizes.values()),
             dtype=plan.dtype,
             bigtiff=plan.big,
             imagej=plan.flavour == "imagej",
@@ -103,11 +113,6 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
             maxworkers=options.threads,
             **tags,
         )
-
-
-def _written_sizes(plan: _Plan) -> dict[str, int]:
-    # One sample is not spelled out, except behind a width of 1, which tifffile would take for it.
-    return {axis: n for axis, n in plan.sizes.items() if axis != "S" or n > 1 or plan.sizes["X"] == 1}
 
 
 def _pages(path: Path, image: Image, plan: _Plan) -> Iterator[Array]:
@@ -125,11 +130,11 @@ def _colour_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
     # Left to itself, tifffile takes any axis of 3 or 4 for colours.
     tags: dict[str, Any] = {"photometric": "rgb" if plan.rgb else "minisblack"}
     tags["iccprofile"] = image.meaning.icc_profile
-    if (samples := plan.sizes.get("S", 1)) > 1:
-        extras = ["unspecified"] * (samples - (3 if plan.rgb else 1))
-        if image.meaning.alpha:
-            extras[-1] = "unassalpha"
-        tags.update(planarconfig="contig", extrasamples=extras or None)
+    extras = ["unspecified"] * (plan.sizes.get("S", 1) - (3 if plan.rgb else 1))
+    if image.meaning.alpha:
+        extras[-1] = "unassalpha"
+    # Even an empty list matters: without it, a width of 1 is taken for the number of samples.
+    tags.update(planarconfig="contig", extrasamples=extras)
     if (palette := image.meaning.palette) is not None:
         if raster.has_transparency(palette):
             warn(f"{path}: a TIFF palette cannot keep the transparency of {image.name}; PNG's can.")
@@ -141,7 +146,7 @@ def _colour_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
 
 def _calibration_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
     meaning, ome = image.meaning, plan.flavour == "ome"
-    entries: dict[str, Any] = {"axes": "".join(_written_sizes(plan))}
+    entries: dict[str, Any] = {"axes": "".join(plan.sizes)}
     if meaning.time_step and "T" in plan.sizes:
         entries["TimeIncrement" if ome else "finterval"] = float(meaning.time_step)
     if image.grid.kind == "plain":

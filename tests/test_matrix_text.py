@@ -90,7 +90,7 @@ def test_a_file_of_several_matrices_moves_each_frame_by_its_own(rng, tmp_path, n
         pytest.param(b"# nothing but a comment\n", "", id="comment"),
         pytest.param(b"a,b,shift\n1,0,0\n0,1,0\n", "line 1|a,b,shift", id="title-row"),
         pytest.param(b"1 0 0\n0 one 0\n", "line 2|one", id="word"),
-        pytest.param(b"1,5 0,0 0,0\n0,0 1,5 0,0\n", "6", id="decimal-commas"),
+        pytest.param(b"1,5 0,0 0,0\n0,0 1,5 0,0\n", "decimal commas", id="decimal-commas"),
         pytest.param(b"1,5;0;0\n0;1,5;0\n", "", id="decimal-commas-and-semicolons"),
         pytest.param(b"1 0 0\n0 1\n", "", id="ragged"),
         pytest.param(b"1 0 0 0 1 0\n", "6", id="one-row"),

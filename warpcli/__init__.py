@@ -1,3 +1,34 @@
-"""Warp pictures and volumes by any tool's transforms."""
+"""Warp pictures and volumes by any tool's transforms. There is one function for each command."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from warpcli.errors import InputError, MachineError, WarpError, WarpWarning
+from warpcli.spec import Transform
+
+if TYPE_CHECKING:
+    from warpcli.operations.apply import apply
+    from warpcli.operations.info import info
+    from warpcli.operations.resize import resize
+    from warpcli.operations.result import Result
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "MachineError",
+    "Result",
+    "Transform",
+    "WarpError",
+    "WarpWarning",
+    "apply",
+    "info",
+    "resize",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `--help` does not wait for numpy.
+    if name not in __all__:
+        raise AttributeError(f"module 'warpcli' has no attribute '{name}'")
+    return getattr(import_module(f"warpcli.operations.{name.lower()}"), name)

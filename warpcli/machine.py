@@ -2,17 +2,10 @@
 
 import os
 import sys
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from contextvars import copy_context
 from pathlib import Path
-from typing import TypeVar
 
 from warpcli.errors import InputError
-
-T = TypeVar("T")
 
 # Containers and SLURM set their limits here, below what the hardware has.
 _CGROUP = Path("/sys/fs/cgroup")
@@ -71,17 +64,3 @@ def require_memory(size: int, what: str, hint: str) -> None:
     """Refuse before allocating: the kernel would grant the pages, and kill the process on touching them."""
     if size > 1 << 26 and size > (usable := usable_memory()):
         raise InputError(f"{what} needs {show_size(size)} of memory; there is {show_size(usable)}.", hint)
-
-
-def in_background(work: Callable[[], T]) -> "Future[T]":
-    """Start `work` on a thread that shares the job's warnings and does not hold up an exit."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
-    return future

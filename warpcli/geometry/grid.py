@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from warpcli.geometry.matrices import RAS_FROM_LPS, Array, affine, inverse, transform
+from warpcli.geometry.matrices import RAS_FROM_LPS, Array, affine, embed, extract, inverse, transform
 
 Shape: TypeAlias = tuple[int, int, int]
 
@@ -161,3 +161,16 @@ class Grid:
     def resized(self, shape: Shape) -> "Grid":
         """The same outer edges around another number of samples."""
         return self.centred(shape, np.divide(self.shape, shape), self.centre)
+
+    def flattened(self) -> "Grid":
+        """The 2D grid of a one-slice volume: the first two axes of its world."""
+        matrix = embed(extract(self.world_from_index, 2), 2)
+        return replace(self, shape=as_shape(self.shape[:2]), world_from_index=matrix, ndim=2)
+
+
+def same_place(source: Grid, target: Grid) -> Array:
+    """The `source_from_target` that moves nothing: by index where a picture has no real size."""
+    kinds = {source.kind, target.kind}
+    if "plain" in kinds and "anatomical" not in kinds:
+        return source.world_from_index @ target.index_from_world
+    return np.eye(4)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from warpcli.errors import InputError, WarpError
 
+_POINTERS = (b"version https://git-lfs", b"/annex/")
+
 
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
@@ -18,12 +20,21 @@ def reading(path: Path, what: str) -> Iterator[None]:
         raise _explain(path, what, error) from error
 
 
+def first_bytes(path: Path) -> bytes:
+    """Enough of a transform file's start to tell what it is."""
+    with reading(path, "a transform"), path.open("rb") as file:
+        start = file.read(4096)
+        if not start or start.startswith(_POINTERS):
+            raise ValueError
+    return start
+
+
 def _explain(path: Path, what: str, error: Exception) -> InputError:
     start = b""
     with suppress(OSError, ValueError), path.open("rb") as file:
         start = file.read(32)
     dangling = path.is_symlink() and not path.exists()
-    if dangling or start.startswith((b"version https://git-lfs", b"/annex/")):
+    if dangling or start.startswith(_POINTERS):
         return InputError(
             f"{path} is a pointer or a link to content that is not here.",
             hint="Fetch its content: git lfs pull, git annex get or datalad get.",

@@ -1,0 +1,223 @@
+"""Every command and its options, declared once. The Python functions take the same options as keywords."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias, TypedDict, Union
+
+from warpcli.options import (
+    Choice,
+    Option,
+    TypeName,
+    as_given,
+    device,
+    flag,
+    number,
+    positive,
+    several,
+    whole,
+)
+from warpcli.spec import Transform
+
+if TYPE_CHECKING:
+    from nibabel.spatialimages import SpatialImage
+    from numpy.typing import ArrayLike
+    from torch import Tensor
+
+FileName: TypeAlias = str | PathLike[str]
+ImageLike: TypeAlias = Union[FileName, "ArrayLike", "Tensor", "SpatialImage"]
+TransformLike: TypeAlias = FileName | Transform
+Transforms: TypeAlias = TransformLike | Sequence[TransformLike]
+Numbers: TypeAlias = float | Sequence[float] | str
+
+GROUPS = ("Transforms", "Output grid", "Sampling", "Axes of an array", "Output", "Running")
+CHAIN, GRID, SAMPLING, AXES, OUTPUT, RUNNING = GROUPS
+
+TRANSFORM = Option(
+    CHAIN,
+    "T",
+    as_given,
+    "[FORMAT:]FILE[,OPTION]... or FORMAT:NUMBERS. Repeat it in the order the image travels, which is the "
+    "reverse of ANTs' order. The chain is composed, and the image interpolated once.",
+    short="-t",
+)
+_INTERP = Choice(
+    *("nearest", "linear", "cubic", "lanczos", "label", "bspline2", "bspline3", "bspline4", "bspline5"),
+    bspline="bspline3",
+    bilinear="linear",
+    trilinear="linear",
+    bicubic="cubic",
+    tricubic="cubic",
+)
+_PADDING = Choice("zeros", "border", "reflection", "symmetric", "reflect", "periodic", "cutoff")
+_DTYPE = TypeName(
+    *(f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64)), "float32", "float64"
+)
+
+# fmt: off
+
+
+class EngineOptions(TypedDict, total=False):
+    device: Annotated[str, Option(
+        RUNNING, "auto|cpu|cuda[:N]", device, "auto is CUDA where torch can use it, else the CPU.",
+        "auto", env="WARPCLI_DEVICE")]
+    engine: Annotated[str, Option(
+        RUNNING, "auto|torch|fused", Choice("auto", "torch", "fused"),
+        "auto is torch on CUDA, and the compiled kernels on the CPU.", "auto", env="WARPCLI_ENGINE")]
+    threads: Annotated[int | None, Option(RUNNING, "N", whole(1, 4096), "Threads to use; by default one a core.")]
+
+
+class WriteOptions(TypedDict, total=False):
+    overwrite: Annotated[bool, flag(OUTPUT, "Replace an existing output.")]
+    dry_run: Annotated[bool, flag(RUNNING, "Print the job as it was understood, and write nothing.")]
+
+
+class EncodeOptions(WriteOptions, total=False):
+    quality: Annotated[int, Option(OUTPUT, "N", whole(1, 100), "JPEG's quality.", 95)]
+    compression: Annotated[int | None, Option(
+        OUTPUT, "N", whole(0, 9), "A lossless format's effort, from 0 to 9; by default a fast one.")]
+
+
+class AxesOptions(TypedDict, total=False):
+    ndim: Annotated[int | None, Option(AXES, "2|3", whole(2, 3), "How many of an array's axes are space.")]
+    channels: Annotated[str | None, Option(
+        AXES, "first|last", Choice("first", "last"), "Where an array's channels are; by default last.")]
+
+
+class ChainOptions(TypedDict, total=False):
+    align_corners: Annotated[bool, flag(
+        CHAIN, "For theta and grid, -1 and 1 are the centres of the corner pixels, not their outer edges.")]
+
+
+class ReferenceOptions(TypedDict, total=False):
+    reference: Annotated[ImageLike | None, Option(
+        GRID, "IMG", as_given,
+        "An image on the output's grid. By default the grid that the last transform names, else the input's.",
+        short="-r", role="input")]
+
+
+class ShapeOptions(TypedDict, total=False):
+    shape: Annotated[Sequence[int] | str | None, Option(
+        GRID, "X,Y[,Z]", several(whole(1), 2, 3),
+        "Sample the field of view anew, with this many samples. Width first; for NIfTI, the header's order.")]
+    spacing: Annotated[Numbers | None, Option(
+        GRID, "MM[,...]", several(positive, 1, 2, 3), "Sample the field of view anew, at this spacing.")]
+
+
+class GridOptions(ReferenceOptions, ShapeOptions, total=False):
+    fit: Annotated[bool, flag(GRID, "Grow or shrink the output grid to hold the whole warped image.")]
+
+
+class FillOptions(TypedDict, total=False):
+    fill: Annotated[Numbers, Option(
+        SAMPLING, "V[,V...]", several(number),
+        "The value outside, for all channels or for each; nan needs a float output.", (0,))]
+
+
+class KernelOptions(FillOptions, total=False):
+    interp: Annotated[str, Option(
+        SAMPLING, "KERNEL", _INTERP,
+        "nearest, linear, cubic, bspline (also bspline2 to bspline5), lanczos, or label for label maps.",
+        "linear", short="-i")]
+    padding: Annotated[str, Option(
+        SAMPLING, "MODE", _PADDING,
+        "What lies beyond the edge: zeros (blends into --fill), border, reflection (torch's), symmetric, "
+        "reflect, periodic, or cutoff (ITK's and ANTs' edge).", "zeros", short="-p")]
+    ties: Annotated[str, Option(
+        SAMPLING, "auto|up|even", Choice("auto", "up", "even"),
+        "How nearest rounds exact halves. auto is even for a chain of theta and grid, else up.", "auto")]
+
+
+class TypeOptions(TypedDict, total=False):
+    dtype: Annotated[Any, Option(
+        OUTPUT, "TYPE", _DTYPE,
+        "uint8 to int64, float32 or float64. By default the input's, rounded and saturated.")]
+
+
+class ResampleOptions(KernelOptions, TypeOptions, AxesOptions, EncodeOptions, EngineOptions, total=False):
+    antialias: Annotated[bool, flag(SAMPLING, "Filter where the image shrinks.", negatable=True)]
+    clip: Annotated[bool, flag(SAMPLING, "Keep the output within the input's range.")]
+
+
+class ApplyOptions(ChainOptions, GridOptions, ResampleOptions, total=False):
+    pass
+
+
+class ResizeOptions(ShapeOptions, ResampleOptions, total=False):
+    factor: Annotated[Numbers | None, Option(
+        GRID, "F", several(positive, 1, 2, 3), "Multiply the number of samples on each axis.")]
+
+
+class InfoOptions(AxesOptions, total=False):
+    pass
+
+
+# fmt: on
+
+
+class Argument(NamedTuple):
+    """A positional argument: its key in a pipeline, and the Python function's parameter."""
+
+    key: str
+    parameter: str
+    metavar: str
+    many: bool = False
+
+
+INPUT = Argument("input", "image", "INPUT")
+RESULT = Argument("output", "output", "OUTPUT")
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    help: str
+    arguments: tuple[Argument, ...]
+    options: type
+    examples: tuple[str, ...]
+    takes_transforms: bool = False
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def function(self) -> str:
+        return self.name.replace("-", "_")
+
+
+_SUBJECT = "sample_data/subjects/sub-01"
+
+COMMANDS = {
+    command.name: command
+    for command in (
+        Command(
+            "apply",
+            "Warp one picture, volume or series.\n\nThe output's extension picks its format.",
+            (INPUT, RESULT),
+            ApplyOptions,
+            (
+                "apply sample_data/card.png out/turned.png -t rotate:30 --fit",
+                f"apply {_SUBJECT}/T1w.nii.gz out/T1w_in_template.nii.gz "
+                f"-t {_SUBJECT}/0GenericAffine.mat -t {_SUBJECT}/1Warp.nii.gz",
+            ),
+            takes_transforms=True,
+        ),
+        Command(
+            "resize",
+            "Put the same field of view on a new grid.\n\nGive one of --shape, --spacing and --factor.",
+            (INPUT, RESULT),
+            ResizeOptions,
+            (
+                "resize sample_data/card.png out/half.png --factor 0.5",
+                "resize sample_data/atlas.nii.gz out/atlas_2mm.nii.gz --spacing 2 -i label",
+            ),
+            defaults={"padding": "border", "antialias": True},
+        ),
+        Command(
+            "info",
+            "Say what a file is and how warpcli reads it.\n\n"
+            "A transform is named as for -t. With no file, list the engines and devices at hand.",
+            (Argument("files", "files", "[FILE]...", many=True),),
+            InfoOptions,
+            ("info", f"info {_SUBJECT}/T1w.nii.gz {_SUBJECT}/0GenericAffine.mat"),
+        ),
+    )
+}

@@ -1,0 +1,171 @@
+// Where to read: carry a run of positions through a plan's steps. See geometry/maps.py for their meaning.
+#pragma once
+
+#include "run.h"
+
+struct Matrix {
+    double m[4][4];
+
+    double row(int r, double x, double y, double z) const {
+        return m[r][0] * x + m[r][1] * y + m[r][2] * z + m[r][3];
+    }
+    bool projective() const { return m[3][0] != 0 || m[3][1] != 0 || m[3][2] != 0 || m[3][3] != 1; }
+};
+
+struct Step {
+    Matrix matrix;
+    // The rest describes a lookup, and `field.data` is null for a plain matrix.
+    View field;
+    bool wide = false, spline = false;
+    Matrix index_from_point, from_vector, from_excess, beyond;
+    double low[3], high[3];
+};
+
+constexpr double NODE_TOLERANCE = 1e-4;
+
+CLONED inline void set_indices(Run& run, Index x, Index y, Index z) {
+    for (int i = 0, count = run.count; i < count; ++i) {
+        run.at[0][i] = double(x) + i;
+        run.at[1][i] = double(y);
+        run.at[2][i] = double(z);
+    }
+}
+
+CLONED inline void apply_matrix(const Matrix matrix, Run& run) {
+    const bool projective = matrix.projective();
+    for (int i = 0, count = run.count; i < count; ++i) {
+        const double x = run.at[0][i], y = run.at[1][i], z = run.at[2][i];
+        for (int a = 0; a < 3; ++a) run.at[a][i] = matrix.row(a, x, y, z);
+        if (projective)
+            for (int a = 0; a < 3; ++a) run.at[a][i] /= matrix.row(3, x, y, z);
+    }
+}
+
+template <class T>
+inline void read_linear(const View& field, const Run& nodes, Run& vectors) {
+    const Index components = field.shape[3];
+    for (int i = 0; i < nodes.count; ++i) {
+        const char* first = field.data;
+        double t[3];
+        Index next[3];
+        for (int a = 0; a < 3; ++a) {
+            const Index node = Index(nodes.at[a][i]);
+            t[a] = nodes.at[a][i] - double(node);
+            first += node * field.stride[a];
+            // A node of weight 0 is not read: it may be NaN, or beyond the array.
+            next[a] = t[a] > 0 ? field.stride[a] : 0;
+        }
+        const auto mix = [](double a, double b, double t) { return a + t * (b - a); };
+        const auto line = [&](const char* p) { return mix(load<T>(p), load<T>(p + next[0]), t[0]); };
+        const auto plane = [&](const char* p) { return mix(line(p), line(p + next[1]), t[1]); };
+        for (int c = 0; c < components; ++c, first += field.stride[3])
+            vectors.at[c][i] = mix(plane(first), plane(first + next[2]), t[2]);
+    }
+}
+
+// The usual case by far: the field lies on the output's grid, so the run is a row of its nodes.
+template <class T>
+inline bool read_row(const View& field, const Run& nodes, Run& vectors) {
+    const double x = std::floor(nodes.at[0][0]), y = std::floor(nodes.at[1][0]), z = std::floor(nodes.at[2][0]);
+    const int count = nodes.count;
+    Index strays = 0;
+    for (int i = 0; i < count; ++i)
+        strays += (nodes.at[0][i] != x + i) | (nodes.at[1][i] != y) | (nodes.at[2][i] != z);
+    if (strays) return false;
+    const Index step = field.stride[0];
+    for (int c = 0; c < field.shape[3]; ++c) {
+        const char* first = field.row(Index(x), Index(y), Index(z)) + c * field.stride[3];
+        for (int i = 0; i < count; ++i) vectors.at[c][i] = load<T>(first + i * step);
+    }
+    return true;
+}
+
+template <class T>
+inline void read_spline(const View& field, const Run& nodes, Run& vectors) {
+    for (int i = 0; i < nodes.count; ++i) {
+        double weight[3][4];
+        Index offset[3][4];
+        for (int a = 0; a < 3; ++a) {
+            const Index node = Index(nodes.at[a][i]);
+            const double t = nodes.at[a][i] - double(node), s = 1 - t;
+            weight[a][0] = s * s * s / 6;
+            weight[a][1] = 2.0 / 3 - t * t * (1 - t / 2);
+            weight[a][2] = 2.0 / 3 - s * s * (1 - s / 2);
+            weight[a][3] = t * t * t / 6;
+            for (int k = 0; k < 4; ++k)
+                offset[a][k] = clamped<Index>(node - 1 + k, 0, field.shape[a] - 1) * field.stride[a];
+        }
+        for (int c = 0; c < field.shape[3]; ++c) {
+            double sum[4] = {};
+            for (int z = 0; z < 4; ++z)
+                for (int y = 0; y < 4; ++y) {
+                    const char* row = field.data + c * field.stride[3] + offset[2][z] + offset[1][y];
+                    for (int x = 0; x < 4; ++x) sum[x] += weight[2][z] * weight[1][y] * load<T>(row + offset[0][x]);
+                }
+            vectors.at[c][i] = 0;
+            for (int x = 0; x < 4; ++x) vectors.at[c][i] += weight[0][x] * sum[x];
+        }
+    }
+}
+
+template <class T>
+CLONED void apply_lookup(const Step step, Run& run) {
+    const int count = run.count;
+    Run nodes, excess, vectors;
+    nodes.count = count;
+    alignas(64) Index outside[RUN] = {};
+    for (int a = 0; a < 3; ++a) {
+        const double last = double(step.field.shape[a] - 1);
+        const double margin = step.spline && last >= 2 ? 1 : 0;
+        for (int i = 0; i < count; ++i) {
+            double u = step.index_from_point.row(a, run.at[0][i], run.at[1][i], run.at[2][i]);
+            const double whole = std::nearbyint(u);
+            u = std::fabs(u - whole) <= NODE_TOLERANCE ? whole : u;
+            outside[i] |= !((u >= step.low[a]) & (u < step.high[a]));
+            nodes.at[a][i] = clamped(u, margin, last - margin);
+            excess.at[a][i] = u - nodes.at[a][i];
+        }
+    }
+    if (step.field.shape[3] < 3) std::fill_n(vectors.at[2], count, 0.0);
+    if (step.spline)
+        read_spline<T>(step.field, nodes, vectors);
+    else if (!read_row<T>(step.field, nodes, vectors))
+        read_linear<T>(step.field, nodes, vectors);
+    for (int i = 0; i < count; ++i) {
+        const double x = run.at[0][i], y = run.at[1][i], z = run.at[2][i];
+        for (int a = 0; a < 3; ++a) {
+            const double within = step.matrix.row(a, x, y, z) +
+                                  step.from_vector.row(a, vectors.at[0][i], vectors.at[1][i], vectors.at[2][i]) +
+                                  step.from_excess.row(a, excess.at[0][i], excess.at[1][i], excess.at[2][i]);
+            const double beyond = step.beyond.row(a, x, y, z);
+            run.at[a][i] = outside[i] ? beyond : within;
+        }
+    }
+}
+
+// A plan's steps, and the positions that enter them: a block of indices from `start`, or given points.
+struct Positions {
+    std::vector<Step> steps;
+    Index start[3] = {};
+    View points;
+
+    void locate(Index x, Index y, Index z, int count, Run& run) const {
+        run.count = count;
+        if (points.data) {
+            const char* first = points.row(x, y, z);
+            for (int a = 0; a < 3; ++a)
+                for (int i = 0; i < count; ++i)
+                    run.at[a][i] = load<double>(first + i * points.stride[0] + a * points.stride[3]);
+        } else {
+            set_indices(run, start[0] + x, start[1] + y, start[2] + z);
+        }
+        for (const Step& step : steps) {
+            if (!step.field.data)
+                apply_matrix(step.matrix, run);
+            else if (step.wide)
+                apply_lookup<double>(step, run);
+            else
+                apply_lookup<float>(step, run);
+        }
+    }
+};

@@ -1,0 +1,246 @@
+// The Python face of the kernels, for engines/fused.py. Each function reads its arguments, then releases the GIL.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "axis.h"
+#include "blend.h"
+#include "copy.h"
+#include "locate.h"
+#include "widen.h"
+
+namespace py = pybind11;
+
+namespace {
+
+using Triple = std::array<Index, 3>;
+template <class T>
+using Dense = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+void require(bool condition, const char* what) {
+    if (!condition) throw py::value_error(what);
+}
+
+Type type_of(const py::array& array) {
+    static const std::map<std::pair<char, py::ssize_t>, Type> types = {
+        {{'u', 1}, Type::u8}, {{'i', 2}, Type::i16}, {{'u', 2}, Type::u16}, {{'f', 4}, Type::f32}, {{'f', 8}, Type::f64}};
+    return types.at({array.dtype().kind(), array.itemsize()});
+}
+
+View view_of(const py::array& array) {
+    require(array.ndim() == 4, "expected [z, y, x, last]");
+    View view;
+    view.data = static_cast<char*>(const_cast<void*>(array.data()));
+    for (int a = 0; a < 4; ++a) {
+        const int axis = a < 3 ? 2 - a : 3;
+        view.shape[a] = array.shape(axis);
+        view.stride[a] = view.shape[a] > 1 ? array.strides(axis) : 0;
+    }
+    return view;
+}
+
+// Three float64 for each position of `like`.
+View triples_of(const py::array& array, const View& like) {
+    const View view = view_of(array);
+    require(type_of(array) == Type::f64 && view.shape[3] == 3 && std::equal(like.shape, like.shape + 3, view.shape),
+            "expected three float64 for each position");
+    return view;
+}
+
+// A 3x3 gets no translation.
+Matrix matrix_of(py::handle object) {
+    const auto numbers = object.cast<Dense<double>>();
+    require(numbers.ndim() == 2 && numbers.shape(0) <= 4 && numbers.shape(1) <= 4, "expected a matrix");
+    Matrix matrix = {};
+    for (int r = 0; r < numbers.shape(0); ++r) std::copy_n(numbers.data(r), numbers.shape(1), matrix.m[r]);
+    return matrix;
+}
+
+Step step_of(py::handle object) {
+    Step step = {};
+    if (py::isinstance<py::array>(object)) {
+        step.matrix = matrix_of(object);
+        return step;
+    }
+    const auto field = object.attr("field").cast<py::array>();
+    require(field.dtype().kind() == 'f' && field.size() > 0, "a field holds floats");
+    step.field = view_of(field);
+    require(step.field.shape[3] <= 3, "a field has two or three components");
+    step.wide = type_of(field) == Type::f64;
+    step.spline = object.attr("spline").cast<bool>();
+    step.matrix = matrix_of(object.attr("matrix"));
+    step.index_from_point = matrix_of(object.attr("index_from_point"));
+    step.from_vector = matrix_of(object.attr("from_vector"));
+    step.from_excess = matrix_of(object.attr("from_excess"));
+    step.beyond = matrix_of(object.attr("beyond"));
+    std::copy_n(object.attr("low").cast<std::array<double, 3>>().data(), 3, step.low);
+    std::copy_n(object.attr("high").cast<std::array<double, 3>>().data(), 3, step.high);
+    return step;
+}
+
+Positions positions_of(const py::sequence& steps, const Triple& start, const std::optional<py::array>& points,
+                       const View& out) {
+    Positions positions;
+    for (py::handle step : steps) positions.steps.push_back(step_of(step));
+    std::copy_n(start.data(), 3, positions.start);
+    if (points) positions.points = triples_of(*points, out);
+    return positions;
+}
+
+Source source_of(py::handle object, const py::array& block, const py::array& fill) {
+    static const std::map<std::string, Kernel> kernels = {
+        {"nearest", Kernel::nearest}, {"label", Kernel::label},     {"linear", Kernel::linear},
+        {"cubic", Kernel::cubic},     {"lanczos", Kernel::lanczos}, {"bspline", Kernel::bspline}};
+    static const std::map<std::string, Padding> paddings = {
+        {"zeros", Padding::zeros},     {"border", Padding::border},     {"symmetric", Padding::symmetric},
+        {"reflect", Padding::reflect}, {"periodic", Padding::periodic}, {"held", Padding::held}};
+    Source source = {};
+    source.block = view_of(block);
+    require(block.size() > 0 && fill.size() == source.block.shape[3], "expected samples, and a fill for each channel");
+    source.bytes = block.itemsize();
+    for (int a = 0; a < 4; ++a) {
+        require(source.block.stride[a] >= 0, "strides must not be negative");
+        source.bytes += (source.block.shape[a] - 1) * source.block.stride[a];
+    }
+    std::copy_n(object.attr("origin").cast<Triple>().data(), 3, source.origin);
+    std::copy_n(object.attr("size").cast<Triple>().data(), 3, source.size);
+    source.ndim = object.attr("ndim").cast<int>();
+    source.kernel = kernels.at(object.attr("kernel").attr("family").cast<std::string>());
+    source.taps = object.attr("kernel").attr("taps").cast<int>();
+    source.padding = paddings.at(object.attr("padding").cast<std::string>());
+    source.cutoff = object.attr("cutoff").cast<bool>();
+    source.ties_even = object.attr("ties_even").cast<bool>();
+    source.fill = static_cast<const char*>(fill.data());
+    return source;
+}
+
+template <class Visit>
+void for_each_located(const Positions& positions, const View& out, Visit visit) {
+    py::gil_scoped_release release;
+    Run run;
+    for_each_run(out.shape, [&](Index x, Index y, Index z, int count) {
+        positions.locate(x, y, z, count, run);
+        visit(run, x, y, z);
+    });
+}
+
+void locate(const py::sequence& steps, const Triple& start, const std::optional<py::array>& points, py::array output) {
+    const View out = triples_of(output, view_of(output));
+    for_each_located(positions_of(steps, start, points, out), out, [&](const Run& run, Index x, Index y, Index z) {
+        char* row = out.row(x, y, z);
+        for (int a = 0; a < 3; ++a)
+            for (int i = 0; i < run.count; ++i)
+                std::memcpy(row + i * out.stride[0] + a * out.stride[3], &run.at[a][i], sizeof(double));
+    });
+}
+
+template <class Bits>
+void gather_bits(const Source& source, char kind, const Positions& positions, const View& out) {
+    for_each_located(positions, out, [&](const Run& run, Index x, Index y, Index z) {
+        if (source.kernel == Kernel::nearest)
+            copy_nearest<Bits>(source, run, out.row(x, y, z));
+        else
+            copy_label<Bits>(source, run, out.row(x, y, z), kind);
+    });
+}
+
+template <class T>
+void gather_sums(const Source& source, const Positions& positions, const View& widths, const View& out, Type type) {
+    const Index step = source.block.stride[0];
+    const bool rgb = sizeof(T) == 1 && step == 3 && source.block.shape[3] == 3 && source.block.stride[3] == 1;
+    require(rgb || step == sizeof(T) || source.block.shape[0] == 1, "expected planes, or 8-bit RGB");
+    const Blend blend = rgb ? blend_for<std::uint8_t, 3>(source.taps) : blend_for<T, 1>(source.taps);
+    require(blend, "no such kernel for this type");
+    for_each_located(positions, out, [&](const Run& run, Index x, Index y, Index z) {
+        const OutputRow row = {out.row(x, y, z), out.shape[3], type};
+        if (widths.data)
+            blend_widened<T>(source, run, widths, widths.row(x, y, z), row);
+        else
+            blend(source, run, row);
+    });
+}
+
+void gather(py::handle description, const py::array& block, const py::array& fill, const py::sequence& steps,
+            const Triple& start, const std::optional<py::array>& points, const std::optional<py::array>& widths,
+            py::array output) {
+    const Source source = source_of(description, block, fill);
+    const View out = view_of(output);
+    const Index item = output.itemsize();
+    require(output.writeable() && out.shape[3] == source.block.shape[3] &&
+                (out.shape[3] == 1 || out.stride[3] == item) && (out.shape[0] <= 1 || out.stride[0] == item * out.shape[3]),
+            "the output's rows must be contiguous, with the source's channels");
+    const Positions positions = positions_of(steps, start, points, out);
+    if (source.kernel == Kernel::nearest || source.kernel == Kernel::label) {
+        require(block.itemsize() == item && fill.itemsize() == item && item <= 8, "copying keeps the type");
+        const auto copy = item == 1   ? gather_bits<std::uint8_t>
+                          : item == 2 ? gather_bits<std::uint16_t>
+                          : item == 4 ? gather_bits<std::uint32_t>
+                                      : gather_bits<std::uint64_t>;
+        return copy(source, block.dtype().kind(), positions, out);
+    }
+    with_type(type_of(block), [&](auto zero) {
+        using T = decltype(zero);
+        require(fill.itemsize() == sizeof(Sum<T>), "the fill has the type of the sums");
+        gather_sums<T>(source, positions, widths ? triples_of(*widths, out) : View(), out, type_of(output));
+    });
+}
+
+void require_within(const Dense<Index>& reads, Index length) {
+    require(std::all_of(reads.data(), reads.data() + reads.size(), [&](Index k) { return 0 <= k && k < length; }),
+            "a tap lies outside the array");
+}
+
+template <class F>
+void prefilter(py::array_t<F, 0> lines, const Dense<Index>& reads, const std::vector<double>& poles) {
+    require(lines.ndim() == 3 && reads.size() >= lines.shape(1), "expected [outer, along, across]");
+    require_within(reads, lines.shape(1));
+    char* data = reinterpret_cast<char*>(lines.mutable_data());
+    const Index length = reads.size(), margin = (length - lines.shape(1)) / 2;
+    const py::ssize_t *shape = lines.shape(), *stride = lines.strides();
+    require(length - 2 * margin == shape[1], "the margins differ");
+    py::gil_scoped_release release;
+    std::vector<F> work(length * LANES);
+    for (Index outer = 0; outer < shape[0]; ++outer)
+        for (Index lane = 0; lane < shape[2]; lane += LANES)
+            prefilter_lines<F>(data + outer * stride[0] + lane * stride[2], stride[1], stride[2],
+                               int(std::min<Index>(LANES, shape[2] - lane)), reads.data(), length, margin, poles.data(),
+                               int(poles.size()), reinterpret_cast<F(*)[LANES]>(work.data()));
+}
+
+// `rows` is [outer, along, width] with adjacent values in a row; `reads` and `weights` are [outputs, taps].
+py::array filter_axis(const py::array& rows, const Dense<Index>& reads, const py::array& any_weights) {
+    require(rows.ndim() == 3 && (rows.shape(2) == 1 || rows.strides(2) == rows.itemsize()), "expected contiguous rows");
+    require(reads.ndim() == 2 && any_weights.size() == reads.size(), "expected a weight for each tap");
+    require_within(reads, rows.shape(1));
+    py::array result;
+    with_type(type_of(rows), [&](auto zero) {
+        using T = decltype(zero);
+        const Index outers = rows.shape(0), width = rows.shape(2), outputs = reads.shape(0), taps = reads.shape(1);
+        const auto weights = any_weights.cast<Dense<Sum<T>>>();
+        Dense<Sum<T>> filtered({outers, outputs, width});
+        result = filtered;
+        Sum<T>* out = filtered.mutable_data();
+        const char* in = static_cast<const char*>(rows.data());
+        const py::ssize_t* stride = rows.strides();
+        const auto filter = width == 1 ? filter_rows<T, 1> : width == 3 ? filter_rows<T, 3> : filter_rows<T, 0>;
+        py::gil_scoped_release release;
+        for (Index n = 0; n < outers; ++n)
+            filter(in + n * stride[0], stride[1], width, reads.data(), weights.data(), outputs, taps, out + n * outputs * width);
+    });
+    return result;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_kernels, module) {
+    module.def("locate", locate);
+    module.def("gather", gather);
+    module.def("prefilter", prefilter<float>, py::arg("lines").noconvert(), py::arg("reads"), py::arg("poles"));
+    module.def("prefilter", prefilter<double>, py::arg("lines").noconvert(), py::arg("reads"), py::arg("poles"));
+    module.def("filter_axis", filter_axis);
+}

@@ -1,0 +1,58 @@
+// Write a run of sums in the output's type: rounded once, halves to even, then saturated.
+#pragma once
+
+#include "run.h"
+
+enum class Type { u8, i16, u16, f32, f64 };
+
+// Integers of up to 16 bits are summed in float32.
+template <class T>
+using Sum = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <class Visit>
+void with_type(Type type, Visit visit) {
+    switch (type) {
+        case Type::u8: return visit(std::uint8_t());
+        case Type::i16: return visit(std::int16_t());
+        case Type::u16: return visit(std::uint16_t());
+        case Type::f32: return visit(float());
+        case Type::f64: return visit(double());
+    }
+}
+
+template <class Out, class F>
+inline Out converted(F value) {
+    if constexpr (std::is_floating_point_v<Out>) {
+        return Out(value);
+    } else {
+        using Limits = std::numeric_limits<Out>;
+        value = value == value ? value : 0;
+        return Out(std::int32_t(std::nearbyint(clamped(value, F(Limits::min()), F(Limits::max())))));
+    }
+}
+
+template <class Out, class F, int C>
+CLONED void store_as(const F (*sums)[RUN], int count, Out* __restrict out, Index step) {
+    if (step == C) {
+        for (int i = 0; i < count; ++i)
+            for (int c = 0; c < C; ++c) out[i * C + c] = converted<Out>(sums[c][i]);
+    } else {
+        for (int i = 0; i < count; ++i) out[i * step] = converted<Out>(sums[0][i]);
+    }
+}
+
+// A run of the output, whose channels are adjacent.
+struct OutputRow {
+    char* data;
+    Index channels;
+    Type type;
+
+    // Store one channel, or all C of them.
+    template <class F, int C>
+    void store(const F (*sums)[RUN], int count, Index channel) const {
+        with_type(type, [&](auto zero) {
+            using Out = decltype(zero);
+            store_as<Out, F, C>(sums, count, reinterpret_cast<Out*>(data) + channel, channels);
+        });
+    }
+};

@@ -1,0 +1,88 @@
+// The weights of a kernel's K taps, for a position a fraction `t` past its middle.
+#pragma once
+
+#include "source.h"
+
+template <class F>
+inline void cubic_weights(F t, F* w) {
+    const F s = 1 - t;
+    w[0] = F(-0.75) * t * s * s;
+    w[1] = (F(1.25) * t - F(2.25)) * t * t + 1;
+    w[2] = (F(1.25) * s - F(2.25)) * s * s + 1;
+    w[3] = F(-0.75) * s * t * t;
+}
+
+// sin(x) / x by its series, which vectorises where a call to sin does not. Good for |x| <= pi.
+template <class F, int TERM = 1>
+inline F sinc_series(F squared) {
+    if constexpr (TERM > (sizeof(F) == 4 ? 8 : 14))
+        return 1;
+    else
+        return 1 - squared * F(1.0 / (2 * TERM * (2 * TERM + 1))) * sinc_series<F, TERM + 1>(squared);
+}
+
+// The six sines of the first factor differ only in sign, so they cancel on dividing by the sum;
+// t (1 - t) stands in for them, which leaves no 0 / 0 at whole positions.
+template <class F>
+inline void lanczos_weights(F t, F* w) {
+    const F s = 1 - t, third = F(3.14159265358979323846 / 3);
+    const auto window = [&](F distance) { return sinc_series(third * distance * third * distance); };
+    w[0] = window(2 + t) * t * s / (2 + t);
+    w[1] = -window(1 + t) * t * s / (1 + t);
+    w[2] = window(t) * s;
+    w[3] = window(s) * t;
+    w[4] = -window(1 + s) * t * s / (1 + s);
+    w[5] = window(2 + s) * t * s / (2 + s);
+    const F sum = w[0] + w[1] + w[2] + w[3] + w[4] + w[5];
+    for (int k = 0; k < 6; ++k) w[k] /= sum;
+}
+
+// Each degree from the one below (Cox and de Boor). Two taps are the linear kernel.
+template <class F, int K>
+inline void bspline_weights(F t, F* w) {
+    if constexpr (K == 1) {
+        w[0] = 1;
+    } else {
+        F lower[K - 1];
+        bspline_weights<F, K - 1>(t, lower);
+        for (int k = 0; k < K; ++k) {
+            const F rising = k > 0 ? (t + F(K - 1 - k)) * lower[k - 1] : 0;
+            const F falling = k < K - 1 ? (F(k + 1) - t) * lower[k] : 0;
+            w[k] = (rising + falling) * F(1.0 / (K - 1));
+        }
+    }
+}
+
+template <class F, int K, class Rule>
+inline void fill_weights(const double* fraction, int count, F (*__restrict weights)[RUN], Rule rule) {
+    for (int i = 0; i < count; ++i) {
+        F w[6];
+        rule(F(fraction[i]), w);
+        for (int k = 0; k < K; ++k) weights[k][i] = w[k];
+    }
+}
+
+template <class F, int K>
+CLONED void run_weights(Kernel kernel, const double* fraction, int count, F (*weights)[RUN]) {
+    if (K == 4 && kernel == Kernel::cubic)
+        fill_weights<F, K>(fraction, count, weights, [](F t, F* w) { cubic_weights(t, w); });
+    else if (K == 6 && kernel == Kernel::lanczos)
+        fill_weights<F, K>(fraction, count, weights, [](F t, F* w) { lanczos_weights(t, w); });
+    else
+        fill_weights<F, K>(fraction, count, weights, [](F t, F* w) { bspline_weights<F, K>(t, w); });
+}
+
+// The kernel at any distance, for antialiasing, which widens it.
+inline double kernel_at(Kernel kernel, int taps, double distance) {
+    const double t = std::fabs(distance), pi = 3.14159265358979323846;
+    if (t >= taps / 2.0) return 0;
+    if (kernel == Kernel::linear) return 1 - t;
+    if (kernel == Kernel::cubic) return t <= 1 ? (1.25 * t - 2.25) * t * t + 1 : -0.75 * (t - 1) * (t - 2) * (t - 2);
+    if (kernel == Kernel::lanczos)
+        return t == std::floor(t) ? t == 0 : 3 * std::sin(pi * t) * std::sin(pi * t / 3) / (pi * pi * t * t);
+    // Truncated powers; the constant factor goes when the weights are divided by their sum.
+    double sum = 0, binomial = 1;
+    for (int k = 0; taps / 2.0 - t - k > 0; binomial *= -double(taps - k) / (k + 1), ++k)
+        sum += binomial * std::pow(taps / 2.0 - t - k, taps - 1);
+    return sum;
+}

@@ -1,0 +1,30 @@
+"""Which sample a tap beyond the edge reads. Indices are int64 arrays of `xp`, numpy or torch."""
+
+from typing import Any
+
+from warpcli.engines.plan import TIE, Source
+
+
+def fold(xp: Any, k: Any, n: int, padding: str) -> Any:
+    """Bring taps into an axis of `n` samples. Under `zeros` those that were outside need the fill."""
+    if padding == "symmetric":
+        return xp.minimum(k % (2 * n), 2 * n - 1 - k % (2 * n))
+    if padding == "reflect" and n > 1:
+        return xp.minimum(k % (2 * n - 2), 2 * n - 2 - k % (2 * n - 2))
+    return k % n if padding == "periodic" else k.clip(0, n - 1)
+
+
+def block_taps(xp: Any, source: Source, axis: int, k: Any) -> tuple[Any, Any]:
+    """Return the taps as indices into the source's block, and which of them give the fill instead."""
+    n = source.size[axis]
+    local = (k if source.padding == "held" else fold(xp, k, n, source.padding)) - source.origin[axis]
+    if source.padding == "periodic":
+        # A window of a periodic image may run over the seam.
+        local = local % n
+    outside = ((k < 0) | (k >= n)) & (source.padding == "zeros")
+    return local.clip(0, source.block.shape[2 - axis] - 1), outside
+
+
+def covered(x: Any, n: int) -> Any:
+    """Whether positions lie on an axis of `n` samples, which reaches half a sample past its ends."""
+    return (x >= -0.5 - TIE) & (x < n - 0.5 - TIE)

@@ -1,0 +1,62 @@
+"""The kernels' weights. `xp` is numpy or torch, and positions are float64."""
+
+import math
+from typing import Any
+
+from warpcli.engines.plan import FAR, Kernel
+
+# The same as in kernels/widen.h.
+MOST_TAPS = 64
+
+
+def kernel_at(xp: Any, kernel: Kernel, distance: Any) -> Any:
+    """The kernel's value, up to a constant factor."""
+    t = xp.abs(distance)
+    if kernel.family == "cubic":
+        value = xp.where(t <= 1, (1.25 * t - 2.25) * t * t + 1, -0.75 * (t - 1) * (t - 2) ** 2)
+    elif kernel.family == "lanczos":
+        value = xp.sinc(t) * xp.sinc(t / 3) * ((t != xp.floor(t)) | (t == 0))
+    else:
+        # A B-spline as truncated powers; with two taps it is the linear kernel.
+        value = sum(
+            (-1) ** k * math.comb(kernel.taps, k) * (kernel.taps / 2 - t - k).clip(0) ** (kernel.taps - 1)
+            for k in range((kernel.taps + 1) // 2)
+        )
+    return value * (t < kernel.taps / 2)
+
+
+def taps(xp: Any, kernel: Kernel, x: Any, width: Any = None, *, thinned: bool = False) -> tuple[Any, Any]:
+    """Return the whole numbers that finite positions `x` read, and their weights, each as `[position, tap]`.
+
+    `width` widens the kernel. `thinned` then skips taps evenly, so that their number has a bound.
+    """
+    x = x.clip(-FAR, FAR)[:, None]
+    if width is None:
+        width, step, count = 1.0, 1.0, kernel.taps
+        first = xp.floor(x + 1 - kernel.taps / 2)
+    else:
+        width = width.clip(1, 1e9)[:, None]
+        span = kernel.taps * width
+        step = xp.ceil(span / MOST_TAPS) if thinned else xp.ones_like(span)
+        count = int((span / step).max()) + 1
+        first = xp.ceil(x - span / 2) + xp.floor(step / 2)
+    indices = first + step * xp.arange(count, device=x.device)
+    weights = kernel_at(xp, kernel, (x - indices) / width)
+    return xp.asarray(indices, dtype=xp.int64), weights / weights.sum(1)[:, None]
+
+
+def spline_poles(kernel: Kernel) -> tuple[float, ...]:
+    """The roots inside the unit circle of the B-spline's samples, which its prefilter undoes."""
+    root = math.sqrt
+    return {
+        3: (root(8) - 3,),
+        4: (root(3) - 2,),
+        5: (
+            root(664 - root(438976)) + root(304) - 19,
+            root(664 + root(438976)) - root(304) - 19,
+        ),
+        6: (
+            root(67.5 - root(4436.25)) + root(26.25) - 6.5,
+            root(67.5 + root(4436.25)) - root(26.25) - 6.5,
+        ),
+    }[kernel.taps]

@@ -1,0 +1,49 @@
+"""Fields of vectors in NIfTI and `.flo` files, before anything is known of what they mean."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.formats.link import Context
+from warpcli.geometry.grid import Grid, show_shape
+from warpcli.geometry.matrices import Array
+from warpcli.io.files import family, open_image
+from warpcli.io.reading import reading
+
+_FLO_MAGIC = 202021.25
+
+
+def is_nifti(path: Path | None) -> bool:
+    return path is not None and family(path) == "volumes"
+
+
+def read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
+    """Return the vectors as `[z, y, x, component]`, and their grid. Two components make it 2D."""
+    image = open_image(path)
+    grid, components = image.grid, image.frames * image.channels
+    if components == 1 and grid.shape[2] == 2:
+        field, grid = image.read().transpose(3, 1, 2, 0), grid.flattened()
+    elif components == 3 or (components == 2 and grid.shape[2] == 1):
+        field = image.read() if image.frames == 1 else np.moveaxis(image.read_all()[..., 0], 0, -1)
+        grid = grid if components == 3 else grid.flattened()
+    else:
+        raise InputError(
+            f"{path} is not a field: it is {show_shape(grid.sizes)}, with {components} value(s) in each voxel.",
+            hint="A field has a vector in each voxel: X,Y,Z,3 or X,Y,Z,1,3, or X,Y,1,1,2 in 2D.",
+        )
+    # A picture's field is kept in a NIfTI file, but its grid is still a picture's.
+    return field, grid if context.anatomical else replace(grid, kind="plain", placement=None)
+
+
+def read_flo(path: Path) -> Array:
+    """Return Middlebury's optical flow as `[y, x, 2]`."""
+    with reading(path, "a .flo file"):
+        words = np.fromfile(path, "<f4")
+        width, height = map(int, words[1:3].view("<i4"))
+        if words[0] != _FLO_MAGIC or min(width, height) < 1 or len(words) != 3 + 2 * width * height:
+            raise ValueError("its header does not match its content")
+    flow = words[3:].reshape(height, width, 2)
+    flow[np.abs(flow) > 1e9] = np.nan
+    return flow

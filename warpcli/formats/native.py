@@ -1,0 +1,157 @@
+"""The conventions of array libraries: `theta` and `grid` (torch), `pixel` (OpenCV, optical flow) and `world`."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.formats.field_files import is_nifti, read_flo, read_nifti_field
+from warpcli.formats.link import Context, Ends, Link
+from warpcli.formats.matrix_files import SHAPES_2D, SHAPES_3D, as_matrices, read_numbers
+from warpcli.geometry.grid import Grid, as_shape, show_shape
+from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.matrices import Array, affine, inverse
+from warpcli.spec import Transform
+
+_SHAPES = SHAPES_2D + SHAPES_3D
+
+
+def space_from_index(name: str, grid: Grid, align_corners: bool) -> Array:
+    """From a grid's indices to the coordinates in which a format's numbers are."""
+    if name == "world":
+        return grid.world_from_index
+    if name == "pixel":
+        return np.eye(4)
+    n = np.array(grid.sizes)
+    # With aligned corners an axis of one sample has no length: torch puts it at 0.
+    scale = 2 / np.maximum(n - 1, 1) if align_corners else 2 / n
+    return affine(scale, -scale * (n - 1) / 2)
+
+
+def world_from_space(name: str, grid: Grid, align_corners: bool) -> Array:
+    index_from_space = inverse(space_from_index(name, grid, align_corners))
+    if name in ("theta", "grid") and align_corners:
+        # Every position on such an axis reads its one sample.
+        index_from_space[np.flatnonzero(np.array(grid.sizes) == 1)] = 0
+    return grid.world_from_index @ index_from_space
+
+
+def reversed_axes(matrix: Array, ndim: int) -> Array:
+    """The matrix for coordinates that come in the reverse order."""
+    order = [*range(ndim)][::-1] + [*range(ndim, 4)]
+    return matrix[np.ix_(order, order)]
+
+
+def _between(name: str, context: Context, ends: Ends, maps: Sequence[Map]) -> list[Map]:
+    """Wrap maps in a format's own coordinates into maps between worlds."""
+    if name == "world":
+        return list(maps)
+    target = ends.target
+    space_from_target = space_from_index(name, target, context.align_corners) @ target.index_from_world
+    return [space_from_target, *maps, world_from_space(name, ends.source, context.align_corners)]
+
+
+def read(spec: Transform, context: Context) -> Link:
+    name = str(spec.format)
+    if spec.path and name != "theta":
+        if is_nifti(spec.path):
+            field, grid = read_nifti_field(spec.path, context)
+            return _field_link(spec, context, [field], grid)
+        if spec.path.suffix.lower() == ".flo":
+            return _field_link(spec, context, [read_flo(spec.path)[None]], None)
+    numbers = read_numbers(spec)
+    matrices = numbers.ndim < 3 or (numbers.ndim == 3 and numbers.shape[1:] in _SHAPES)
+    if name == "theta" or (name != "grid" and matrices and not (numbers.ndim == 3 and spec.components)):
+        return _matrix_link(spec, context, numbers)
+    return _field_link(spec, context, _array_fields(spec, context, numbers), None)
+
+
+def _matrix_link(spec: Transform, context: Context, numbers: Array) -> Link:
+    name = str(spec.format)
+    matrices, ndim = as_matrices(numbers, spec.name, _SHAPES, homography=name == "pixel")
+    if spec.order == "zyx":
+        matrices = [reversed_axes(matrix, ndim) for matrix in matrices]
+    if name != "theta":
+        # These store the way that the image travels; theta already pulls.
+        matrices = [inverse(matrix, spec.name) for matrix in matrices]
+    maps = for_frames([[matrix] for matrix in matrices], spec.name)
+    # A 4x4 that leaves z alone also serves a 2D image, whose world has the first two axes.
+    planar = name == "world" and ndim == 3 and all(_leaves_z(matrix) for matrix in matrices)
+    return Link(
+        name,
+        "matrix" if len(matrices) == 1 else f"{len(matrices)} matrices",
+        lambda ends: _between(name, context, ends, maps),
+        None if planar else ndim,
+        likely_ndim=ndim,
+        follows_shape=name != "world",
+        options=frozenset({"order", "key"}),
+    )
+
+
+def _leaves_z(matrix: Array) -> bool:
+    return np.allclose(matrix[2], (0, 0, 1, 0), atol=1e-9) and np.allclose(matrix[:2, 2], 0, atol=1e-9)
+
+
+def _array_fields(spec: Transform, context: Context, array: Array) -> list[Array]:
+    """Return each entry of the batch as `[z, y, x, component]`."""
+    readings = [
+        (ndim, side)
+        for side in ([spec.components] if spec.components else ["last", "first"])
+        for ndim in (3, 2)
+        if array.ndim in (ndim + 1, ndim + 2) and array.shape[-1 if side == "last" else -ndim - 1] == ndim
+    ]
+    if not readings:
+        raise InputError(
+            f"{spec.name} has the shape {show_shape(array.shape)}, which is no {spec.format} field"
+            f"{'' if spec.format == 'grid' else ' or matrix'}.",
+            hint="A field is HxWx2 or DxHxWx3, or has its components first, after an optional batch axis.",
+        )
+    ndim, side = next((reading for reading in readings if reading[0] == context.ndim), readings[0])
+    batch = array if array.ndim == ndim + 2 else array[None]
+    if side == "first":
+        batch = np.moveaxis(batch, 1, -1)
+    # On a NIfTI, an array is indexed as nibabel gives it; a grid is indexed as its tensor was.
+    if context.anatomical and (spec.format != "grid" or spec.order == "zyx"):
+        batch = batch.swapaxes(1, ndim)
+    return [field if ndim == 3 else field[None] for field in batch]
+
+
+def _place(spec: Transform, sizes: tuple[int, ...], source: Grid, target: Grid | None) -> Grid:
+    if spec.absolute or spec.format == "grid":
+        grid = target or source
+        return grid if grid.sizes == sizes else grid.resized(as_shape(sizes))
+    for candidate in (target, source):
+        if candidate and candidate.sizes == sizes:
+            return candidate
+    raise InputError(
+        f"{spec.name} holds displacements for a grid of {show_shape(sizes)}, "
+        f"but the image's size is {show_shape(source.sizes)}.",
+        hint="Check the order of its axes, or name the grid that it lies on with ,target=IMAGE or -r.",
+    )
+
+
+def _field_link(spec: Transform, context: Context, fields: list[Array], grid: Grid | None) -> Link:
+    name, ndim = str(spec.format), fields[0].shape[-1]
+    absolute = spec.absolute or name == "grid"
+    if spec.order == "zyx":
+        fields = [field[..., ::-1] for field in fields]
+
+    def maps(ends: Ends) -> list[Map]:
+        index_from_space = inverse(space_from_index(name, ends.target, context.align_corners))
+        lookups = [
+            [Lookup.of(field, index_from_space, outside=spec.outside or "edge", absolute=absolute)]
+            for field in fields
+        ]
+        return _between(name, context, ends, for_frames(lookups, spec.name))
+
+    kind = "field of positions" if absolute else "displacement field"
+    return Link(
+        name,
+        kind if len(fields) == 1 else f"{kind} for each of {len(fields)} frames",
+        maps,
+        ndim,
+        target=grid,
+        place=None if grid else partial(_place, spec, fields[0].shape[2::-1][:ndim]),
+        options=frozenset({"absolute", "outside", "order", "components", "key"}),
+    )

@@ -1,0 +1,26 @@
+"""From a named transform to a link, by the module of its format."""
+
+import re
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from warpcli.errors import InputError
+from warpcli.formats.detect import marked_format, refuse_unmarked
+from warpcli.formats.link import Context, Link
+from warpcli.spec import FORMATS, Transform
+
+_FOR_EVERY_LINK = {"invert", "source", "target"}
+
+
+def read_link(spec: Transform, context: Context) -> Link:
+    name = spec.format or (marked_format(spec.path) if spec.path else None)
+    if name is None:
+        raise refuse_unmarked(spec.name, spec.path)
+    link: Link = import_module(f"warpcli.formats.{FORMATS[name]}").read(replace(spec, format=name), context)
+    for option in spec.options.keys() - link.options - _FOR_EVERY_LINK:
+        raise InputError(
+            f"{spec.name} holds a {link.format} {link.kind}, for which '{option}' means nothing.",
+            hint="Leave that option out, or check the file.",
+        )
+    return link

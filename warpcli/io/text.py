@@ -1,0 +1,87 @@
+"""Text and matrices as people type and paste them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.matrices import Array
+from warpcli.io.reading import reading
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_DECIMAL_COMMAS = re.compile(r"\d,\d\S*\d?(?<![,;\]])[ \t]+[-+]?\d|\d[ \t]+[-+]?\d+,\d")
+
+
+def read_text(path: Path) -> str:
+    with reading(path, "text"):
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            text = "\0"
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text.", hint="Save it as UTF-8.")
+    return text
+
+
+def parse_numbers(text: str, where: str) -> list[float]:
+    """Read finite numbers parted by commas or blanks; `where` names the place for a refusal."""
+    words = re.findall(r'[^\s,"]+', text.replace("\u2212", "-"))
+    for word in words:
+        if not _NUMBER.fullmatch(word) or not np.isfinite(float(word)):
+            raise InputError(
+                f"{where}: '{word[:40]}' is not a finite number.",
+                hint="Keep only numbers there; a comment starts with #.",
+            )
+    return [float(word) for word in words]
+
+
+def _inside_brackets(text: str, name: str) -> str:
+    """Keep what the outer brackets hold, on the lines where it stood."""
+    start, end = text.find("["), text.rfind("]")
+    if start < 0 and end < 0:
+        return text
+    if text.count("[") != text.count("]") or end < start:
+        raise InputError(f"{name} has a bracket with no partner.", hint="Paste the whole matrix.")
+    if re.search(r"([*/-]|inv\w*\()[\w.(\s]*$", text[max(0, start - 40) : start]) or re.match(
+        r"[\s)]*(\.?'|\.T\b|[*/^@])", text[end + 1 :]
+    ):
+        raise InputError(f"{name} does arithmetic on its matrix.", hint="Give the resulting numbers.")
+    inside = text[start + 1 : end]
+    if inside.find("]") < inside.find("["):
+        # Rows with no pair around them all.
+        inside = f"[{inside}]"
+    return "\n" * text.count("\n", 0, start) + inside
+
+
+def parse_matrix(text: str, name: str) -> Array:
+    """Read rows of numbers, as numpy, torch, MATLAB, JSON and spreadsheets print them.
+
+    Returns `(rows, columns)`, or `(matrices, rows, columns)` where brackets nest that deep.
+    """
+    text = _inside_brackets(re.sub(r"[#%].*", "", text.replace("\u2212", "-")), name)
+    bracketed = "[" in text
+    if not bracketed and "\n" in text.strip() and not re.search(r"[\d.][, \t]+[-+.\d]", text):
+        # A spreadsheet's semicolons: nothing else parts the numbers of a line.
+        text = text.replace(";", ",")
+    rows: list[list[float]] = []
+    line = 1
+    for piece in re.findall(r"[^\]]*\]?" if bracketed else r"[^;\n]*[;\n]?", text):
+        lead = piece.removesuffix(piece.lstrip(", \t\n["))
+        first_line = line + lead.count("\n")
+        where = f"{name}, line {first_line}" if "\n" in text else name
+        if _DECIMAL_COMMAS.search(piece):
+            raise InputError(f"{where} seems to have decimal commas.", hint="Write 0.5, not 0,5.")
+        if row := parse_numbers(re.sub(r"[\[\];]", " ", piece), where):
+            if rows and len(row) != len(rows[0]):
+                raise InputError(
+                    f"{where}: a row has {len(row)} numbers, but the first has {len(rows[0])}.",
+                    hint="Give every row the same length, with a point as the decimal mark.",
+                )
+            rows.append(row)
+        line += piece.count("\n")
+    if not rows:
+        raise InputError(f"{name} holds no numbers.", hint="Give a matrix, one row to a line.")
+    blocks = len(re.findall(r"\][\s,]*\]", text))
+    matrix = np.array(rows)
+    return matrix.reshape(blocks, -1, len(rows[0])) if blocks and len(rows) % blocks == 0 else matrix

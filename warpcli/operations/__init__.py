@@ -1,0 +1,1 @@
+"""The Python API: one file for each command, and what they share."""

@@ -1,0 +1,84 @@
+"""`info`: what a file is, and how warpcli reads it."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from warpcli import __version__
+from warpcli.commands import InfoOptions, Transforms
+from warpcli.engines.choose import choose_engine, cuda_count, has_kernels
+from warpcli.formats.detect import marked_format
+from warpcli.formats.link import Context
+from warpcli.formats.read import read_link
+from warpcli.io.arrays import AmbiguousAxes, load_array
+from warpcli.io.files import family, open_image
+from warpcli.io.image import ReadOptions
+from warpcli.machine import show_size, usable_cores, usable_memory
+from warpcli.operations.describe import describe_image, grid_in_words, in_words
+from warpcli.operations.inputs import as_specs
+from warpcli.operations.operation import operation
+from warpcli.operations.result import Result
+from warpcli.operations.sampling import read_options
+from warpcli.spec import Transform
+
+
+@operation
+def info(files: Transforms = (), **options: Unpack[InfoOptions]) -> Result:
+    """Describe images and transforms; with none, the engines and devices at hand."""
+    described = [_describe(spec, read_options(options)) for spec in as_specs(files)]
+    if not described:
+        machine = _describe_machine()
+        return Result(machine, in_words(machine))
+    return Result({"files": described}, "\n\n".join(map(in_words, described)))
+
+
+def _describe_machine() -> dict[str, Any]:
+    devices = ["cpu"]
+    if count := cuda_count():
+        import torch
+
+        devices += [f"cuda:{n} ({torch.cuda.get_device_name(n)})" for n in range(count)]
+    default = choose_engine("auto", "auto", None)
+    return {
+        "version": __version__,
+        "engines": ["fused", "torch"] if has_kernels() else ["torch"],
+        "devices": devices,
+        "default": f"{default.name} on {default.device}",
+        "cores": usable_cores(),
+        "memory": show_size(usable_memory()),
+    }
+
+
+def _describe(spec: Transform, options: ReadOptions) -> dict[str, Any]:
+    path = spec.path
+    if spec.format or spec.options or not path or not family(path) or marked_format(path):
+        return _describe_transform(spec)
+    try:
+        image = open_image(path, replace(options, keep_indices=True))
+    except AmbiguousAxes as doubt:
+        array = load_array(path)
+        return {"file": str(path), "kind": "array", "dtype": array.dtype.name, "axes": str(doubt)}
+    meaning, placement = image.meaning, image.grid.placement
+    extras = {
+        "sform_code": placement and placement.sform_code,
+        "qform_code": placement and placement.qform_code,
+        "intent": meaning.intent or None,
+        "seconds_per_frame": meaning.time_step,
+        "alpha": meaning.alpha or None,
+        "palette_colours": None if meaning.palette is None else len(meaning.palette),
+        "dpi": meaning.dpi and list(meaning.dpi),
+    }
+    kind = "series" if image.frames > 1 else "volume" if image.grid.ndim == 3 else "picture"
+    found = {key: value for key, value in extras.items() if value is not None}
+    return {"file": str(path), "kind": kind} | describe_image(image) | found
+
+
+def _describe_transform(spec: Transform) -> dict[str, Any]:
+    link = read_link(spec, Context())
+    return {
+        "file": spec.name,
+        "format": link.format,
+        "kind": link.kind,
+        "ndim": link.ndim,
+        "source": grid_in_words(link.source),
+        "target": grid_in_words(link.target),
+    }

@@ -1,0 +1,41 @@
+"""What every command's function does around its own work."""
+
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec
+
+from warpcli.commands import COMMANDS
+from warpcli.errors import MachineError, collecting_warnings, warn
+from warpcli.operations.result import Result
+from warpcli.options import settle
+
+P = ParamSpec("P")
+
+
+def operation(function: Callable[P, Result]) -> Callable[P, Result]:
+    """Hand the function all its options, read and checked, and put its warnings into its result."""
+    command = COMMANDS[function.__name__.replace("_", "-")]
+    parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
+
+    @wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> Result:
+        started = time.perf_counter()
+        given = {name: value for name, value in kwargs.items() if name not in parameters}
+        kwargs.update(settle(command.options, given, command.defaults))
+        try:
+            with collecting_warnings() as warnings:
+                result = function(*args, **kwargs)
+        except MemoryError as error:
+            raise MachineError(
+                f"Out of memory: {str(error).rstrip('.') or 'an allocation failed'}.",
+                hint="Close other programs, or ask for a smaller output.",
+            ) from error
+        finally:
+            for message in warnings:
+                warn(message)
+        result.warnings = warnings
+        result.details |= {"warnings": warnings, "seconds": round(time.perf_counter() - started, 3)}
+        return result
+
+    return run

@@ -1,0 +1,68 @@
+"""Hand an image over: to a file, to memory, or only in words."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from warpcli.commands import EncodeOptions
+from warpcli.errors import InputError
+from warpcli.geometry.grid import show_shape
+from warpcli.geometry.matrices import Array
+from warpcli.io.arrays import to_array
+from warpcli.io.files import check_writable, open_image, write_image
+from warpcli.io.image import Image, ReadOptions, WriteOptions
+from warpcli.machine import require_memory, show_size, usable_cores
+from warpcli.operations.describe import describe_image, in_words
+from warpcli.operations.result import Result
+
+
+def _require_room(image: Image, output: Path | None) -> None:
+    what = f"An output of {show_shape(image.grid.sizes)} {image.dtype}"
+    require_memory(
+        image.frame_bytes * (1 if output else image.frames),
+        what,
+        hint="Ask for a smaller grid: check --shape, --spacing, --fit and the transforms' units.",
+    )
+    size = image.frame_bytes * image.frames
+    if output and output.suffix.lower() in (".nii", ".npy", ".img", ".mgh") and size > 1 << 30:
+        free = shutil.disk_usage(next(folder for folder in output.absolute().parents if folder.exists())).free
+        if size > free:
+            raise InputError(
+                f"{what} needs {show_size(size)} of disk; there is {show_size(free)}.",
+                hint="Choose another folder, or a smaller grid.",
+            )
+
+
+def _read_back(image: Image, output: Path, channels: str | None) -> Array:
+    first = image.axes.lstrip("t").startswith("c") or channels == "first"
+    options = ReadOptions(image.grid.ndim, "first" if first else "last", image.meaning.palette is not None)
+    written = open_image(output, options)
+    alike = (written.frames, written.channels) == (image.frames, image.channels)
+    return to_array(replace(written, axes=image.axes) if alike else written)
+
+
+def deliver(
+    image: Image,
+    output: Path | None,
+    options: EncodeOptions,
+    details: dict[str, Any],
+    threads: int | None,
+    channels: str | None = None,
+) -> Result:
+    if output:
+        check_writable(output, image, options["overwrite"] or options["dry_run"])
+    _require_room(image, output)
+    details |= {"output": output and str(output)} | describe_image(image)
+    if options["dry_run"]:
+        return Result(details, in_words(details), grid=image.grid)
+    if output is None:
+        array = to_array(image)
+        return Result(details, grid=image.grid, load=lambda: array)
+    encoding = WriteOptions(
+        options["overwrite"], options["quality"], options["compression"], threads or usable_cores(), channels
+    )
+    write_image(output, image, encoding)
+    # Only the description is kept: the store would hold on to the input and the fields.
+    shell = replace(image, store=None)  # type: ignore[arg-type]
+    return Result(details, output=output, grid=image.grid, load=lambda: _read_back(shell, output, channels))

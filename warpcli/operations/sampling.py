@@ -1,0 +1,60 @@
+"""From the options' spelling to the numbers that a sampler takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpcli.commands import AxesOptions, EngineOptions, KernelOptions
+from warpcli.engines.choose import choose_engine
+from warpcli.engines.plan import KERNELS
+from warpcli.errors import InputError
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import Image, ReadOptions
+from warpcli.resample.chain import Unbound
+from warpcli.resample.locate import Locator
+from warpcli.resample.sampler import Sampling
+
+
+def locator_for(options: EngineOptions) -> Locator:
+    return Locator(choose_engine(options["engine"], options["device"], options["threads"]))
+
+
+def read_options(options: AxesOptions, interp: str = "linear") -> ReadOptions:
+    return ReadOptions(options["ndim"], options["channels"], keep_indices=KERNELS[interp].copies)
+
+
+def fill_for(values: Any, image: Image, dtype: np.dtype[Any]) -> Array:
+    """One fill for each channel."""
+    fill = np.array(values)
+    if dtype.kind != "f" and not np.isfinite(fill).all():
+        raise InputError(
+            f"--fill {','.join(map(str, values))} needs a float output, but this one is {dtype}.",
+            hint="Add --dtype float32.",
+        )
+    if len(fill) == 1:
+        return np.append(fill, 0) if image.meaning.complex else fill.repeat(image.channels)
+    if len(fill) != image.channels:
+        indices = " of palette indices" * (image.meaning.palette is not None)
+        raise InputError(
+            f"--fill has {len(fill)} values, but {image.name} has {image.channels} channel(s){indices}.",
+            hint="Give one value, or one for each channel, opacity included.",
+        )
+    return fill
+
+
+def sampling_for(
+    options: KernelOptions, image: Image, links: Sequence[Unbound], dtype: np.dtype[Any], align_corners: bool
+) -> Sampling:
+    padding, ties = options["padding"], options["ties"]
+    if padding == "reflection":
+        padding = "reflect" if align_corners else "symmetric"
+    in_torch_terms = bool(links) and all(link.link.format in ("theta", "grid") for link in links)
+    return Sampling(
+        KERNELS[options["interp"]],
+        padding,
+        fill_for(options["fill"], image, dtype),
+        dtype,
+        ties_even=ties == "even" or (ties == "auto" and in_torch_terms),
+        alpha=image.meaning.alpha,
+    )

@@ -1,0 +1,140 @@
+"""How an option is declared, and how its value is read from text or from Python alike."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+from warpcli.errors import InputError, did_you_mean
+
+Parser = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Option:
+    """One declaration serves the command line, YAML, manifests and Python.
+
+    `parse` raises ValueError with what it expected. An option with no `metavar` is a flag. `role` marks
+    a value that names a file.
+    """
+
+    group: str
+    metavar: str | None
+    parse: Parser
+    help: str
+    default: Any = None
+    short: str | None = None
+    env: str | None = None
+    negatable: bool = False
+    role: Literal["input", "output"] | None = None
+
+    def read(self, name: str, value: Any) -> Any:
+        try:
+            return self.parse(value)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise InputError(f"{flag_of(name)} cannot be '{value}'.", hint=str(error)) from None
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@cache
+def declared(table: type) -> dict[str, Option]:
+    """The options of a TypedDict whose entries are `Annotated[type, Option(...)]`."""
+    return {name: hint.__metadata__[0] for name, hint in table.__annotations__.items()}
+
+
+def settle(table: type, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Return every option of the table, read and checked; None stands for one that was not given."""
+    options = declared(table)
+    for name in given.keys() - options.keys():
+        raise InputError(f"There is no option '{name}'.", did_you_mean(name, options))
+    settled = {}
+    for name, option in options.items():
+        value = given.get(name)
+        if value is None and option.env:
+            value = os.environ.get(option.env) or None
+        settled[name] = defaults.get(name, option.default) if value is None else option.read(name, value)
+    return settled
+
+
+def flag(group: str, help: str, *, negatable: bool = False) -> Option:
+    return Option(group, None, boolean, help, default=False, negatable=negatable)
+
+
+def boolean(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("Give true or false.")
+    return word in ("true", "yes", "on", "1")
+
+
+class Choice:
+    def __init__(self, *names: str, **aliases: str) -> None:
+        self.meanings = {name: name for name in names} | aliases
+
+    def __call__(self, value: Any) -> str:
+        word = str(value).strip().lower()
+        if word not in self.meanings:
+            raise ValueError(did_you_mean(word, self.meanings))
+        return self.meanings[word]
+
+
+def whole(low: int, high: float = math.inf) -> Callable[[Any], int]:
+    def parse(value: Any) -> int:
+        text = str(value).strip()
+        if not re.fullmatch(r"\d+", text) or not low <= int(text) <= high:
+            raise ValueError(f"Give a whole number from {low}{f' to {high}' if high < math.inf else ' up'}.")
+        return int(text)
+
+    return parse
+
+
+def number(value: Any) -> float:
+    """A whole number stays an int, so that a wide label keeps every digit."""
+    text = str(value).strip().replace("\u2212", "-")
+    try:
+        return int(text) if re.fullmatch(r"[-+]?\d{1,19}", text) else float(text)
+    except ValueError:
+        raise ValueError("Give numbers, with a point as the decimal mark.") from None
+
+
+def positive(value: Any) -> float:
+    if not 0 < (parsed := number(value)) < math.inf:
+        raise ValueError("Give numbers above 0.")
+    return parsed
+
+
+def several(parse: Parser, *counts: int) -> Callable[[Any], tuple[Any, ...]]:
+    """Values parted by commas (or by x, as in 640x480), or a Python sequence of them."""
+
+    def parse_all(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, str):
+            value = re.split(r"\s*[,x]\s*|\s+", value.strip())
+        items = list(value) if isinstance(value, Iterable) else [value]
+        if not items or (counts and len(items) not in counts):
+            raise ValueError(f"Give {' or '.join(map(str, counts)) or 'some'} numbers, parted by commas.")
+        return tuple(map(parse, items))
+
+    return parse_all
+
+
+def device(value: Any) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name := str(value).strip().lower()):
+        raise ValueError("Give auto, cpu, cuda or cuda:N.")
+    return name
+
+
+class TypeName(Choice):
+    """A type's name, or NumPy's or torch's own type."""
+
+    def __call__(self, value: Any) -> str:
+        return super().__call__(str(getattr(value, "__name__", value)).removeprefix("torch."))
+
+
+def as_given(value: Any) -> Any:
+    return value

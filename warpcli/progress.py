@@ -1,0 +1,21 @@
+"""Long work says how far it is; whoever shows that is up to the caller."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+Listener = Callable[[float], None]
+
+listener: ContextVar[Listener | None] = ContextVar("progress", default=None)
+
+
+class Progress:
+    """Counts work of a known total, from any thread, and tells the listener the share that is done."""
+
+    def __init__(self, total: int) -> None:
+        self._total, self._done = total, 0
+        self._listener = listener.get()
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        if self._listener:
+            self._listener(min(1.0, self._done / self._total))

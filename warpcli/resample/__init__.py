@@ -1,0 +1,1 @@
+"""From links and grids to samples: binding, lowering, inversion, tiles and frames."""

@@ -1,0 +1,127 @@
+"""Bind each link of a chain to the grids that it joins."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from warpcli.errors import InputError
+from warpcli.formats.link import Ends, Link, Side
+from warpcli.geometry.grid import Grid, same_place
+from warpcli.geometry.maps import Map, inverted
+from warpcli.spec import Transform
+
+
+class Unbound(NamedTuple):
+    """A link, with the grids that its file or its options name for the image's way through it."""
+
+    spec: Transform
+    link: Link
+    start: Grid | None
+    end: Grid | None
+
+
+class Bound(NamedTuple):
+    spec: Transform
+    link: Link
+    start: Grid | None
+    end: Grid | None
+    maps: Sequence[Map]
+    """From the world at its end to the world at its start."""
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Links in the order the image travels, and `maps` from the target's world to the source's."""
+
+    links: Sequence[Bound]
+    maps: Sequence[Map]
+    source: Grid | None
+    target: Grid | None
+
+
+class _KnownGrids:
+    """Headers hold float32, so one grid comes with slightly different numbers. The first stands for all."""
+
+    def __init__(self) -> None:
+        self._grids: list[Grid] = []
+
+    def __call__(self, grid: Grid | None) -> Grid | None:
+        if grid is None:
+            return None
+        for known in self._grids:
+            if (known.kind, known.unplaced) == (grid.kind, grid.unplaced) and known.same_as(grid):
+                return known
+        self._grids.append(grid)
+        return grid
+
+
+def bind(
+    links: Sequence[Unbound],
+    source: Grid | None,
+    reference: Grid | None,
+    regrid: Callable[[Grid], Grid] = lambda grid: grid,
+) -> Chain:
+    """Join `source` to the output grid: `regrid` of the reference, or of where the links end, or of `source`."""
+    _check_dimensions(links, source, reference)
+    known = _KnownGrids()
+    joint = before = known(source)
+    base = reference or source
+    bound = []
+    for at, (spec, link, own_start, own_end) in enumerate(links):
+        last = at == len(links) - 1
+        start = own_start or joint
+        end = own_end or (reference if last else links[at + 1].start)
+        if link.place and (near := start or before or end):
+            if spec.invert:
+                start = link.place(near, None)
+            else:
+                end = link.place(near, end)
+        if link.stays:
+            end = end or start
+        if last:
+            base = reference or end or source
+        start, end = known(start), known(end)
+        assumed_start = start or before
+        assumed_end = end or (known(base) if last else assumed_start)
+        if last and link.follows_shape and assumed_end and assumed_end is known(base):
+            assumed_end = regrid(assumed_end)
+        if link.foreign:
+            _refuse_unplaced(spec, assumed_start, assumed_end, base if last else None)
+        sides: tuple[Side, Side] = ("target", "source") if spec.invert else ("source", "target")
+        named = dict(zip(sides, (start, end), strict=True))
+        maps = link.maps(Ends(spec.name, named, dict(zip(sides, (assumed_start, assumed_end), strict=True))))
+        maps = inverted(maps, spec.name) if spec.invert else maps
+        bound.append(Bound(spec, link, start, assumed_end if end or last else None, maps))
+        joint, before = end, assumed_end
+
+    maps = [step for link in reversed(bound) for step in link.maps]
+    if base and (twin := known(base)):
+        if not links and source:
+            maps = [same_place(source, twin)]
+        if twin is not base:
+            maps = [twin.world_from_index @ base.index_from_world, *maps]
+    return Chain(bound, maps, source or (bound[0].start if bound else None), base and regrid(base))
+
+
+def _check_dimensions(links: Sequence[Unbound], source: Grid | None, reference: Grid | None) -> None:
+    parts = [("the image", source and source.ndim), ("the reference", reference and reference.ndim)]
+    for spec, link, start, end in links:
+        parts.append((spec.name, link.ndim))
+        parts += [(f"a grid of {spec.name}", grid.ndim) for grid in (start, end) if grid]
+    (first, ndim), *others = [(name, ndim) for name, ndim in parts if ndim] or [("", 0)]
+    for name, other in others:
+        if other != ndim:
+            raise InputError(
+                f"The dimensions differ: {first} is {ndim}D, but {name} is {other}D.",
+                hint="A 2D image takes 2x3 or 3x3 matrices and two components; a volume, even of one slice, "
+                "takes 3x4 or 4x4 and three. For an array, say which it is with --ndim.",
+            )
+
+
+def _refuse_unplaced(spec: Transform, *grids: Grid | None) -> None:
+    if any(grid and grid.unplaced for grid in grids):
+        raise InputError(
+            f"{spec.name} works in world coordinates, but an image that it joins has neither an sform nor "
+            "a qform, and each tool places such an image elsewhere.",
+            hint="Give the image's header the orientation that the registration used.",
+        )

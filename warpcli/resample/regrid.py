@@ -1,0 +1,95 @@
+"""New grids: `--shape`, `--spacing`, `--factor` and `--fit`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Box, Grid, Shape, as_shape, show_shape
+from warpcli.geometry.maps import Map, PerFrame, inverted, of_frame
+from warpcli.geometry.matrices import Array, affine, is_affine, transform
+from warpcli.resample.locate import Locator
+from warpcli.resample.lower import as_matrix, lower
+
+
+def _per_axis(values: Sequence[float], grid: Grid, option: str) -> Array:
+    if len(values) not in (1, grid.ndim):
+        raise InputError(
+            f"{option} has {len(values)} numbers, but the image is {grid.ndim}D.",
+            hint=f"Give {grid.ndim}, x first.",
+        )
+    return np.broadcast_to(np.array(values, float), grid.ndim)
+
+
+def _sizes(counts: Array) -> Shape:
+    if not counts.prod() < 2**62:
+        raise InputError(
+            f"A grid of {' x '.join(f'{n:.3g}' for n in counts)} is too large.", "Check the units."
+        )
+    # The tolerance keeps a float32 header from turning an exact half downwards.
+    return as_shape(
+        np.maximum(np.floor(counts * (1 + 2e-7) + 0.5), 1) if (counts % 1).any() else counts.clip(1)
+    )
+
+
+def resampled(
+    grid: Grid,
+    shape: Sequence[int] | None = None,
+    spacing: Sequence[float] | None = None,
+    factor: Sequence[float] | None = None,
+) -> Grid:
+    """The same field of view, sampled as the one option that is given asks."""
+    if sum(option is not None for option in (shape, spacing, factor)) > 1:
+        raise InputError("--shape, --spacing and --factor exclude each other.", hint="Give only one.")
+    if shape:
+        return grid.resized(_sizes(_per_axis(shape, grid, "--shape")))
+    if factor:
+        return grid.resized(_sizes(_per_axis(factor, grid, "--factor") * grid.sizes))
+    if spacing:
+        step = np.ones(3)
+        # A DPI says how to print a picture; its spacing is in samples.
+        old = 1 if grid.kind == "plain" else grid.spacing[: grid.ndim]
+        step[: grid.ndim] = _per_axis(spacing, grid, "--spacing") / old
+        return grid.centred(_sizes(np.divide(grid.shape, step)), step, grid.centre)
+    return grid
+
+
+def _faces(grid: Grid) -> Array:
+    """Points on the outline, a sample apart, as `[1, 1, point, 3]`."""
+    faces = []
+    lattice = as_shape([n + 1 for n in grid.sizes])
+    for axis in range(grid.ndim):
+        for at in (0, grid.shape[axis]):
+            start, shape = [0, 0, 0], list(lattice)
+            start[axis], shape[axis] = at, 1
+            faces.append(Box(as_shape(start), as_shape(shape)).indices().reshape(-1, 3))
+    return transform(affine(shift=[-0.5] * grid.ndim), np.concatenate(faces))[None, None]
+
+
+def fitted(source: Grid, target: Grid, maps: Sequence[Map], locator: Locator) -> Grid:
+    """`target`, grown or shrunk to hold the source's whole outline in every frame."""
+    push = [source.world_from_index, *inverted(maps, "With --fit, the chain"), target.index_from_world]
+    frames = max((len(step.entries) for step in push if isinstance(step, PerFrame)), default=1)
+    outlines = []
+    for frame in range(frames):
+        steps = lower(of_frame(push, frame))
+        if (matrix := as_matrix(steps)) is None:
+            outline = locator.locate(steps, _faces(source)).reshape(-1, 3)
+        else:
+            corners = source.corners(0.5)
+            depths = corners @ matrix[3, :3] + matrix[3, 3]
+            if not is_affine(matrix) and depths.min() * depths.max() <= 0:
+                raise InputError(
+                    "The homography's horizon crosses the picture, so its warped outline has no end.",
+                    hint="Use --shape in place of --fit.",
+                )
+            outline = transform(matrix, corners)
+        outlines.append(outline[np.isfinite(outline).all(1)])
+    points = np.concatenate(outlines)
+    if not len(points):
+        raise InputError(
+            f"No part of the outline of the {show_shape(source.sizes)} image has a place in the output.",
+            hint="Use -r in place of --fit.",
+        )
+    low, high = points.min(0), points.max(0)
+    return target.centred(_sizes(np.ceil(high - low - 1e-6)), np.ones(3), (low + high) / 2)

@@ -1,0 +1,110 @@
+"""How to read one frame: the kernel, the padding, and what comes before and after the sums."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from warpcli.engines.dtypes import cast, sum_type
+from warpcli.engines.plan import KERNELS, Engine, Gatherer, Kernel, Source, Step, Where
+from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.matrices import Array
+from warpcli.resample.lower import as_affine
+from warpcli.resample.separable import is_separable, resample_axes
+from warpcli.resample.splines import coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    kernel: Kernel
+    padding: str
+    fill: Array
+    dtype: np.dtype[Any]
+    ties_even: bool = False
+    antialias: bool = False
+    clip: bool = False
+    alpha: bool = False
+
+    def source(self, block: Array, grid: Grid) -> Source:
+        padding = self.padding
+        if padding == "cutoff":
+            # ITK's B-splines mirror the image; its other kernels repeat the edge.
+            padding = "reflect" if self.kernel.family == "bspline" else "border"
+        cutoff = self.padding == "cutoff"
+        return Source(block, grid.shape, grid.ndim, self.kernel, padding, self.fill, cutoff, self.ties_even)
+
+
+def _premultiplied(colours: Array, dtype: np.dtype[Any]) -> Array:
+    """Weigh colours by their opacity, so that those hidden under transparency do not bleed."""
+    planes = np.moveaxis(colours, -1, 0).astype(dtype, order="C")
+    planes[:-1] *= planes[-1]
+    return np.moveaxis(planes, 0, -1)
+
+
+class Sampler:
+    def __init__(self, engine: Engine, sampling: Sampling, source: Source) -> None:
+        self._engine, self._sampling = engine, sampling
+        self._sums = sum_type(source.block.dtype)
+        self._alpha = sampling.alpha and not source.kernel.copies
+        self._range = None
+        self._spoilt: Gatherer | None = None
+        if source.kernel.copies:
+            source = replace(source, block=cast(source.block, sampling.dtype))
+        elif sampling.clip:
+            self._range = [extreme.reduce(source.block, axis=(0, 1, 2)) for extreme in (np.fmin, np.fmax)]
+        if self._alpha:
+            block = _premultiplied(source.block, self._sums)
+            source = replace(source, block=block, fill=_premultiplied(source.fill, self._sums))
+        if source.kernel.family == "bspline":
+            linear = replace(source, kernel=KERNELS["linear"])
+            source, spoilt = coefficients(engine, source)
+            self._spoilt = engine.load(linear) if spoilt else None
+        self._source = source
+
+    @cached_property
+    def _gather(self) -> Gatherer:
+        return self._engine.load(self._source)
+
+    def sample(self, steps: Sequence[Step], where: Where, out: Array, widths: Array | None = None) -> None:
+        """Fill `out`, `[z, y, x, channel]`. Floats that are asked for are not rounded."""
+        finish = self._alpha or self._range is not None or self._spoilt
+        matrix = as_affine(steps)
+        if isinstance(where, Box) and matrix is not None and self._by_axes(matrix, widths):
+            sums = resample_axes(self._engine, self._source, matrix, where, widths)
+        else:
+            sums = np.empty(out.shape, self._sums) if finish else out
+            self._gather(steps, where, sums, widths)
+        if self._spoilt:
+            linear = np.empty_like(sums)
+            self._spoilt(steps, where, linear, widths)
+            sums[~np.isfinite(linear)] = np.nan
+        if self._alpha:
+            opacity = sums[..., -1:]
+            with np.errstate(all="ignore"):
+                sums[..., :-1] = np.where(opacity <= 0, 0, sums[..., :-1] / opacity)
+        if self._range is not None:
+            self._clip(sums, steps, where, *self._range)
+        if sums is not out:
+            out[...] = cast(sums, out.dtype)
+
+    def _by_axes(self, matrix: Array, widths: Array | None) -> bool:
+        # With two taps, one gather costs less than a pass for each axis.
+        many_taps = widths is not None or self._source.kernel.taps > 2
+        return many_taps and not self._source.kernel.copies and is_separable(matrix)
+
+    def _clip(self, sums: Array, steps: Sequence[Step], where: Where, low: Array, high: Array) -> None:
+        fill = self._sampling.fill
+        if not ((low <= fill) & (fill <= high)).all():
+            # The fill is no overshoot: outside the image, the range takes it in.
+            positions = self._engine.locate(steps, where)
+            outside = ~np.isfinite(positions)
+            if self._sampling.padding in ("zeros", "cutoff"):
+                outside |= (positions < 0) | (positions > np.subtract(self._source.size, 1))
+            outside = outside.any(-1, keepdims=True)
+            low, high = (
+                np.where(outside, np.fmin(low, fill), low),
+                np.where(outside, np.fmax(high, fill), high),
+            )
+        np.clip(sums, low, high, out=sums, casting="unsafe")

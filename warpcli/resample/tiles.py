@@ -1,0 +1,39 @@
+"""The one tile loop. Positions come from global indices, so the tiling changes no value."""
+
+from collections.abc import Callable
+
+from warpcli.engines.plan import Engine
+from warpcli.geometry.grid import Box, Shape
+from warpcli.threads import run_all
+
+# Rows that lie side by side read the same cache lines, however the warp turns them.
+_DEPTH = 16
+_SMALLEST = 1 << 12
+
+
+def tile_shape(box: Box, size: int) -> Shape:
+    nx, ny, nz = box.shape
+    width = min(nx, size)
+    depth = min(nz, max(1, min(_DEPTH, size // width), size // (width * ny)))
+    height = max(1, size // (width * depth))
+    return width, height if height < _DEPTH else height - height % _DEPTH, depth
+
+
+def for_each_tile(engine: Engine, box: Box, work: Callable[[Box], object]) -> None:
+    """Cover `box` with tiles that suit the engine, halving any for which the memory does not suffice."""
+
+    def attempt(tile: Box) -> None:
+        try:
+            work(tile)
+            return
+        except MemoryError:
+            if tile.size <= _SMALLEST:
+                raise
+        for half in tile.tiles(tile_shape(tile, tile.size // 2)):
+            attempt(half)
+
+    size = engine.tile_size
+    if engine.workers > 1:
+        # Several tiles for each thread, so that none waits long for the last.
+        size = min(size, max(4 * _SMALLEST, box.size // (4 * engine.workers)))
+    run_all(attempt, list(box.tiles(tile_shape(box, size))), engine.workers)

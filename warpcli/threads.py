@@ -1,0 +1,57 @@
+"""Threads that share the job's warnings and never hold up an exit."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextvars import copy_context
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Background(Generic[T]):
+    """Work that starts now, on a thread of its own."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=copy_context().run, args=(self._run, work), daemon=True)
+        self._thread.start()
+
+    def _run(self, work: Callable[[], T]) -> None:
+        try:
+            self._value = work()
+        except BaseException as error:
+            self._error = error
+
+    def wait(self) -> None:
+        self._thread.join()
+
+    def result(self) -> T:
+        self.wait()
+        if self._error:
+            raise self._error
+        return self._value
+
+
+def run_all(work: Callable[[T], object], items: Sequence[T], threads: int) -> None:
+    """Call `work` on every item. A failure, or Ctrl-C, stops the other threads after their current item."""
+    waiting = list(items)[::-1]
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    item = waiting.pop()
+                except IndexError:
+                    return
+                work(item)
+        finally:
+            waiting.clear()
+
+    others = [Background(drain) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        drain()
+    finally:
+        for other in others:
+            other.wait()
+    for other in others:
+        other.result()

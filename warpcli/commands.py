@@ -50,9 +50,8 @@ _INTERP = Choice(
     tricubic="cubic",
 )
 _PADDING = Choice("zeros", "border", "reflection", "symmetric", "reflect", "periodic", "cutoff")
-_DTYPE = TypeName(
-    *(f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64)), "float32", "float64"
-)
+_INTEGERS = [f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64)]
+_DTYPE = TypeName(*_INTEGERS, "float32", "float64")
 
 # fmt: off
 
@@ -64,7 +63,7 @@ class EngineOptions(TypedDict, total=False):
     engine: Annotated[str, Option(
         RUNNING, "auto|torch|fused", Choice("auto", "torch", "fused"),
         "auto is torch on CUDA, and the compiled kernels on the CPU.", "auto", env="WARPCLI_ENGINE")]
-    threads: Annotated[int | None, Option(RUNNING, "N", whole(1, 4096), "Threads to use; by default one a core.")]
+    threads: Annotated[int | None, Option(RUNNING, "N", whole(1, 4096), "Threads; by default one a core.")]
 
 
 class WriteOptions(TypedDict, total=False):

@@ -32,6 +32,8 @@ def fits_grid_sample(source: Source) -> bool:
         and (source.padding != "reflect" or min(source.size[: source.ndim]) > 1)
         and block.shape[2::-1] == source.size
         and block.size < 2**31
+        # Normalising blurs an exact half, and sums of float64 keep the blur, which decides the rounding.
+        and (block.dtype.kind == "f" or block.itemsize <= 2)
         # It multiplies a tap of weight 0 like any other, so a NaN would spread.
         and (block.dtype.kind != "f" or bool(np.isfinite(block).all()))
     )

@@ -23,7 +23,9 @@ warnings.filterwarnings("ignore", "The given NumPy array is not writable", modul
 
 
 def upload(array: Array, device: torch.device) -> Tensor:
-    return torch.from_numpy(np.require(array, requirements="CA").reshape(-1)).to(device).view(array.shape)
+    return (
+        torch.from_numpy(np.require(array, requirements=["C", "A"]).reshape(-1)).to(device).view(array.shape)
+    )
 
 
 def _field_on(field: Array, device: torch.device) -> Tensor:

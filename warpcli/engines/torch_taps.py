@@ -66,9 +66,11 @@ class TapGather:
             period = 2 * (n - 1 - 2 * start)
             phase = (x - start).abs() % period if period else x * 0
             x = start + torch.minimum(phase, period - phase)
-        k = (x + 0.5 + TIE).floor()
+        # torch's grids are float32, which blurs a half by this much; a theta and its own grid must agree.
+        tie = min(n * 1e-7, 0.01) if self.source.ties_even else TIE
+        k = (x + 0.5 + tie).floor()
         if self.source.ties_even:
-            k = torch.where(k - x > 0.5 - TIE, 2 * (k / 2).floor(), k)
+            k = torch.where(k - x > 0.5 - tie, 2 * (k / 2).floor(), k)
         k = (k.clamp(0, n - 1) if mirrored else k)[:, None]
         return k.long(), torch.ones_like(k)
 

@@ -30,7 +30,7 @@ def read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
         grid = grid if components == 3 else grid.flattened()
     else:
         raise InputError(
-            f"{path} is not a field: it is {show_shape(grid.sizes)}, with {components} value(s) in each voxel.",
+            f"{path} is not a field: it is {show_shape(grid.sizes)}, with {components} value(s) a voxel.",
             hint="A field has a vector in each voxel: X,Y,Z,3 or X,Y,Z,1,3, or X,Y,1,1,2 in 2D.",
         )
     # A picture's field is kept in a NIfTI file, but its grid is still a picture's.

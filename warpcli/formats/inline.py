@@ -65,7 +65,7 @@ def read(spec: Transform, context: Context) -> Link:
 
 
 def _frame(grid: Grid) -> tuple[Array, Array]:
-    """The space in which the numbers are meant, as `frame_from_world`, and the length there of a unit shift."""
+    """The space in which the numbers are meant, as `frame_from_world`, and a unit shift's length in it."""
     if grid.anatomical:
         return np.eye(4), np.ones(3)
     # Scaling a stack's samples by its voxel size keeps a rotation rigid.

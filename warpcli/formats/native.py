@@ -1,4 +1,4 @@
-"""The conventions of array libraries: `theta` and `grid` (torch), `pixel` (OpenCV, optical flow) and `world`."""
+"""Array libraries' conventions: `theta` and `grid` (torch), `pixel` (OpenCV, optical flow) and `world`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -34,12 +34,12 @@ def world_from_space(name: str, grid: Grid, align_corners: bool) -> Array:
     if name in ("theta", "grid") and align_corners:
         # Every position on such an axis reads its one sample.
         index_from_space[np.flatnonzero(np.array(grid.sizes) == 1)] = 0
-    return grid.world_from_index @ index_from_space
+    return np.asarray(grid.world_from_index @ index_from_space)
 
 
 def reversed_axes(matrix: Array, ndim: int) -> Array:
     """The matrix for coordinates that come in the reverse order."""
-    order = [*range(ndim)][::-1] + [*range(ndim, 4)]
+    order = [*reversed(range(ndim)), *range(ndim, 4)]
     return matrix[np.ix_(order, order)]
 
 

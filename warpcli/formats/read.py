@@ -1,9 +1,7 @@
 """From a named transform to a link, by the module of its format."""
 
-import re
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 
 from warpcli.errors import InputError
 from warpcli.formats.detect import marked_format, refuse_unmarked

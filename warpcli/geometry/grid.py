@@ -54,7 +54,7 @@ class Box(NamedTuple):
 
     def indices(self) -> Array:
         """Every index of the block, as a float `[z, y, x, 3]` array of (x, y, z)."""
-        return np.stack(np.mgrid[self.slices][::-1], axis=-1, dtype=float)
+        return np.stack(list(np.mgrid[self.slices][::-1]), axis=-1, dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,7 @@ class Grid:
     @property
     def centre(self) -> Array:
         """The middle of the grid, as an index."""
-        return (np.array(self.shape) - 1) / 2
+        return np.array([(n - 1) / 2 for n in self.shape])
 
     @property
     def anatomical(self) -> bool:

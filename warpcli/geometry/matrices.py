@@ -27,7 +27,8 @@ def affine(linear: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> Array:
 def about(centre: ArrayLike, linear: ArrayLike, shift: ArrayLike = 0.0) -> Array:
     """Return `p -> centre + linear (p - centre) + shift`."""
     point = np.asarray(centre, float)
-    return affine(shift=shift) @ affine(shift=point) @ affine(linear) @ affine(shift=-point)
+    matrix: Array = affine(shift=shift) @ affine(shift=point) @ affine(linear) @ affine(shift=-point)
+    return matrix
 
 
 def rotation(axis: int, radians: float) -> Array:

@@ -79,7 +79,7 @@ class WriteOptions:
 
 @dataclass(frozen=True)
 class Image:
-    """`axes` is the order of `.data`, in the letters `xyztc`: `xyzt` for a NIfTI series, `yxc` for a photograph.
+    """`axes` is the order of `.data`, from `xyztc`: `xyzt` for a NIfTI series, `yxc` for a photograph.
 
     It holds `t` or `c` whenever the array has that axis, even one of length 1.
     """

@@ -61,7 +61,7 @@ def bind(
     reference: Grid | None,
     regrid: Callable[[Grid], Grid] = lambda grid: grid,
 ) -> Chain:
-    """Join `source` to the output grid: `regrid` of the reference, or of where the links end, or of `source`."""
+    """Join `source` to `regrid` of the reference, else of the last link's end, else of `source`."""
     _check_dimensions(links, source, reference)
     known = _KnownGrids()
     joint = before = known(source)

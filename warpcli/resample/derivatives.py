@@ -38,4 +38,4 @@ def coverage_widths(locator: Locator, steps: Sequence[Map], grid: Grid, tile: Bo
     # The smaller of the two steps, so that a jump at a field's boundary is not taken for a stretch.
     with np.errstate(over="ignore"):
         squares = sum(np.fmin(a * a, b * b) for a, b in _differences(locator, steps, grid, tile))
-    return np.sqrt(np.nan_to_num(squares))
+    return np.asarray(np.sqrt(np.nan_to_num(squares)))

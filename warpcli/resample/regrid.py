@@ -1,6 +1,7 @@
 """New grids: `--shape`, `--spacing`, `--factor` and `--fit`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,12 +33,7 @@ def _sizes(counts: Array) -> Shape:
     )
 
 
-def resampled(
-    grid: Grid,
-    shape: Sequence[int] | None = None,
-    spacing: Sequence[float] | None = None,
-    factor: Sequence[float] | None = None,
-) -> Grid:
+def resampled(grid: Grid, shape: Any = None, spacing: Any = None, factor: Any = None) -> Grid:
     """The same field of view, sampled as the one option that is given asks."""
     if sum(option is not None for option in (shape, spacing, factor)) > 1:
         raise InputError("--shape, --spacing and --factor exclude each other.", hint="Give only one.")

@@ -99,10 +99,10 @@ class Sampler:
         if not ((low <= fill) & (fill <= high)).all():
             # The fill is no overshoot: outside the image, the range takes it in.
             positions = self._engine.locate(steps, where)
-            outside = ~np.isfinite(positions)
+            off_axis = ~np.isfinite(positions)
             if self._sampling.padding in ("zeros", "cutoff"):
-                outside |= (positions < 0) | (positions > np.subtract(self._source.size, 1))
-            outside = outside.any(-1, keepdims=True)
+                off_axis |= (positions < 0) | (positions > np.subtract(self._source.size, 1))
+            outside = off_axis.any(-1, keepdims=True)
             low, high = (
                 np.where(outside, np.fmin(low, fill), low),
                 np.where(outside, np.fmax(high, fill), high),

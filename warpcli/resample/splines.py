@@ -19,7 +19,7 @@ def spline_margin(kernel: Kernel, dtype: np.dtype[np.generic]) -> int:
 
 
 def _mend(planes: Array) -> None:
-    """Give each NaN or infinite sample a finite neighbour's value, so that the prefilter rings little there."""
+    """Give each NaN or infinite sample a finite neighbour's value, so that the prefilter hardly rings."""
     for axis in (3, 2, 1):
         for lines in (np.moveaxis(planes, axis, 0), np.moveaxis(planes, axis, 0)[::-1]):
             for at in range(1, len(lines)):

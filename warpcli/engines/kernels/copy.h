@@ -13,8 +13,10 @@ inline Index nearest_tap(const Source& source, int axis, double x) {
         const double phase = length > 0 ? std::fmod(std::fabs(x - start), 2 * length) : 0;
         x = start + std::min(phase, 2 * length - phase);
     }
-    double k = std::floor(x + 0.5 + TIE);
-    if (source.ties_even && k - x > 0.5 - TIE) k = 2 * std::floor(k / 2);
+    // torch's grids are float32, which blurs a half by this much; a theta and its own grid must agree.
+    const double tie = source.ties_even ? std::min(n * 1e-7, 0.01) : TIE;
+    double k = std::floor(x + 0.5 + tie);
+    if (source.ties_even && k - x > 0.5 - tie) k = 2 * std::floor(k / 2);
     return Index(mirrored ? clamped(k, 0.0, n - 1) : k);
 }
 

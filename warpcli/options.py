@@ -87,7 +87,7 @@ class Choice:
 def whole(low: int, high: float = math.inf) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
         text = str(value).strip()
-        if not re.fullmatch(r"\d+", text) or not low <= int(text) <= high:
+        if not re.fullmatch(r"\d{1,18}", text) or not low <= int(text) <= high:
             raise ValueError(f"Give a whole number from {low}{f' to {high}' if high < math.inf else ' up'}.")
         return int(text)
 
@@ -98,7 +98,7 @@ def number(value: Any) -> float:
     """A whole number stays an int, so that a wide label keeps every digit."""
     text = str(value).strip().replace("\u2212", "-")
     try:
-        return int(text) if re.fullmatch(r"[-+]?\d{1,19}", text) else float(text)
+        return int(text) if re.fullmatch(r"[-+]?\d+", text) and -(2**63) <= int(text) < 2**64 else float(text)
     except ValueError:
         raise ValueError("Give numbers, with a point as the decimal mark.") from None
 

@@ -11,9 +11,9 @@ listener: ContextVar[Listener | None] = ContextVar("progress", default=None)
 class Progress:
     """Counts work of a known total, from any thread, and tells the listener the share that is done."""
 
-    def __init__(self, total: int) -> None:
+    def __init__(self, total: int, *, silent: bool = False) -> None:
         self._total, self._done = total, 0
-        self._listener = listener.get()
+        self._listener = None if silent else listener.get()
 
     def advance(self, amount: int) -> None:
         self._done += amount

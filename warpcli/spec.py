@@ -41,6 +41,11 @@ def _exists(text: str) -> bool:
     return os.path.lexists(text)
 
 
+def _at_home(name: Any) -> str:
+    # The shell leaves a ~ alone after `itk:` or `source=`; pathlib raises on an unknown user.
+    return os.path.expanduser(str(name))  # noqa: PTH111
+
+
 def format_named(name: str) -> str:
     name = ALIASES.get(name.lower(), name.lower())
     if name not in FORMATS:
@@ -72,7 +77,7 @@ class Transform:
         if self.format is not None:
             object.__setattr__(self, "format", format_named(self.format))
         if isinstance(self.data, os.PathLike) or (isinstance(self.data, str) and not self._is_typed()):
-            object.__setattr__(self, "data", Path(self.data).expanduser())
+            object.__setattr__(self, "data", Path(_at_home(self.data)))
         for key, choices in KEYS.items():
             value = getattr(self, key)
             if choices and value is not None and value not in choices:
@@ -100,7 +105,9 @@ class Transform:
         """What messages call it."""
         if self.path:
             return str(self.path)
-        return f"{self.format}:{self.data}" if isinstance(self.data, str) else f"the {self.format} array"
+        if isinstance(self.data, str):
+            return f"{self.format}:{self.data}" if self.format else self.data
+        return f"the {self.format or 'given'} array"
 
     @property
     def options(self) -> dict[str, Any]:
@@ -148,7 +155,7 @@ def parse_transform(text: Any, folder: Path | None = None) -> Transform:
             raise InputError(f"{text}: the option {key} is given twice.", hint="Give it once.")
         options[key] = True if option[2] else option[4].strip()
         if key in ("source", "target"):
-            options[key] = os.path.expanduser(options[key])  # noqa: PTH111
+            options[key] = _at_home(options[key])
     name, data = (prefix[1], prefix[2]) if prefix else (None, rest)
     head, _, tail = data.rpartition(",")
     word = re.fullmatch(r"\s*([A-Za-z_-]{4,})\s*(=.*)?", tail)

@@ -40,5 +40,5 @@ def refuse_unmarked(name: str, path: Path | None) -> InputError:
         could_be = "theta, pixel or world"
     return InputError(
         f"{name} does not say which convention it is in; it could be {could_be}.",
-        hint=f"Name the format, as in -t {could_be.partition(',')[0]}:{name}.",
+        hint=f"Name the format, as in -t {could_be.partition(',')[0]}:{path or 'NUMBERS'}.",
     )

@@ -4,10 +4,11 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.formats.link import Context, Ends, Link
+from warpcli.formats.matrix_files import read_numbers
 from warpcli.geometry.grid import Grid, same_place
 from warpcli.geometry.maps import Map
 from warpcli.geometry.matrices import Array, about, affine, embed, inverse, rotation, transform
-from warpcli.io.text import parse_matrix, read_text
+from warpcli.io.text import parse_numbers
 from warpcli.spec import Transform
 
 # For each count of numbers that a format takes: the dimension that it needs, and the one that it suggests.
@@ -26,9 +27,10 @@ _SPELLING = {
 
 
 def _numbers(spec: Transform) -> Array:
-    if spec.path or isinstance(spec.data, str):
-        return parse_matrix(read_text(spec.path) if spec.path else spec.data, spec.name)
-    return np.atleast_2d(np.asarray(spec.data, float))
+    if isinstance(spec.data, str):
+        # Every character counts here: in a file, the % of scale:50% would start a comment.
+        parse_numbers(spec.data.replace(";", ","), spec.name)
+    return np.atleast_2d(read_numbers(spec)).astype(float)
 
 
 def read(spec: Transform, context: Context) -> Link:

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from warpcli.errors import InputError
 from warpcli.formats.field_files import is_nifti, read_nifti_field
 from warpcli.formats.itk_files import is_matlab, read_itk_text, read_matlab
 from warpcli.formats.itk_maps import linear_map, split_type
 from warpcli.formats.link import Context, Link, fixed
 from warpcli.geometry.maps import Lookup, Map, for_frames
-from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS
+from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS, inverse
 from warpcli.io.reading import first_bytes
 from warpcli.spec import Transform
 
@@ -28,6 +30,10 @@ def read(spec: Transform, context: Context) -> Link:
         linear_map(kind, ndim, entry.parameters, entry.fixed, spec.name)
         for entry, (kind, ndim) in list(zip(entries, types, strict=True))[composite:]
     ]
+    for step in maps:
+        if isinstance(step, np.ndarray):
+            # Only a failed registration leaves one that has no inverse.
+            inverse(step, f"A matrix of {path}")
     # A point meets a composite's last entry first. Without that heading, there is an entry for each frame.
     in_lps = maps[::-1] if composite else for_frames([[step] for step in maps], spec.name)
     kind = "composite" if composite else types[0][0] if len(maps) == 1 else f"{len(maps)} transforms"

@@ -22,7 +22,10 @@ def read_numbers(spec: Transform) -> Array:
         if isinstance(spec.data, str):
             return parse_matrix(spec.data, spec.name)
         tensor = hasattr(spec.data, "detach")
-        numbers = np.asarray(spec.data.detach().cpu().double() if tensor else spec.data)
+        try:
+            numbers = np.asarray(spec.data.detach().cpu().double() if tensor else spec.data)
+        except ValueError:
+            raise InputError(f"{spec.name} is ragged.", "Give every row the same length.") from None
     elif spec.path.suffix.lower() == ".npy":
         numbers = load_array(spec.path)
     elif spec.path.suffix.lower() == ".npz":

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from warpcli.errors import InputError
+from warpcli.errors import InputError, warn
 from warpcli.formats.field_files import is_nifti, read_flo, read_nifti_field
 from warpcli.formats.link import Context, Ends, Link
 from warpcli.formats.matrix_files import SHAPES_2D, SHAPES_3D, as_matrices, read_numbers
@@ -131,6 +131,14 @@ def _place(spec: Transform, sizes: tuple[int, ...], source: Grid, target: Grid |
     )
 
 
+def _warn_of_stock_header(spec: Transform, grid: Grid) -> None:
+    if grid.unplaced or np.array_equal(grid.world_from_index, np.eye(4)):
+        warn(
+            f"{spec.name} has a stock header rather than its fixed image's, and the result is placed by it. "
+            "Save the field with that image's affine, or as .npy."
+        )
+
+
 def _field_link(spec: Transform, context: Context, fields: list[Array], grid: Grid | None) -> Link:
     name, ndim = str(spec.format), fields[0].shape[-1]
     absolute = spec.absolute or name == "grid"
@@ -138,6 +146,8 @@ def _field_link(spec: Transform, context: Context, fields: list[Array], grid: Gr
         fields = [field[..., ::-1] for field in fields]
 
     def maps(ends: Ends) -> list[Map]:
+        if grid and grid.anatomical and name != "world" and not grid.same_as(ends.source):
+            _warn_of_stock_header(spec, grid)
         index_from_space = inverse(space_from_index(name, ends.target, context.align_corners))
         lookups = [
             [Lookup.of(field, index_from_space, outside=spec.outside or "edge", absolute=absolute)]

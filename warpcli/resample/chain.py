@@ -64,13 +64,15 @@ def bind(
     """Join `source` to `regrid` of the reference, else of the last link's end, else of `source`."""
     _check_dimensions(links, source, reference)
     known = _KnownGrids()
-    joint = before = known(source)
+    given = _given_grids(links, source, reference)
+    joint = before = first = known(given(source))
     base = reference or source
+    base_twin = known(given(base))
     bound = []
     for at, (spec, link, own_start, own_end) in enumerate(links):
         last = at == len(links) - 1
-        start = own_start or joint
-        end = own_end or (reference if last else links[at + 1].start)
+        start = given(own_start) or joint
+        end = given(own_end or (reference if last else links[at + 1].start))
         if link.place and (near := start or before or end):
             if spec.invert:
                 start = link.place(near, None)
@@ -78,12 +80,12 @@ def bind(
                 end = link.place(near, end)
         if link.stays:
             end = end or start
-        if last:
-            base = reference or end or source
+        if last and end and not reference:
+            base, base_twin = end, known(end)
         start, end = known(start), known(end)
         assumed_start = start or before
-        assumed_end = end or (known(base) if last else assumed_start)
-        if last and link.follows_shape and assumed_end and assumed_end is known(base):
+        assumed_end = end or (base_twin if last else assumed_start)
+        if last and link.follows_shape and assumed_end and assumed_end is base_twin:
             assumed_end = regrid(assumed_end)
         if link.foreign:
             _refuse_unplaced(spec, assumed_start, assumed_end, base if last else None)
@@ -95,12 +97,24 @@ def bind(
         joint, before = end, assumed_end
 
     maps = [step for link in reversed(bound) for step in link.maps]
-    if base and (twin := known(base)):
-        if not links and source:
-            maps = [same_place(source, twin)]
-        if twin is not base:
-            maps = [twin.world_from_index @ base.index_from_world, *maps]
+    if base and base_twin:
+        if not links and first:
+            maps = [same_place(first, base_twin)]
+        if base_twin is not base:
+            maps.insert(0, base_twin.world_from_index @ base.index_from_world)
+    if source and first and first is not source:
+        maps.append(source.world_from_index @ first.index_from_world)
     return Chain(bound, maps, source or (bound[0].start if bound else None), base and regrid(base))
+
+
+def _given_grids(
+    links: Sequence[Unbound], source: Grid | None, reference: Grid | None
+) -> Callable[[Grid | None], Grid | None]:
+    """A picture's DPI places it only among other tools' transforms and volumes. Elsewhere it is in samples."""
+    grids = [source, reference, *(grid for link in links for grid in (link.start, link.end))]
+    if any(link.link.foreign for link in links) or any(grid and grid.anatomical for grid in grids):
+        return lambda grid: grid
+    return lambda grid: Grid.of_samples(grid.sizes) if grid and grid.kind == "plain" else grid
 
 
 def _check_dimensions(links: Sequence[Unbound], source: Grid | None, reference: Grid | None) -> None:

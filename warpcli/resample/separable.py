@@ -8,13 +8,13 @@ from warpcli.engines.weights import taps
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 
-# Past this an output step covers whole images, and the general path's thinned kernel serves better.
-_WIDEST = 1e5
+# Past this a table of taps would not fit in memory.
+_WIDEST = 1e6
 
 
 def is_separable(matrix: Array) -> bool:
     linear = matrix[:3, :3]
-    return bool((linear == np.diag(linear.diagonal())).all() and np.abs(matrix).max() < _WIDEST)
+    return bool((linear == np.diag(linear.diagonal())).all() and np.abs(linear).max() < _WIDEST)
 
 
 def resample_axes(engine: Engine, source: Source, matrix: Array, tile: Box, widths: Array | None) -> Array:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from warpcli.engines.dtypes import sum_type
 from warpcli.engines.plan import KERNELS
-from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.grid import Box, Grid, as_shape
 from warpcli.geometry.maps import Map, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
@@ -15,10 +17,14 @@ from warpcli.resample.derivatives import coverage_widths
 from warpcli.resample.locate import Locator
 from warpcli.resample.lower import as_affine, lower
 from warpcli.resample.sampler import Sampler, Sampling
+from warpcli.resample.separable import is_separable
 from warpcli.resample.tiles import for_each_tile
 
 # A rotation's rows have length 1 only up to the rounding of a float32 header.
 _NO_SHRINKING = 1 + 1e-5
+
+# What is left for a widened kernel to do once the image has been shrunk axis by axis.
+_AFTER_SHRINKING = 2
 
 
 class _Frame:
@@ -26,9 +32,13 @@ class _Frame:
 
     def __init__(self, warp: "Warp", index: int) -> None:
         self.index, self._warp = index, warp
-        self._steps = lower(of_frame(warp.maps, index))
-        sampling, self._widths = warp.sampling, None
+        image, sampling, maps = warp.image, warp.sampling, of_frame(warp.maps, index)
         self._antialias = sampling.antialias and not sampling.kernel.copies
+        self._steps = lower([*maps, image.grid.index_from_world])
+        if self._antialias:
+            image = self._shrunk(image)
+            self._steps = lower([*maps, image.grid.index_from_world])
+        self._widths = None
         if (matrix := as_affine(self._steps)) is not None:
             if self._antialias:
                 self._widths = _real_widths(np.linalg.norm(matrix[:3, :3], axis=1))
@@ -36,8 +46,27 @@ class _Frame:
             if self._widths is None and (matrix == np.round(matrix)).all():
                 # Every position is a sample, which any kernel gives back as it is.
                 sampling = replace(sampling, kernel=KERNELS["nearest"])
-        source = sampling.source(warp.image.read(index), warp.image.grid)
-        self._sampler = Sampler(warp.locator.engine, sampling, source)
+        self._sampler = Sampler(warp.locator.engine, sampling, sampling.source(image.read(index), image.grid))
+
+    def _shrunk(self, image: Image) -> Image:
+        """Do first, and cheaply, the shrinking that all positions share: a wide kernel has too many taps."""
+        warp, matrix = self._warp, as_affine(self._steps)
+        if matrix is not None and is_separable(matrix):
+            return image
+        spots = product(*(np.unique(np.linspace(0, n - 1, 3, dtype=int)) for n in warp.grid.shape))
+        widths = [
+            coverage_widths(warp.locator, self._steps, warp.grid, Box(as_shape(spot), (1, 1, 1)))
+            for spot in spots
+        ]
+        factor = np.maximum(np.min(widths, axis=0).ravel() / _AFTER_SHRINKING, 1)
+        shape = as_shape(np.ceil(image.grid.shape / factor).clip(1))
+        if shape == image.grid.shape:
+            return image
+        padding = "border" if warp.sampling.padding in ("zeros", "cutoff") else warp.sampling.padding
+        sampling = replace(
+            warp.sampling, kernel=KERNELS["linear"], padding=padding, dtype=sum_type(image.dtype), clip=False
+        )
+        return Warp(image, image.grid.resized(shape), [], sampling, warp.locator, silent=True).as_image()
 
     def fill(self, tile: Box, out: Array) -> None:
         locator, widths = self._warp.locator, self._widths
@@ -55,11 +84,18 @@ class Warp:
     """The store of `image` warped onto `grid`; `maps` go from that grid's world to the image's."""
 
     def __init__(
-        self, image: Image, grid: Grid, maps: Sequence[Map], sampling: Sampling, locator: Locator
+        self,
+        image: Image,
+        grid: Grid,
+        maps: Sequence[Map],
+        sampling: Sampling,
+        locator: Locator,
+        *,
+        silent: bool = False,
     ) -> None:
         self.image, self.grid, self.sampling, self.locator = image, grid, sampling, locator
-        self.maps = [grid.world_from_index, *maps, image.grid.index_from_world]
-        self._progress = Progress(grid.box.size * image.frames)
+        self.maps = [grid.world_from_index, *maps]
+        self._progress = Progress(grid.box.size * image.frames, silent=silent)
         self._frame: _Frame | None = None
 
     def as_image(self) -> Image:

@@ -110,7 +110,7 @@ def bind(
 def _given_grids(
     links: Sequence[Unbound], source: Grid | None, reference: Grid | None
 ) -> Callable[[Grid | None], Grid | None]:
-    """A picture's DPI places it only among other tools' transforms and volumes. Elsewhere it is in samples."""
+    """A DPI places a picture only among other tools' transforms and volumes. Elsewhere it is in samples."""
     grids = [source, reference, *(grid for link in links for grid in (link.start, link.end))]
     if any(link.link.foreign for link in links) or any(grid and grid.anatomical for grid in grids):
         return lambda grid: grid

@@ -24,7 +24,7 @@ struct Step {
 constexpr double NODE_TOLERANCE = 1e-4;
 
 CLONED inline void set_indices(Run& run, Index x, Index y, Index z) {
-    for (int i = 0, count = run.count; i < count; ++i) {
+    for (int i = 0; i < RUN; ++i) {
         run.at[0][i] = double(x) + i;
         run.at[1][i] = double(y);
         run.at[2][i] = double(z);

@@ -53,6 +53,13 @@ inline T load(const char* address) {
     return value;
 }
 
+// A whole number from 0 to 2^52, which adding 2^52 leaves in the low bits. Only AVX-512 has vector
+// instructions for the plain conversion.
+inline Index as_index(double whole) {
+    const double shifted = whole + 0x1p52;
+    return load<Index>(reinterpret_cast<const char*>(&shifted)) & ((Index(1) << 52) - 1);
+}
+
 // NaN becomes `low`.
 template <class T>
 inline T clamped(T x, T low, T high) {

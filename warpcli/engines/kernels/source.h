@@ -82,15 +82,17 @@ CLONED inline void find_footprint(const Source& source, const Run& run, Index sp
         }
     }
     const double limit = double(source.bytes - span);
+    for (int i = 0; i < count; ++i) {
+        const double overruns = offset[i] > limit ? double(Footprint::edge) : 0;
+        trouble[i] = overruns > trouble[i] ? overruns : trouble[i];
+        print.offset[i] = as_index(trouble[i] > 0 ? 0 : offset[i]);
+    }
+    for (int i = 0; i < count; ++i) print.state[i] = std::int32_t(trouble[i]);
     int interiors = 0, edges = 0;
     for (int i = 0; i < count; ++i) {
-        const double state = (trouble[i] == 0) & (offset[i] > limit) ? double(Footprint::edge) : trouble[i];
-        offset[i] = state == 0 ? offset[i] : 0;
-        print.state[i] = std::int32_t(state);
         interiors += print.state[i] == Footprint::interior;
         edges += print.state[i] == Footprint::edge;
     }
-    for (int i = 0; i < count; ++i) print.offset[i] = Index(offset[i]);
     print.interiors = interiors;
     print.edges = edges;
 }

@@ -14,11 +14,14 @@ INLINE = ("rotate", "scale", "shear", "translate", "flip", "corners")
 FORMATS = {
     **dict.fromkeys(INLINE, "inline"),
     **dict.fromkeys(("theta", "grid", "pixel", "world"), "native"),
-    "itk": "itk",
+    **{
+        name: name
+        for name in ("itk", "fsl", "freesurfer", "afni", "niftyreg", "mrtrix", "spm", "elastix", "x5")
+    },
 }
-ALIASES = {"voxel": "pixel", "ants": "itk"}
+ALIASES = {"voxel": "pixel", "ants": "itk", "lta": "freesurfer"}
 
-FLAGS = ("invert", "absolute")
+FLAGS = ("invert", "absolute", "modulate")
 # The values that each option takes; any, where none are listed.
 KEYS = {
     "source": (),
@@ -66,6 +69,7 @@ class Transform:
     _: KW_ONLY
     invert: bool = False
     absolute: bool = False
+    modulate: bool = False
     source: Any = None
     target: Any = None
     outside: str | None = None

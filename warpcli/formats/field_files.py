@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.formats.export import Export
 from warpcli.formats.link import Context
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.matrices import Array
-from warpcli.io.files import family, open_image
+from warpcli.io.files import family, open_image, write_image
+from warpcli.io.image import ArrayStore, Image, Meaning
 from warpcli.io.reading import reading
 
 _FLO_MAGIC = 202021.25
@@ -47,3 +49,34 @@ def read_flo(path: Path) -> Array:
     flow = words[3:].reshape(height, width, 2)
     flow[np.abs(flow) > 1e9] = np.nan
     return flow
+
+
+def require_nifti(export: Export) -> None:
+    if not export.path.name.lower().endswith((".nii", ".nii.gz")):
+        raise InputError(
+            f"{export.path} would hold a {export.format} field, which is a NIfTI file.",
+            hint="End its name in .nii or .nii.gz.",
+        )
+
+
+def write_nifti_field(
+    export: Export, vectors: Array, grid: Grid, *, five_axes: bool, **header: object
+) -> None:
+    """Write `[z, y, x, component]` as X,Y,Z,1,3 or X,Y,Z,3; `header` gives NIfTI fields such as the intent."""
+    from nibabel import Nifti1Header
+
+    marks = Nifti1Header()
+    for name, value in header.items():
+        marks[name] = value
+    stored = vectors[None] if five_axes else np.moveaxis(vectors, -1, 0)[..., None]
+    image = Image(
+        name=str(export.path),
+        grid=grid,
+        dtype=vectors.dtype,
+        store=ArrayStore(stored),
+        axes="xyztc" if five_axes else "xyzt",
+        frames=len(stored),
+        channels=stored.shape[-1],
+        meaning=Meaning(intent=int(marks["intent_code"]), header=marks),
+    )
+    write_image(export.path, image, export.options)

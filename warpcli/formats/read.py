@@ -8,7 +8,7 @@ from warpcli.formats.detect import marked_format, refuse_unmarked
 from warpcli.formats.link import Context, Link
 from warpcli.spec import FORMATS, Transform
 
-_FOR_EVERY_LINK = {"invert", "source", "target"}
+_FOR_EVERY_LINK = {"invert", "modulate", "source", "target"}
 
 
 def read_link(spec: Transform, context: Context) -> Link:

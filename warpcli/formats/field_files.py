@@ -62,7 +62,7 @@ def require_nifti(export: Export) -> None:
 def write_nifti_field(
     export: Export, vectors: Array, grid: Grid, *, five_axes: bool, **header: object
 ) -> None:
-    """Write `[z, y, x, component]` as X,Y,Z,1,3 or X,Y,Z,3; `header` gives NIfTI fields such as the intent."""
+    """Write `[z, y, x, component]` as X,Y,Z,1,3 or X,Y,Z,3; `header` gives NIfTI's marks."""
     from nibabel import Nifti1Header
 
     marks = Nifti1Header()

@@ -30,6 +30,8 @@ class Ends:
     """Stated by a file, an option, the input, the reference or a neighbour."""
     assumed: dict[Side, Grid | None]
     """The same, or else the grid before the link; at the chain's end, the output's."""
+    output_side: Side | None = None
+    """The side on which the chain ends, if this link is its last."""
 
     def _require(self, grid: Grid | None, side: Side) -> Grid:
         if grid is None:
@@ -39,6 +41,10 @@ class Ends:
                 hint=f"Name the {image} image that it was made for: add ,{side}=IMAGE to the transform.",
             )
         return grid
+
+    def known(self, side: Side) -> Grid | None:
+        """The grid that something names, or the output's; never the one before the link."""
+        return self.assumed[side] if side == self.output_side else self.named[side]
 
     def certain(self, side: Side) -> Grid:
         return self._require(self.named[side], side)

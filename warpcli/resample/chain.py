@@ -91,7 +91,8 @@ def bind(
             _refuse_unplaced(spec, assumed_start, assumed_end, base if last else None)
         sides: tuple[Side, Side] = ("target", "source") if spec.invert else ("source", "target")
         named = dict(zip(sides, (start, end), strict=True))
-        maps = link.maps(Ends(spec.name, named, dict(zip(sides, (assumed_start, assumed_end), strict=True))))
+        assumed = dict(zip(sides, (assumed_start, assumed_end), strict=True))
+        maps = link.maps(Ends(spec.name, named, assumed, sides[1] if last else None))
         maps = inverted(maps, spec.name) if spec.invert else maps
         bound.append(Bound(spec, link, start, assumed_end if end or last else None, maps))
         joint, before = end, assumed_end

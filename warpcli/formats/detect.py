@@ -1,44 +1,118 @@
 """Which format a file is in, where the file itself says so. A guess would be a silently wrong image."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 from warpcli.errors import InputError
 from warpcli.formats.field_files import is_nifti
-from warpcli.formats.itk_files import TEXT_MARK, is_matlab
-from warpcli.io.reading import first_bytes
+from warpcli.formats.itk_files import TEXT_MARK, is_hdf5, is_matlab
+from warpcli.io.files import family
+from warpcli.io.reading import first_bytes, reading
+from warpcli.spec import Transform
+
+DISPLACEMENT_INTENT, VECTOR_INTENT = 1006, 1007
+
+_FNIRT_INTENTS = range(2006, 2010)
+_AFNI_EXTENSION, _FREESURFER_EXTENSION = 4, 14
+_BY_INTENT_NAME = {b"NREG_TRANS": "niftyreg", b"Mapping": "spm"}
+_TEXT_MARKS = {
+    "itk": rf"^[ \t]*{TEXT_MARK}",
+    "freesurfer": r"^[ \t]*nxforms[ \t]*=",
+    # Newer versions sort their keys, which can put Transform beyond the bytes that are looked at.
+    "elastix": r"^[ \t]*\((Transform|FixedImageDimension|HowToCombineTransforms)[ \t]",
+}
 
 
 def marked_format(path: Path) -> str | None:
+    """The format that a file says it is in; None for a bare matrix, an unmarked field or an image."""
     if is_nifti(path):
-        return _nifti_format(path)
+        return nifti_mark(path)
     start = first_bytes(path)
+    if family(path):
+        return None
     if path.suffix.lower() == ".flo":
         return "pixel"
-    if TEXT_MARK.encode() in start or is_matlab(start):
+    if is_hdf5(start):
+        return _hdf5_mark(path)
+    if is_matlab(start):
         return "itk"
-    return None
+    text = start.decode("utf-8-sig", "replace")
+    return next((name for name, mark in _TEXT_MARKS.items() if re.search(mark, text, re.MULTILINE)), None)
 
 
-def _nifti_format(path: Path) -> str | None:
+def _hdf5_mark(path: Path) -> str | None:
+    import h5py
+
+    with reading(path, "an HDF5 file"), h5py.File(path, "r") as file:
+        # X5 comes first: one of its layouts has a TransformGroup too.
+        if file.attrs.get("Format") in ("X5", b"X5"):
+            return "x5"
+        return "itk" if "TransformGroup" in file else None
+
+
+def nifti_mark(path: Path) -> str | None:
+    """The format whose field a volume's header says that it is."""
+    from nibabel import Nifti1Header
+
     from warpcli.io.volumes import read_header
 
     header = read_header(path)
-    if "intent_code" not in header.keys():  # noqa: SIM118 (a header is not a dict)
+    if not isinstance(header, Nifti1Header):
         return None
-    intent, name = int(header["intent_code"]), header["intent_name"].item()
-    if intent == 1007 and len(header.get_data_shape()) == 5 and name not in (b"NREG_TRANS", b"Mapping"):
-        return "itk"
+    with reading(path, "a NIfTI volume"):
+        return _header_mark(header)
+
+
+def _header_mark(header: Any) -> str | None:
+    shape = header.get_data_shape()
+    # Tools copy their marks to the images that they save, so only the shape of a field counts.
+    if shape[3:] not in ((3,), (1, 3)) and shape[2:] != (1, 1, 2):
+        return None
+    intent, name = int(header["intent_code"]), header["intent_name"].item().partition(b"\0")[0]
+    extensions = [(extension.get_code(), extension) for extension in header.extensions]
+    if intent == VECTOR_INTENT and len(shape) == 5:
+        return _BY_INTENT_NAME.get(name, "itk")
+    if intent == DISPLACEMENT_INTENT and any(code == _FREESURFER_EXTENSION for code, _ in extensions):
+        return "freesurfer"
+    if intent in _FNIRT_INTENTS:
+        return "fsl"
+    if any(code == _AFNI_EXTENSION and b"x_delta~y_delta" in text.content for code, text in extensions):
+        return "afni"
     return None
 
 
+def require_mark(spec: Transform, path: Path) -> None:
+    """Refuse a file of any kind that says it is in another format than `spec` names."""
+    mark = marked_format(path)
+    # ITK reads FreeSurfer's fields as FreeSurfer does.
+    if mark in (None, spec.format) or (is_nifti(path) and (mark, spec.format) == ("freesurfer", "itk")):
+        return
+    raise InputError(
+        f"{path} is given as {spec.format}, but the file itself says that it is {mark}.",
+        hint=f"Leave the format out, or write {mark}:{path}.",
+    )
+
+
+def _candidates(path: Path | None) -> str:
+    if path is None:
+        return "theta, pixel or world"
+    if is_nifti(path):
+        return "fsl, mrtrix, itk, afni, freesurfer, pixel, world or grid"
+    if path.suffix.lower() in (".npy", ".npz"):
+        return "theta, grid, pixel or world"
+    return "fsl, niftyreg, mrtrix, afni, theta, pixel or world"
+
+
 def refuse_unmarked(name: str, path: Path | None) -> InputError:
-    if path and is_nifti(path):
-        could_be = "itk, pixel, world or grid"
-    elif path and path.suffix.lower() in (".npy", ".npz"):
-        could_be = "theta, grid, pixel or world"
-    else:
-        could_be = "theta, pixel or world"
+    if path and family(path) in ("pictures", "tiff"):
+        return InputError(f"{name} is an image, not a transform.", hint="To land on its grid, pass it to -r.")
+    if path and not is_nifti(path) and is_hdf5(first_bytes(path)):
+        return InputError(
+            f"{name} is an HDF5 file, but neither itk nor x5.",
+            hint="Expected a /TransformGroup, or the attribute Format = X5. Save an array as .npy.",
+        )
     return InputError(
-        f"{name} does not say which convention it is in; it could be {could_be}.",
-        hint=f"Name the format, as in -t {could_be.partition(',')[0]}:{path or 'NUMBERS'}.",
+        f"{name} does not say which convention it is in; it could be {_candidates(path)}.",
+        hint=f"Name the one that it was made in: -t FORMAT:{path or 'NUMBERS'}.",
     )

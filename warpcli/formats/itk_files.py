@@ -27,6 +27,10 @@ def is_matlab(start: bytes) -> bool:
     return b"\0" in start[:20] and b"Transform" in start[20:80]
 
 
+def is_hdf5(start: bytes) -> bool:
+    return start.startswith(b"\x89HDF\r\n\x1a\n")
+
+
 def read_matlab(path: Path) -> list[Entry]:
     variables = []
     with reading(path, "an ITK .mat file"):

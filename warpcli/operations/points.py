@@ -1,0 +1,182 @@
+"""`points`: move points the way the image moves."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from warpcli.commands import FileName, PointsOptions, Transforms
+from warpcli.errors import InputError, warn
+from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.maps import Map, PerFrame, inverted
+from warpcli.geometry.matrices import Array, inverse
+from warpcli.io.points import Points, check_points_output, open_points, write_points
+from warpcli.operations.describe import describe_link, in_words
+from warpcli.operations.inputs import as_path, as_specs, open_chain, read_links
+from warpcli.operations.operation import operation
+from warpcli.operations.point_space import PointSpace, point_space, positions_in
+from warpcli.operations.result import Result
+from warpcli.operations.sampling import locator_for
+from warpcli.resample.chain import Chain
+from warpcli.resample.locate import Locator
+from warpcli.resample.lower import lower
+from warpcli.resample.tiles import for_each_tile
+from warpcli.spec import INLINE, Transform
+
+_NAME_THE_SOURCE = "Name the image that the points lie on with --source"
+
+
+@operation
+def points(
+    points: Any,
+    transforms: Transforms = (),
+    output: FileName | None = None,
+    **options: Unpack[PointsOptions],
+) -> Result:
+    """Take points of the source image to where `apply` puts them with the same `transforms`.
+
+    `points` is a CSV or `.npy` file, or an `(N, d)` array of x, y[, z]; so is the result's `.data`.
+    """
+    locator, path = locator_for(options), as_path(output)
+    if path:
+        check_points_output(path, options["overwrite"] or options["dry_run"])
+    given = open_points(points)
+    chain = _open_chain(as_specs(transforms), given.ndim, options)
+    ndim = _ndim(chain) or given.ndim
+    positions = positions_in(given, ndim, "the chain with its images")
+    source, target = _spaces(chain, ndim, options)
+    steps = lower([source.world_from_point, *_onwards(chain), inverse(target.world_from_point)])
+    details = {
+        "input": given.name,
+        "input_units": source.units,
+        "transforms": [describe_link(link) for link in chain.links],
+        "engine": locator.engine.name,
+        "device": locator.engine.device,
+        "output": path and str(path),
+        "output_units": target.units,
+        "points": len(positions),
+    }
+    if options["dry_run"]:
+        return Result(details, in_words(details))
+    moved = _move(positions, steps, locator)[:, : given.ndim]
+    details |= locator.report() | {"lost": _count_lost(given, moved)}
+    if path:
+        write_points(path, replace(given, positions=moved), options["overwrite"])
+    return Result(details, output=path, load=lambda: moved)
+
+
+def _names_an_image(specs: Sequence[Transform], options: PointsOptions) -> bool:
+    named = [options["source"], options["target"], *(end for s in specs for end in (s.source, s.target))]
+    return any(image is not None for image in named)
+
+
+def _open_chain(specs: Sequence[Transform], ndim: int, options: PointsOptions) -> Chain:
+    source = options["source"]
+    if specs and not _names_an_image(specs, options):
+        if in_samples := _ndim_in_samples(specs, ndim, options):
+            # No link asks for the image's size, so any array stands in for it.
+            source, ndim = np.zeros((1,) * in_samples), in_samples
+        elif _needs_an_image(specs[0], ndim):
+            raise InputError(
+                f"What {specs[0].name} does to a point depends on the image, and none is named.",
+                hint=f"{_NAME_THE_SOURCE}.",
+            )
+    return open_chain(specs, source, options["target"], align_corners=options["align_corners"], ndim=ndim)
+
+
+def _needs_an_image(first: Transform, ndim: int) -> bool:
+    if first.format == "translate":
+        return ndim == 2
+    return first.format in (*INLINE, "theta", "grid", "pixel")
+
+
+def _ndim_in_samples(specs: Sequence[Transform], ndim: int, options: PointsOptions) -> int | None:
+    """The chain's dimension, if it and the points are in samples whichever image they are for."""
+    formats = {spec.format for spec in specs}
+    # On a NIfTI, a shift is in mm even where the points are in voxels.
+    in_samples = {"pixel"} if options["voxel"] else {"pixel", "translate"}
+    if options["lps"] or not formats <= in_samples:
+        return None
+    links = read_links(specs, ndim)
+    ndim = next(filter(None, (link.ndim for link in links)), ndim)
+    return ndim if (ndim == 2 or options["voxel"]) and all(link.kind == "matrix" for link in links) else None
+
+
+def _grids(chain: Chain) -> list[Grid]:
+    between = [grid for link in chain.links for grid in (link.start, link.end)]
+    return [grid for grid in (chain.source, *between, chain.target) if grid]
+
+
+def _ndim(chain: Chain) -> int | None:
+    said = [grid.ndim for grid in _grids(chain)] + [link.link.ndim for link in chain.links]
+    return next(filter(None, said), None)
+
+
+def _spaces(chain: Chain, ndim: int, options: PointsOptions) -> tuple[PointSpace, PointSpace]:
+    """The units in which points are read, and those in which they are written."""
+    lps, voxel = options["lps"], options["voxel"]
+    if voxel and not lps:
+        for side, grid in (("source", chain.source), ("target", chain.target)):
+            if grid is None:
+                raise InputError(
+                    f"--voxel counts in the voxels of the {side} image, and nothing names it.",
+                    hint=f"Name it with --{side}.",
+                )
+    elif not lps and not _units_are_known(chain, ndim, options):
+        raise InputError(
+            "The points could be in a picture's pixels or in a NIfTI's RAS mm, which give different results.",
+            hint=f"{_NAME_THE_SOURCE}, or pass --lps if they are in ITK's own coordinates.",
+        )
+    source = point_space(chain.source, lps=lps, voxel=voxel)
+    return source, point_space(chain.target or chain.source, lps=lps, voxel=voxel)
+
+
+def _units_are_known(chain: Chain, ndim: int, options: PointsOptions) -> bool:
+    if ndim == 2 and not _names_an_image([link.spec for link in chain.links], options):
+        # Other tools keep a picture's transform in the same files as a 2D NIfTI's.
+        return all(link.link.format in ("pixel", "translate") for link in chain.links)
+    return chain.source is not None or all(grid.anatomical for grid in _grids(chain))
+
+
+def _onwards(chain: Chain) -> list[Map]:
+    """The maps from the source's world to the target's."""
+    names = {id(step): link.spec.name for link in chain.links for step in link.maps}
+    maps: list[Map] = []
+    for step in reversed(chain.maps):
+        if isinstance(step, PerFrame):
+            raise InputError(
+                f"{step.name} holds {len(step.entries)} transforms, one for each frame, "
+                "but points have no frame.",
+                hint="Give only the transform of the frame in which the points were marked.",
+            )
+        maps += inverted([step], names.get(id(step), "The chain"))
+    return maps
+
+
+def _move(positions: Array, steps: Sequence[Map], locator: Locator) -> Array:
+    """Return where the points land: NaN on every axis, for one that starts or lands nowhere."""
+    placed = np.isfinite(positions).all(axis=1)
+    block = positions[placed][None, None]
+
+    def move(tile: Box) -> None:
+        block[tile.slices] = locator.locate(steps, block[tile.slices])
+
+    if block.size:
+        for_each_tile(locator.engine, Box((0, 0, 0), (block.shape[2], 1, 1)), move)
+    moved = np.full_like(positions, np.nan)
+    moved[placed] = block[0, 0]
+    moved[~np.isfinite(moved).all(axis=1)] = np.nan
+    return moved
+
+
+def _count_lost(given: Points, moved: Array) -> int:
+    lost = np.isnan(moved[:, 0])
+    unplaced = ~np.isfinite(given.positions).all(axis=1)
+    for these, cause in ((unplaced, "had no position"), (lost & ~unplaced, "landed nowhere")):
+        if these.any():
+            warn(
+                f"{these.sum()} of {len(moved)} points {cause}, and the result there is nan. "
+                f"The first is at {given.where(int(these.argmax()))}."
+            )
+    return int(lost.sum())

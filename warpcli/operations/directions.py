@@ -11,7 +11,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array, is_singular
 from warpcli.io.bvecs import bvecs_text, read_bvecs
 from warpcli.io.image import Image
-from warpcli.resample.directions import Jacobians, Turn, TurnedChannels, TurnedFrames
+from warpcli.resample.directions import JacobiansOf, Turn, TurnedChannels, TurnedFrames
 
 _NIFTI_INTENTS = {"tensor": 1005, "vector": 1007}
 
@@ -44,7 +44,7 @@ def _stated_layout(image: Image, kind: str) -> str:
 def reoriented(
     warped: Image,
     source: Image,
-    jacobians: Jacobians,
+    jacobians: JacobiansOf,
     kind: str,
     layout: str | None,
     *,

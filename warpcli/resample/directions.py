@@ -14,7 +14,7 @@ from warpcli.io.image import Image
 from warpcli.machine import require_memory
 from warpcli.resample.tiles import tile_shape
 
-Jacobians: TypeAlias = Callable[[int, Box], Array]
+JacobiansOf: TypeAlias = Callable[[int, Box], Array]
 """d(source RAS) / d(target RAS) in a block of a frame: `[z, y, x, 3, 3]`, or one matrix for it all."""
 
 # The matrices of this many voxels stay in the cache.
@@ -97,7 +97,7 @@ class Turn:
 class TurnedChannels:
     """The store of a warped image whose channels are the components."""
 
-    def __init__(self, warped: Image, turn: Turn, jacobians: Jacobians) -> None:
+    def __init__(self, warped: Image, turn: Turn, jacobians: JacobiansOf) -> None:
         self._warped, self._turn, self._jacobians = warped, turn, jacobians
 
     def read(self, frame: int, box: Box) -> Array:
@@ -112,7 +112,7 @@ class TurnedChannels:
 class TurnedFrames:
     """The store of a warped image whose frames are the components. Each needs all, so all are kept."""
 
-    def __init__(self, warped: Image, turn: Turn, jacobians: Jacobians) -> None:
+    def __init__(self, warped: Image, turn: Turn, jacobians: JacobiansOf) -> None:
         require_memory(
             2 * warped.frames * warped.frame_bytes,
             f"Reorienting {warped.name}",

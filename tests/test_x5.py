@@ -151,6 +151,20 @@ def test_a_size_that_is_only_claimed_is_refused(rng, tmp_path):
         warpcli.apply(random_volume(rng), [path])
 
 
+@pytest.mark.parametrize(
+    ("mark", "offset", "damage", "words"),
+    [(b"GCOL", 16, bytes(16), "strings are damaged"), (b"Version\0", 9, b"\x2f", "Version")],
+    ids=["endless-heap", "unknown-string-type"],
+)
+def test_damage_that_would_hang_or_crash_hdf5_is_refused(rng, tmp_path, mark, offset, damage, words):
+    content = bytearray((STORED / "fslpy_linear.x5").read_bytes())
+    at = content.index(mark) + offset
+    content[at : at + len(damage)] = damage
+    (tmp_path / "damaged.x5").write_bytes(content)
+    with pytest.raises(InputError, match=words):
+        warpcli.apply(random_volume(rng), [f"x5:{tmp_path / 'damaged.x5'}"])
+
+
 @pytest.mark.parametrize("count", [1, 3])
 def test_nitransforms_reads_the_matrices_written(rng, tmp_path, count):
     fixed, path = random_volume(rng), tmp_path / "out.x5"

@@ -12,11 +12,11 @@ from warpcli.formats.export import Export
 from warpcli.formats.link import Context, Link
 from warpcli.formats.niftyreg_ras import in_mm, matrix_kind, require_3d, require_mm
 from warpcli.formats.x5_files import Group, as_text
+from warpcli.formats.x5_hdf5 import open_hdf5
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.maps import Lookup, Map, for_frames
 from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.atomic import replacing
-from warpcli.io.reading import reading
 from warpcli.spec import Transform
 
 _TYPES = ("linear", "nonlinear")
@@ -33,8 +33,9 @@ class _Content(NamedTuple):
 
 def read(spec: Transform, context: Context) -> Link:
     path = spec.file()
-    require_mark(spec, path)
-    with reading(path, "an X5 file"), h5py.File(path, "r") as file:
+    with open_hdf5(path, "an X5 file") as file:
+        if "Format" not in file.attrs:
+            require_mark(spec, path)
         root = Group(path, file)
         root.choice("Format", ["X5"])
         version = as_text(root.attribute("Version"))
@@ -89,7 +90,7 @@ def _chosen_entries(spec: Transform, root: Group) -> list[str]:
         root.group("TransformChain" if chained else "TransformGroup"),
         "chain" if chained else "entry",
     )
-    choices = {name: as_text(group.member(name)[()]) if chained else name for name in group.node}
+    choices = {name: group.text(name) if chained else name for name in group.node}
     if not choices:
         raise root.refuse(group.node.name[1:], "is empty")
     # Saving to a file that exists adds a chain to it, so the first may well be a stale one.

@@ -9,6 +9,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.formats.niftyreg_ras import pull_matrices
+from warpcli.formats.x5_hdf5 import attribute, is_plain
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.matrices import Array
 
@@ -45,9 +46,16 @@ class Group:
         return Group(self.path, member)
 
     def attribute(self, key: str) -> Any:
-        if key not in self.node.attrs:
-            raise self.refuse(key, "is missing")
-        return self.node.attrs[key]
+        value = attribute(self.node, key)
+        if value is None:
+            raise self.refuse(key, "is missing, or is neither text nor numbers")
+        return value
+
+    def text(self, key: str) -> str:
+        dataset = self.member(key)
+        if getattr(dataset, "shape", None) != () or not is_plain(dataset):
+            raise self.refuse(key, "is not a text")
+        return as_text(dataset[()])
 
     def choice(self, key: str, choices: Collection[str]) -> str:
         value = as_text(self.attribute(key))
@@ -67,7 +75,10 @@ class Group:
         return np.asarray(dataset)
 
     def matrices(self, key: str) -> list[Array]:
-        return pull_matrices(self.numbers(key), self.where(key))
+        matrices = pull_matrices(self.numbers(key), self.where(key))
+        if np.abs(matrices).max() > np.finfo(np.float32).max:
+            raise self.refuse(key, "holds a number too large for any image's header")
+        return matrices
 
     def matrix(self, key: str) -> Array:
         matrix, *others = self.matrices(key)

@@ -1,0 +1,51 @@
+"""Open HDF5 so that a damaged file is refused. Left alone, the library may hang or crash on its strings."""
+
+import mmap
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from warpcli.io.reading import reading
+
+_HEAP_MARK = b"GCOL\x01\0\0\0"
+_HEAP_HEADER, _OBJECT_HEADER = struct.Struct("<8xQ"), struct.Struct("<H6xQ")
+
+
+@contextmanager
+def open_hdf5(path: Path, what: str) -> Iterator[Any]:
+    """Yield the `h5py.File`. Whatever goes wrong in the block becomes a refusal, as in `reading`."""
+    import h5py
+
+    with reading(path, what), h5py.File(path, "r") as file:
+        with path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            at = content.find(_HEAP_MARK)
+            while at >= 0:
+                at = content.find(_HEAP_MARK, _end_of_heap(content, at))
+        yield file
+
+
+def _end_of_heap(content: mmap.mmap, start: int) -> int:
+    """Walk a heap of strings as the library will; it never gets past an object that takes no room."""
+    at, end = start + _HEAP_HEADER.size, start + _HEAP_HEADER.unpack_from(content, start)[0]
+    while at + _OBJECT_HEADER.size <= end <= len(content):
+        index, size = _OBJECT_HEADER.unpack_from(content, at)
+        # Object 0 is the free space, whose size counts its header. The others are padded to 8 bytes.
+        room = _OBJECT_HEADER.size + size + -size % 8 if index else size
+        if not _OBJECT_HEADER.size <= room <= end - at:
+            raise ValueError(f"its strings are damaged at byte {at}")
+        at += room
+    return at
+
+
+def is_plain(stored: Any) -> bool:
+    """Whether a dataset or an attribute's id holds numbers or text. Reading another type can crash."""
+    import h5py
+
+    return stored.dtype.kind in "fiub" or h5py.check_string_dtype(stored.dtype) is not None
+
+
+def attribute(node: Any, key: str) -> Any:
+    """A group's attribute; None if it is missing, or is neither numbers nor text."""
+    return node.attrs[key] if key in node.attrs and is_plain(node.attrs.get_id(key)) else None

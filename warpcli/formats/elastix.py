@@ -67,9 +67,10 @@ def _grid(file: Parameters, prefix: str, ndim: int, context: Context) -> Grid:
     sizes, origin, spacing = (file.numbers(prefix + key, ndim) for key in ("Size", "Origin", "Spacing"))
     # Unlike ITK's files, these list a direction by columns.
     direction = file.numbers(f"{prefix}Direction", ndim * ndim, np.eye(ndim)).reshape(ndim, ndim).T
-    numbers = np.concatenate([sizes, origin, spacing, direction.ravel()])
-    grid = grid_of(numbers, ndim, context, f"The grid of {file.where(f'{prefix}Size')}")
-    return grid.regridded(grid.shape, affine(shift=file.numbers(f"{prefix}Index", ndim, np.zeros(ndim))))
+    with np.errstate(all="ignore"):
+        first = origin + direction * spacing @ file.numbers(f"{prefix}Index", ndim, np.zeros(ndim))
+    numbers = np.concatenate([sizes, first, spacing, direction.ravel()])
+    return grid_of(numbers, ndim, context, f"The grid of {file.where(f'{prefix}Size')}")
 
 
 def _own_map(file: Parameters, ndim: int, spec: Transform, context: Context) -> Array | Lookup:

@@ -103,6 +103,8 @@ def _read_field(spec: Transform, path: Path, context: Context) -> Link:
 
 
 def check(export: Export, field: bool) -> None:
+    if export.absolute:
+        raise InputError("ITK's fields hold only displacements, never positions.", "Leave out --absolute.")
     if not field and export.path.suffix not in WRITERS:
         raise InputError(
             f"{export.path} would hold a matrix, which ITK would not read under that extension.",

@@ -37,7 +37,6 @@ _LINEAR = {
     "Similarity2DTransform": {2: 4},
     "CenteredRigid2DTransform": {2: 5},
     "CenteredSimilarity2DTransform": {2: 6},
-    "Rigid3DTransform": {3: 12},
     "Euler3DTransform": {3: 6},
     "CenteredEuler3DTransform": {3: 9},
     "QuaternionRigidTransform": {3: 7},
@@ -155,7 +154,9 @@ def grid_of(numbers: Array, ndim: int, context: Context, what: str) -> Grid:
             hint=f"Expected whole sizes from 1 to {_LONGEST_SIDE}, and a positive spacing.",
         )
     if is_singular(matrix):
-        raise InputError(f"{what} has a singular direction.", hint="Expected one unit vector for each axis.")
+        raise InputError(
+            f"{what} is singular or not finite.", "Its direction needs a unit vector for each axis."
+        )
     grid = Grid.in_world([int(n) for n in sizes], matrix)
     return grid if context.anatomical else replace(grid, kind="plain")
 

@@ -8,7 +8,10 @@ from warpcli.spec import Transform
 
 if TYPE_CHECKING:
     from warpcli.operations.apply import apply
+    from warpcli.operations.convert import convert
     from warpcli.operations.info import info
+    from warpcli.operations.jacobian import jacobian
+    from warpcli.operations.points import points
     from warpcli.operations.resize import resize
     from warpcli.operations.result import Result
 
@@ -22,7 +25,10 @@ __all__ = [
     "WarpError",
     "WarpWarning",
     "apply",
+    "convert",
     "info",
+    "jacobian",
+    "points",
     "resize",
 ]
 

@@ -11,13 +11,15 @@ from warpcli.options import (
     TypeName,
     as_given,
     device,
+    file_name,
+    file_pair,
     flag,
     number,
     positive,
     several,
     whole,
 )
-from warpcli.spec import Transform
+from warpcli.spec import ALIASES, WRITABLE, Transform
 
 if TYPE_CHECKING:
     from nibabel.spatialimages import SpatialImage
@@ -71,14 +73,20 @@ class WriteOptions(TypedDict, total=False):
     dry_run: Annotated[bool, flag(RUNNING, "Print the job as it was understood, and write nothing.")]
 
 
-class EncodeOptions(WriteOptions, total=False):
-    quality: Annotated[int, Option(OUTPUT, "N", whole(1, 100), "JPEG's quality.", 95)]
+class CompressOptions(WriteOptions, total=False):
     compression: Annotated[int | None, Option(
         OUTPUT, "N", whole(0, 9), "A lossless format's effort, from 0 to 9; by default a fast one.")]
 
 
-class AxesOptions(TypedDict, total=False):
+class EncodeOptions(CompressOptions, total=False):
+    quality: Annotated[int, Option(OUTPUT, "N", whole(1, 100), "JPEG's quality.", 95)]
+
+
+class NdimOptions(TypedDict, total=False):
     ndim: Annotated[int | None, Option(AXES, "2|3", whole(2, 3), "How many of an array's axes are space.")]
+
+
+class AxesOptions(NdimOptions, total=False):
     channels: Annotated[str | None, Option(
         AXES, "first|last", Choice("first", "last"), "Where an array's channels are; by default last.")]
 
@@ -86,6 +94,16 @@ class AxesOptions(TypedDict, total=False):
 class ChainOptions(TypedDict, total=False):
     align_corners: Annotated[bool, flag(
         CHAIN, "For theta and grid, -1 and 1 are the centres of the corner pixels, not their outer edges.")]
+
+
+class SourceOptions(ChainOptions, NdimOptions, total=False):
+    source: Annotated[ImageLike | None, Option(
+        CHAIN, "IMG", as_given, "The image that the chain starts from: the moving one.", role="input")]
+
+
+class EndsOptions(SourceOptions, total=False):
+    target: Annotated[ImageLike | None, Option(
+        CHAIN, "IMG", as_given, "The image that the chain ends on: the fixed one.", role="input")]
 
 
 class ReferenceOptions(TypedDict, total=False):
@@ -139,7 +157,37 @@ class ResampleOptions(KernelOptions, TypeOptions, AxesOptions, EncodeOptions, En
 
 
 class ApplyOptions(ChainOptions, GridOptions, ResampleOptions, total=False):
-    pass
+    modulate: Annotated[bool, flag(
+        SAMPLING, "Multiply by the Jacobian determinant, so that totals are kept.")]
+    reorient: Annotated[str | None, Option(
+        SAMPLING, "vector|tensor", Choice("vector", "tensor"), "Turn the directions in each voxel too.")]
+    layout: Annotated[str | None, Option(
+        SAMPLING, "nifti|fsl|mrtrix", Choice("nifti", "fsl", "mrtrix"),
+        "Whose order and frame the components of --reorient are in.")]
+    bvecs: Annotated[tuple[FileName, FileName] | None, Option(
+        OUTPUT, "IN OUT", file_pair, "Turn FSL's gradient directions with the image, for a linear chain.",
+        role="input, output")]
+    coverage: Annotated[FileName | None, Option(
+        OUTPUT, "FILE", file_name, "Also write the mask of the voxels that every frame covers.",
+        role="output")]
+
+
+class ConvertOptions(EndsOptions, CompressOptions, EngineOptions, total=False):
+    to: Annotated[str | None, Option(
+        OUTPUT, "FORMAT", Choice(*WRITABLE, **ALIASES), f"{', '.join(WRITABLE)}.")]
+    field: Annotated[bool, flag(OUTPUT, "Write a field on the target's grid, even for a linear chain.")]
+    absolute: Annotated[bool, flag(OUTPUT, "Write positions, where the format also has displacements.")]
+    order: Annotated[str | None, Option(
+        OUTPUT, "xyz|zyx", Choice("xyz", "zyx"), "zyx reverses the components of theta, grid and pixel.")]
+
+
+class PointsOptions(EndsOptions, WriteOptions, EngineOptions, total=False):
+    lps: Annotated[bool, flag(CHAIN, "The points, read and written, are in LPS mm, as ITK's are.")]
+    voxel: Annotated[bool, flag(CHAIN, "The points, read and written, are voxel indices.")]
+
+
+class JacobianOptions(SourceOptions, ReferenceOptions, EncodeOptions, EngineOptions, total=False):
+    log: Annotated[bool, flag(OUTPUT, "Write the natural logarithm.")]
 
 
 class ResizeOptions(ShapeOptions, ResampleOptions, total=False):
@@ -183,6 +231,7 @@ class Command:
 
 
 _SUBJECT = "sample_data/subjects/sub-01"
+_TO_TEMPLATE = f"-t {_SUBJECT}/0GenericAffine.mat -t {_SUBJECT}/1Warp.nii.gz"
 
 COMMANDS = {
     command.name: command
@@ -194,8 +243,7 @@ COMMANDS = {
             ApplyOptions,
             (
                 "apply sample_data/card.png out/turned.png -t rotate:30 --fit",
-                f"apply {_SUBJECT}/T1w.nii.gz out/T1w_in_template.nii.gz "
-                f"-t {_SUBJECT}/0GenericAffine.mat -t {_SUBJECT}/1Warp.nii.gz",
+                f"apply {_SUBJECT}/T1w.nii.gz out/T1w_in_template.nii.gz {_TO_TEMPLATE}",
             ),
             takes_transforms=True,
         ),
@@ -209,6 +257,35 @@ COMMANDS = {
                 "resize sample_data/atlas.nii.gz out/atlas_2mm.nii.gz --spacing 2 -i label",
             ),
             defaults={"padding": "border", "antialias": True},
+        ),
+        Command(
+            "convert",
+            "Compose a chain, and write it in any tool's format.\n\n"
+            "A linear chain is a matrix, if the format has one; any other, a field on the target's grid.",
+            (RESULT,),
+            ConvertOptions,
+            (
+                f"convert out/fnirt.nii.gz {_TO_TEMPLATE} --to fsl --source {_SUBJECT}/T1w.nii.gz",
+                "convert out/grid.npy -t theta:sample_data/theta.txt --to grid --source sample_data/card.png",
+            ),
+            takes_transforms=True,
+        ),
+        Command(
+            "points",
+            "Move points the way the image moves.\n\n"
+            "The table has columns x, y and maybe z: RAS mm for volumes, samples for pictures.",
+            (Argument("input", "points", "INPUT.csv"), Argument("output", "output", "OUTPUT.csv")),
+            PointsOptions,
+            (f"points sample_data/landmarks.csv out/landmarks.csv {_TO_TEMPLATE}",),
+            takes_transforms=True,
+        ),
+        Command(
+            "jacobian",
+            "Write how much a chain changes volume.\n\nIt is above 1 where the source is larger.",
+            (RESULT,),
+            JacobianOptions,
+            (f"jacobian out/log_jacobian.nii.gz {_TO_TEMPLATE} --log",),
+            takes_transforms=True,
         ),
         Command(
             "info",

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any, Literal
 
 from warpcli.errors import InputError, did_you_mean
@@ -29,7 +30,12 @@ class Option:
     short: str | None = None
     env: str | None = None
     negatable: bool = False
-    role: Literal["input", "output"] | None = None
+    role: Literal["input", "output", "input, output"] | None = None
+
+    @property
+    def count(self) -> int:
+        """How many words it takes on the command line."""
+        return 2 if self.parse is file_pair else 1
 
     def read(self, name: str, value: Any) -> Any:
         try:
@@ -134,6 +140,18 @@ class TypeName(Choice):
 
     def __call__(self, value: Any) -> str:
         return super().__call__(str(getattr(value, "__name__", value)).removeprefix("torch."))
+
+
+def file_name(value: Any) -> Path:
+    if not os.fspath(value):
+        raise ValueError("Give a file's name.")
+    return Path(value)
+
+
+def file_pair(value: Any) -> tuple[Path, Path]:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError("Give two files: the one to read, and the one to write.")
+    return file_name(value[0]), file_name(value[1])
 
 
 def as_given(value: Any) -> Any:

@@ -19,6 +19,7 @@ FORMATS = {
         for name in ("itk", "fsl", "freesurfer", "afni", "niftyreg", "mrtrix", "spm", "elastix", "x5")
     },
 }
+WRITABLE = tuple(name for name in FORMATS if name not in (*INLINE, "elastix"))
 ALIASES = {"voxel": "pixel", "ants": "itk", "lta": "freesurfer"}
 
 FLAGS = ("invert", "absolute", "modulate")

@@ -59,6 +59,7 @@ class _GroupedOption(click.Option):
             default=None,
             **({"metavar": option.metavar, "type": _Text(option)} if option.metavar else {"is_flag": True}),
             multiple=option is TRANSFORM,
+            nargs=option.count,
         )
 
 

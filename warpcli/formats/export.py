@@ -4,14 +4,19 @@ A module that can write has `write_matrix(export)`, `write_field(export)` or bot
 if there is anything to refuse before the work starts, such as an extension that its tool would not read.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from warpcli.formats.link import Context, Ends
 from warpcli.geometry.matrices import Array
-from warpcli.io.atomic import replacing
+from warpcli.io.atomic import write_text
 from warpcli.io.image import WriteOptions
+
+
+class Vectors(Protocol):
+    def __call__(self, a: Array, b: Array | None, frame: int = 0) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Export:
     options: WriteOptions
     matrices: Sequence[Array]
     """If the chain is linear: `source_from_target` in RAS mm, as one 4x4, or one for each frame."""
-    vectors: Callable[[Array, Array | None], Array]
+    vectors: Vectors
     """`vectors(a, b)` is `a P(x) - b x` at each voxel `x` of the target, or `a P(x)` if `b` is None.
 
     `P` is the chain's pull map, in RAS mm like `x`. The result is float32 `[z, y, x, ndim]`, NaN where blank.
@@ -33,10 +38,10 @@ class Export:
     """`zyx` to reverse the components, as the transform option of that name reads them."""
     absolute: bool = False
     """Write positions, where the format has both those and displacements."""
+    frames: int = 1
 
     def write_text(self, text: str) -> None:
-        with replacing(self.path, self.options.overwrite) as partial:
-            partial.write_text(text, encoding="utf-8")
+        write_text(self.path, text, self.options.overwrite)
 
 
 def matrix_text(matrix: Array) -> str:

@@ -14,7 +14,7 @@ from warpcli.io.files import family, open_image, write_image
 from warpcli.io.image import ArrayStore, Image, Meaning
 from warpcli.io.reading import reading
 
-_FLO_MAGIC = 202021.25
+FLO_MAGIC = 202021.25
 
 
 def is_nifti(path: Path | None) -> bool:
@@ -44,7 +44,7 @@ def read_flo(path: Path) -> Array:
     with reading(path, "a .flo file"):
         words = np.fromfile(path, "<f4")
         width, height = map(int, words[1:3].view("<i4"))
-        if words[0] != _FLO_MAGIC or min(width, height) < 1 or len(words) != 3 + 2 * width * height:
+        if words[0] != FLO_MAGIC or min(width, height) < 1 or len(words) != 3 + 2 * width * height:
             raise ValueError("its header does not match its content")
     flow = words[3:].reshape(height, width, 2)
     flow[np.abs(flow) > 1e9] = np.nan
@@ -60,12 +60,25 @@ def require_nifti(export: Export) -> None:
 
 
 def write_nifti_field(
-    export: Export, vectors: Array, grid: Grid, *, five_axes: bool, **header: object
+    export: Export,
+    vectors: Array,
+    grid: Grid,
+    *,
+    five_axes: bool,
+    extension: tuple[int, bytes] | None = None,
+    **header: object,
 ) -> None:
-    """Write `[z, y, x, component]` as X,Y,Z,1,3 or X,Y,Z,3; `header` gives NIfTI's marks."""
-    from nibabel import Nifti1Header
+    """Write `[z, y, x, component]` as X,Y,Z,1,3 or X,Y,Z,3; `header` gives NIfTI's marks.
 
-    marks = Nifti1Header()
+    `extension` is the code and the content of a header extension.
+    """
+    from nibabel.nifti1 import Nifti1Extension
+
+    from warpcli.io.nifti import Marks
+
+    marks = Marks()  # type: ignore[no-untyped-call]
+    if extension:
+        marks.extensions.append(Nifti1Extension(*extension))
     for name, value in header.items():
         marks[name] = value
     stored = vectors[None] if five_axes else np.moveaxis(vectors, -1, 0)[..., None]

@@ -32,13 +32,14 @@ class Ends:
     """The same, or else the grid before the link; at the chain's end, the output's."""
     output_side: Side | None = None
     """The side on which the chain ends, if this link is its last."""
+    naming: str = "add ,{side}=IMAGE to the transform"
 
     def _require(self, grid: Grid | None, side: Side) -> Grid:
         if grid is None:
             image = "moving" if side == "source" else "fixed"
             raise InputError(
                 f"{self.name} needs the grid of its {side}, which it does not hold.",
-                hint=f"Name the {image} image that it was made for: add ,{side}=IMAGE to the transform.",
+                hint=f"Name the {image} image that it was made for: {self.naming.format(side=side)}.",
             )
         return grid
 

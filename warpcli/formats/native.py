@@ -9,46 +9,29 @@ from warpcli.errors import InputError, warn
 from warpcli.formats.field_files import is_nifti, read_flo, read_nifti_field
 from warpcli.formats.link import Context, Ends, Link
 from warpcli.formats.matrix_files import SHAPES_2D, SHAPES_3D, as_matrices, read_numbers
+from warpcli.formats.native_writing import check, write_field, write_matrix
+from warpcli.formats.spaces import (
+    indexed_as_nibabel,
+    reversed_axes,
+    space_from_index,
+    space_from_world,
+    world_from_space,
+)
 from warpcli.geometry.grid import Grid, as_shape, show_shape
 from warpcli.geometry.maps import Lookup, Map, for_frames
-from warpcli.geometry.matrices import Array, affine, inverse
+from warpcli.geometry.matrices import Array, inverse
 from warpcli.spec import Transform
 
+__all__ = ["check", "read", "write_field", "write_matrix"]
+
 _SHAPES = SHAPES_2D + SHAPES_3D
-
-
-def space_from_index(name: str, grid: Grid, align_corners: bool) -> Array:
-    """From a grid's indices to the coordinates in which a format's numbers are."""
-    if name == "world":
-        return grid.world_from_index
-    if name == "pixel":
-        return np.eye(4)
-    n = np.array(grid.sizes)
-    # With aligned corners an axis of one sample has no length: torch puts it at 0.
-    scale = 2 / np.maximum(n - 1, 1) if align_corners else 2 / n
-    return affine(scale, -scale * (n - 1) / 2)
-
-
-def world_from_space(name: str, grid: Grid, align_corners: bool) -> Array:
-    index_from_space = inverse(space_from_index(name, grid, align_corners))
-    if name in ("theta", "grid") and align_corners:
-        # Every position on such an axis reads its one sample.
-        index_from_space[np.flatnonzero(np.array(grid.sizes) == 1)] = 0
-    return np.asarray(grid.world_from_index @ index_from_space)
-
-
-def reversed_axes(matrix: Array, ndim: int) -> Array:
-    """The matrix for coordinates that come in the reverse order."""
-    order = [*reversed(range(ndim)), *range(ndim, 4)]
-    return matrix[np.ix_(order, order)]
 
 
 def _between(name: str, context: Context, ends: Ends, maps: Sequence[Map]) -> list[Map]:
     """Wrap maps in a format's own coordinates into maps between worlds."""
     if name == "world":
         return list(maps)
-    target = ends.target
-    space_from_target = space_from_index(name, target, context.align_corners) @ target.index_from_world
+    space_from_target = space_from_world(name, ends.target, context.align_corners)
     return [space_from_target, *maps, world_from_space(name, ends.source, context.align_corners)]
 
 
@@ -111,8 +94,7 @@ def _array_fields(spec: Transform, context: Context, array: Array) -> list[Array
     batch = array if array.ndim == ndim + 2 else array[None]
     if side == "first":
         batch = np.moveaxis(batch, 1, -1)
-    # On a NIfTI, an array is indexed as nibabel gives it; a grid is indexed as its tensor was.
-    if context.anatomical and (spec.format != "grid" or spec.order == "zyx"):
+    if indexed_as_nibabel(str(spec.format), context, spec.order):
         batch = batch.swapaxes(1, ndim)
     return [field if ndim == 3 else field[None] for field in batch]
 

@@ -1,10 +1,12 @@
 """From a named transform to a link, by the module of its format."""
 
+import os
 from dataclasses import replace
 from importlib import import_module
 
 from warpcli.errors import InputError
 from warpcli.formats.detect import marked_format, refuse_unmarked
+from warpcli.formats.folders import frame_files, joined
 from warpcli.formats.link import Context, Link
 from warpcli.spec import FORMATS, Transform
 
@@ -12,6 +14,14 @@ _FOR_EVERY_LINK = {"invert", "modulate", "source", "target"}
 
 
 def read_link(spec: Transform, context: Context) -> Link:
+    if spec.path and os.path.isdir(spec.path):  # noqa: PTH112 (pathlib raises on an overlong name)
+        return joined(
+            [_read_file(replace(spec, data=file), context) for file in frame_files(spec.path)], spec.path
+        )
+    return _read_file(spec, context)
+
+
+def _read_file(spec: Transform, context: Context) -> Link:
     name = spec.format or (marked_format(spec.path) if spec.path else None)
     if name is None:
         raise refuse_unmarked(spec.name, spec.path)

@@ -127,6 +127,11 @@ class Grid:
         return self.kind == "anatomical"
 
     @property
+    def axes(self) -> str:
+        """The order in which an array on this grid is indexed."""
+        return "xyz"[: self.ndim] if self.anatomical else "zyx"[-self.ndim :]
+
+    @property
     def unplaced(self) -> bool:
         """Whether this is a NIfTI with neither an sform nor a qform."""
         return self.placement is not None and not (self.placement.sform_code or self.placement.qform_code)

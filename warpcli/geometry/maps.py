@@ -134,6 +134,11 @@ def inverted(maps: Sequence[Map], name: str) -> list[Map]:
     return [invert(step) for step in reversed(maps)]
 
 
+def frame_count(maps: Sequence[Map]) -> int:
+    """How many frames the maps tell apart."""
+    return max((len(step.entries) for step in maps if isinstance(step, PerFrame)), default=1)
+
+
 def of_frame(maps: Sequence[Map], frame: int) -> list[Map]:
     chosen: list[Map] = []
     for step in maps:

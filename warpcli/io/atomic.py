@@ -38,3 +38,8 @@ def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def write_text(path: Path, text: str, overwrite: bool) -> None:
+    with replacing(path, overwrite) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")

@@ -1,22 +1,24 @@
 """`apply`: warp one image."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
-from warpcli.commands import ApplyOptions, FileName, ImageLike, ResampleOptions, Transforms
-from warpcli.geometry.grid import Grid
-from warpcli.operations.describe import describe_link, grid_in_words
-from warpcli.operations.inputs import Inputs, as_path, as_specs, check_frames, open_inputs
+from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
+from warpcli.engines.dtypes import sum_type
+from warpcli.errors import InputError
+from warpcli.operations.companions import planned_companions
+from warpcli.operations.describe import describe_resampling
+from warpcli.operations.inputs import as_path, as_specs, check_frames, open_inputs
 from warpcli.operations.operation import operation
 from warpcli.operations.outputs import deliver
 from warpcli.operations.result import Result
-from warpcli.operations.sampling import locator_for, read_options, sampling_for
-from warpcli.resample.chain import Chain, bind
-from warpcli.resample.locate import Locator
+from warpcli.operations.sampling import axes_counted, locator_for, read_options, resampling_for
+from warpcli.resample.chain import bind
+from warpcli.resample.jacobians import Jacobians
+from warpcli.resample.modulate import Modulated
 from warpcli.resample.regrid import fitted, resampled
 from warpcli.resample.warp import Warp
 
@@ -49,38 +51,32 @@ def apply(
     grid = chain.target or source
     if options["fit"]:
         grid = fitted(source, grid, chain.maps, locator)
-    return resample(inputs, chain, grid, output, options, locator, options["align_corners"])
+    plain = inputs.image
+    sampling = resampling_for(options, inputs, options["align_corners"])
+    modulate = options["modulate"] or any(link.spec.modulate for link in inputs.links)
+    if modulate and (options["interp"] == "label" or plain.meaning.palette is not None):
+        raise InputError("Labels cannot be modulated: they are no amounts.", hint="Use -i linear.")
+    unrounded = replace(sampling, dtype=sum_type(np.promote_types(plain.dtype, sampling.dtype)))
+    warp = Warp(plain, grid, chain.maps, unrounded if modulate else sampling, locator)
+    warped = warp.as_image()
+    if modulate:
+        store = Modulated(warp, chain, options["modulate"], sampling.dtype)
+        warped = replace(warped, dtype=sampling.dtype, store=store)
+    if options["reorient"]:
+        from warpcli.operations.directions import reoriented
 
+        jacobians = Jacobians(locator, grid, chain.maps).matrices
+        warped = reoriented(warped, plain, jacobians, options["reorient"], options["layout"])
+    elif options["layout"]:
+        raise InputError("--layout means nothing by itself.", hint="Add --reorient vector or tensor.")
 
-def axes_counted(*per_axis: Any) -> int | None:
-    """The dimension that options with a number for each axis imply."""
-    return next(
-        (len(values) for values in per_axis if isinstance(values, Sequence) and len(values) > 1), None
-    )
-
-
-def resample(
-    inputs: Inputs,
-    chain: Chain,
-    grid: Grid,
-    output: FileName | None,
-    options: ResampleOptions,
-    locator: Locator,
-    align_corners: bool = False,
-) -> Result:
-    image = inputs.image
-    sampling = sampling_for(
-        options, image, inputs.links, np.dtype(options["dtype"] or image.dtype), align_corners
-    )
-    sampling = replace(sampling, antialias=options["antialias"], clip=options["clip"])
-    details = {
-        "input": image.name,
-        "input_grid": grid_in_words(image.grid),
-        "transforms": [describe_link(link) for link in chain.links],
-        "interp": options["interp"],
-        "padding": sampling.padding,
-        "engine": locator.engine.name,
-        "device": locator.engine.device,
-    }
-    warped = Warp(image, grid, chain.maps, sampling, locator).as_image()
-    return deliver(warped, as_path(output), options, details, options["threads"], options["channels"])
+    path = as_path(output)
+    companions = planned_companions(warp, chain, path, options)
+    details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
+    result = deliver(warped, path, options, details, options["threads"], options["channels"])
+    for name, (file, write) in companions.items():
+        result.details[name] = str(file)
+        if not options["dry_run"]:
+            write()
+    result.details |= locator.report()
+    return result

@@ -8,7 +8,8 @@ import numpy as np
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
-from warpcli.resample.chain import Bound
+from warpcli.resample.chain import Bound, Chain
+from warpcli.resample.locate import Locator
 from warpcli.resample.lower import as_matrix, lower
 
 
@@ -58,6 +59,21 @@ def describe_link(bound: Bound) -> dict[str, Any]:
     }
     matrix = as_matrix(lower(bound.maps))
     return described if matrix is None else described | {"source_from_target": numbers(matrix)}
+
+
+def describe_job(chain: Chain, locator: Locator) -> dict[str, Any]:
+    return {
+        "transforms": [describe_link(link) for link in chain.links],
+        "engine": locator.engine.name,
+        "device": locator.engine.device,
+    }
+
+
+def describe_resampling(
+    image: Image, chain: Chain, locator: Locator, interp: str, padding: str
+) -> dict[str, Any]:
+    described = {"input": image.name, "input_grid": grid_in_words(image.grid)}
+    return described | describe_job(chain, locator) | {"interp": interp, "padding": padding}
 
 
 def in_words(details: Mapping[str, Any], indent: str = "") -> str:

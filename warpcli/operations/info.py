@@ -7,13 +7,12 @@ from warpcli import __version__
 from warpcli.commands import InfoOptions, Transforms
 from warpcli.engines.choose import choose_engine, cuda_count, has_kernels
 from warpcli.formats.detect import marked_format
-from warpcli.formats.link import Context
-from warpcli.formats.read import read_link
 from warpcli.io.arrays import AmbiguousAxes, load_array
 from warpcli.io.files import family, open_image
 from warpcli.io.image import ReadOptions
 from warpcli.machine import show_size, usable_cores, usable_memory
-from warpcli.operations.describe import describe_image, grid_in_words, in_words
+from warpcli.operations.describe import describe_image, in_words
+from warpcli.operations.describe_transform import describe_transform
 from warpcli.operations.inputs import as_specs
 from warpcli.operations.operation import operation
 from warpcli.operations.result import Result
@@ -51,7 +50,7 @@ def _describe_machine() -> dict[str, Any]:
 def _describe(spec: Transform, options: ReadOptions) -> dict[str, Any]:
     path = spec.path
     if spec.format or spec.options or not path or not family(path) or marked_format(path):
-        return _describe_transform(spec)
+        return describe_transform(spec, options)
     try:
         image = open_image(path, replace(options, keep_indices=True))
     except AmbiguousAxes as doubt:
@@ -70,15 +69,3 @@ def _describe(spec: Transform, options: ReadOptions) -> dict[str, Any]:
     kind = "series" if image.frames > 1 else "volume" if image.grid.ndim == 3 else "picture"
     found = {key: value for key, value in extras.items() if value is not None}
     return {"file": str(path), "kind": kind} | describe_image(image) | found
-
-
-def _describe_transform(spec: Transform) -> dict[str, Any]:
-    link = read_link(spec, Context())
-    return {
-        "file": spec.name,
-        "format": link.format,
-        "kind": link.kind,
-        "ndim": link.ndim,
-        "source": grid_in_words(link.source),
-        "target": grid_in_words(link.target),
-    }

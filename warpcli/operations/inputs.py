@@ -11,11 +11,11 @@ from warpcli.errors import InputError
 from warpcli.formats.link import Context, Link
 from warpcli.formats.read import read_link
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.maps import Map, PerFrame
+from warpcli.geometry.maps import Map, PerFrame, frame_count
 from warpcli.io.arrays import AmbiguousAxes
 from warpcli.io.files import open_image
 from warpcli.io.image import Image, ReadOptions
-from warpcli.resample.chain import Unbound
+from warpcli.resample.chain import Chain, Unbound, bind, likely_ndim
 from warpcli.spec import Transform, parse_transform
 from warpcli.threads import Background
 
@@ -61,11 +61,6 @@ def unbound(specs: Sequence[Transform], links: Sequence[Link], options: ReadOpti
     return result
 
 
-def likely_ndim(links: Sequence[Link]) -> int | None:
-    said = [link.ndim for link in links] + [link.likely_ndim for link in links]
-    return next(filter(None, said), None)
-
-
 def open_inputs(
     image: Any,
     specs: Sequence[Transform],
@@ -93,6 +88,52 @@ def open_inputs(
             opened = open_image(image, replace(options, ndim=2)) if opened.grid.ndim == 3 else opened
     grids = replace(options, ndim=opened.grid.ndim)
     return Inputs(opened, unbound(specs, links, grids), open_grid(reference, grids))
+
+
+def read_links(specs: Sequence[Transform], ndim: int | None, align_corners: bool = False) -> list[Link]:
+    """Read links for a job with no image. Where no grid says, 2D is a picture and 3D a volume."""
+    named = [image for spec in specs for image in (spec.source, spec.target) if image is not None]
+    try:
+        grid = open_grid(named[0], ReadOptions(ndim)) if named else None
+    except AmbiguousAxes:
+        return [read_link(spec, Context(False, ndim, align_corners)) for spec in specs]
+    context = Context(grid.anatomical, grid.ndim) if grid else Context(ndim != 2, ndim)
+    links = [read_link(spec, replace(context, align_corners=align_corners)) for spec in specs]
+    if not (grid or ndim or any(link.source or link.target for link in links)) and likely_ndim(links) == 2:
+        return read_links(specs, 2, align_corners)
+    return links
+
+
+def open_chain(
+    specs: Sequence[Transform],
+    source: Any,
+    target: Any,
+    *,
+    align_corners: bool = False,
+    ndim: int | None = None,
+    source_is_target: bool = False,
+) -> Chain:
+    """Bind a chain for a job in which images, if there are any, lend only their grids.
+
+    With `source_is_target`, a chain whose start nothing names starts on the grid on which it ends.
+    """
+    if not specs and (source is None or target is None):
+        raise InputError("There is no transform.", hint="Give one or more with -t.")
+    start = end = None
+    if source is not None:
+        inputs = open_inputs(source, specs, target, ReadOptions(ndim), align_corners=align_corners)
+        links, start, end = inputs.links, inputs.image.grid, inputs.reference
+    elif target is not None:
+        inputs = open_inputs(target, specs, None, ReadOptions(ndim), align_corners=align_corners)
+        links, end = inputs.links, inputs.image.grid
+    else:
+        read = read_links(specs, ndim, align_corners)
+        links = unbound(specs, read, ReadOptions(ndim or likely_ndim(read)))
+    if source_is_target and not (start or links[0].start):
+        start = end or links[-1].end
+    chain = bind(links, start, end)
+    check_frames(chain.maps, frame_count(chain.maps), "another link")
+    return chain
 
 
 def check_frames(maps: Sequence[Map], frames: int, name: str) -> None:

@@ -4,13 +4,15 @@ from typing import Unpack
 
 from warpcli.commands import FileName, ImageLike, ResizeOptions
 from warpcli.errors import InputError
-from warpcli.operations.apply import axes_counted, resample
-from warpcli.operations.inputs import open_inputs
+from warpcli.operations.describe import describe_resampling
+from warpcli.operations.inputs import as_path, open_inputs
 from warpcli.operations.operation import operation
+from warpcli.operations.outputs import deliver
 from warpcli.operations.result import Result
-from warpcli.operations.sampling import locator_for, read_options
+from warpcli.operations.sampling import axes_counted, locator_for, read_options, resampling_for
 from warpcli.resample.chain import bind
 from warpcli.resample.regrid import resampled
+from warpcli.resample.warp import Warp
 
 
 @operation
@@ -22,7 +24,8 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     inputs = open_inputs(
         image, [], None, read_options(options, options["interp"]), ndim_hint=axes_counted(*sizes)
     )
-    source = inputs.image.grid
-    return resample(
-        inputs, bind([], source, None), resampled(source, *sizes), output, options, locator_for(options)
-    )
+    plain, sampling, locator = inputs.image, resampling_for(options, inputs), locator_for(options)
+    warped = Warp(plain, resampled(plain.grid, *sizes), [], sampling, locator).as_image()
+    chain = bind([], plain.grid, None)
+    details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
+    return deliver(warped, as_path(output), options, details, options["threads"], options["channels"])

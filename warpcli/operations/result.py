@@ -43,6 +43,8 @@ class Result:
         facts = [show_shape(self.grid.sizes)] if self.grid else []
         facts += [self.details["dtype"]] if "dtype" in self.details else []
         facts += ["{engine} engine on {device}".format_map(self.details)] if "engine" in self.details else []
+        if "inversion" in self.details:
+            facts.append("inverted to within {residual_voxels} voxel".format_map(self.details["inversion"]))
         return f"{self.output} ({', '.join(facts)})" if facts else str(self.output)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

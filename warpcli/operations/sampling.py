@@ -1,16 +1,18 @@
 """From the options' spelling to the numbers that a sampler takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from warpcli.commands import AxesOptions, EngineOptions, KernelOptions
+from warpcli.commands import AxesOptions, EngineOptions, KernelOptions, ResampleOptions
 from warpcli.engines.choose import choose_engine
 from warpcli.engines.plan import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image, ReadOptions
+from warpcli.operations.inputs import Inputs
 from warpcli.resample.chain import Unbound
 from warpcli.resample.locate import Locator
 from warpcli.resample.sampler import Sampling
@@ -22,6 +24,13 @@ def locator_for(options: EngineOptions) -> Locator:
 
 def read_options(options: AxesOptions, interp: str = "linear") -> ReadOptions:
     return ReadOptions(options["ndim"], options["channels"], keep_indices=KERNELS[interp].copies)
+
+
+def axes_counted(*per_axis: Any) -> int | None:
+    """The dimension that options with a number for each axis imply."""
+    return next(
+        (len(values) for values in per_axis if isinstance(values, Sequence) and len(values) > 1), None
+    )
 
 
 def fill_for(values: Any, image: Image, dtype: np.dtype[Any]) -> Array:
@@ -58,3 +67,9 @@ def sampling_for(
         ties_even=ties == "even" or (ties == "auto" and in_torch_terms),
         alpha=image.meaning.alpha,
     )
+
+
+def resampling_for(options: ResampleOptions, inputs: Inputs, align_corners: bool = False) -> Sampling:
+    dtype = np.dtype(options["dtype"] or inputs.image.dtype)
+    sampling = sampling_for(options, inputs.image, inputs.links, dtype, align_corners)
+    return replace(sampling, antialias=options["antialias"], clip=options["clip"])

@@ -38,6 +38,22 @@ class Chain:
     source: Grid | None
     target: Grid | None
 
+    @property
+    def ndim(self) -> int | None:
+        said = [grid.ndim for grid in (self.source, self.target) if grid]
+        return next(iter(said), None) or likely_ndim([bound.link for bound in self.links])
+
+    @property
+    def anatomical(self) -> bool:
+        """With no grid to say, a 2D chain is for pictures and a 3D one for volumes."""
+        grid = self.source or self.target
+        return grid.anatomical if grid else self.ndim != 2
+
+
+def likely_ndim(links: Sequence[Link]) -> int | None:
+    said = [link.ndim for link in links] + [link.likely_ndim for link in links]
+    return next(filter(None, said), None)
+
 
 class _KnownGrids:
     """Headers hold float32, so one grid comes with slightly different numbers. The first stands for all."""

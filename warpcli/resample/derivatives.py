@@ -1,16 +1,22 @@
 """How a warp stretches space, from the differences between neighbouring positions."""
 
 from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
+from warpcli.engines.plan import Where
 from warpcli.geometry.grid import Box, Grid, as_shape
-from warpcli.geometry.maps import Map
 from warpcli.geometry.matrices import Array
-from warpcli.resample.locate import Locator
 
 
-def _differences(locator: Locator, steps: Sequence[Map], grid: Grid, tile: Box) -> list[tuple[Array, Array]]:
+class Locates(Protocol):
+    """An engine, or a locator."""
+
+    def locate(self, steps: Sequence[Any], where: Where) -> Array: ...
+
+
+def _differences(locator: Locates, steps: Sequence[Any], grid: Grid, tile: Box) -> list[tuple[Array, Array]]:
     """For each axis, the step to the position before and to the one after, `[z, y, x, 3]` each.
 
     At the grid's edge both are the one that lies inside.
@@ -33,9 +39,29 @@ def _differences(locator: Locator, steps: Sequence[Map], grid: Grid, tile: Box) 
     return pairs
 
 
-def coverage_widths(locator: Locator, steps: Sequence[Map], grid: Grid, tile: Box) -> Array:
+def coverage_widths(locator: Locates, steps: Sequence[Any], grid: Grid, tile: Box) -> Array:
     """How many input samples one output step covers along each input axis, `[z, y, x, 3]`."""
     # The smaller of the two steps, so that a jump at a field's boundary is not taken for a stretch.
     with np.errstate(over="ignore"):
         squares = sum(np.fmin(a * a, b * b) for a, b in _differences(locator, steps, grid, tile))
     return np.asarray(np.sqrt(np.nan_to_num(squares)))
+
+
+def index_jacobians(locator: Locates, steps: Sequence[Any], grid: Grid, tile: Box) -> Array:
+    """d(position) / d(index) as `[z, y, x, 3, 3]`: central, but one-sided at an edge or beside a blank."""
+    columns = np.zeros((3, *tile.shape[::-1], 3))
+    columns[2, ..., 2] = 1
+    for column, (before, after) in zip(columns, _differences(locator, steps, grid, tile), strict=False):
+        with np.errstate(invalid="ignore"):
+            np.add(before, after, out=column)
+        column /= 2
+        if (blank := np.isnan(column)).any():
+            column[blank] = np.fmin(before[blank], after[blank])
+    return np.moveaxis(columns, 0, -1)
+
+
+def determinants(matrices: Array) -> Array:
+    """Of `[..., 3, 3]`. Written out, since LAPACK is called once for each matrix."""
+    (a, b, c), (d, e, f), (g, h, i) = np.moveaxis(matrices, (-2, -1), (0, 1))
+    with np.errstate(all="ignore"):
+        return np.asarray(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))

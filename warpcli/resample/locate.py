@@ -1,30 +1,53 @@
 """Where positions go under lowered steps."""
 
+import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from warpcli.engines.plan import Engine, Step, Where
-from warpcli.errors import InputError
 from warpcli.geometry.maps import Inverse, Lookup, Map
 from warpcli.geometry.matrices import Array
+from warpcli.resample.inversion import Inverter
 
 
 class Locator:
+    """An engine's `locate`, and the inverses of fields, which no engine knows."""
+
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        self._inverters: dict[Lookup, Inverter] = {}
+        self._lock = threading.Lock()
+
+    def _inverter(self, step: Inverse) -> Inverter:
+        with self._lock:
+            if step.lookup not in self._inverters:
+                self._inverters[step.lookup] = Inverter(self.engine, step)
+            return self._inverters[step.lookup]
 
     def for_engine(self, steps: Sequence[Map], where: Where) -> tuple[list[Step], Where]:
         """Return the steps and positions as an engine can take them."""
         plain: list[Step] = []
         for step in steps:
             if isinstance(step, Inverse):
-                raise InputError(
-                    f"{step.name} is a field, which cannot be inverted.", "Use its inverse file."
-                )
-            assert isinstance(step, np.ndarray | Lookup)
-            plain.append(step)
+                where, plain = self._inverter(step)(self.engine.locate(plain, where)), []
+            else:
+                assert isinstance(step, np.ndarray | Lookup)
+                plain.append(step)
         return plain, where
 
     def locate(self, steps: Sequence[Map], where: Where) -> Array:
         return self.engine.locate(*self.for_engine(steps, where))
+
+    def report(self) -> dict[str, Any]:
+        """How well the fields were inverted so far, for a job's details."""
+        if not (inverters := self._inverters.values()):
+            return {}
+        return {
+            "inversion": {
+                "residual_voxels": float(f"{max(inverter.residual for inverter in inverters):.2g}"),
+                "folded_share": max(inverter.folded for inverter in inverters),
+                "unsolved_positions": sum(inverter.unsolved for inverter in inverters),
+            }
+        }

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from warpcli.geometry.maps import Lookup, Map
+from warpcli.geometry.maps import Lookup, Map, frame_count, of_frame
 from warpcli.geometry.matrices import Array, embed, is_affine
 
 
@@ -51,6 +51,13 @@ def lower(maps: Sequence[Map]) -> list[Map]:
 def as_matrix(steps: Sequence[Map]) -> Array | None:
     """The one matrix that lowered steps come to, if they do."""
     return steps[0] if len(steps) == 1 and isinstance(steps[0], np.ndarray) else None
+
+
+def frame_matrices(maps: Sequence[Map]) -> list[Array] | None:
+    """The one matrix of each frame that the maps tell apart, if they hold no field."""
+    found = [as_matrix(lower([np.eye(4), *of_frame(maps, frame)])) for frame in range(frame_count(maps))]
+    matrices = [matrix for matrix in found if matrix is not None]
+    return matrices if len(matrices) == len(found) else None
 
 
 def as_affine(steps: Sequence[Map]) -> Array | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid, Shape, as_shape, show_shape
-from warpcli.geometry.maps import Map, PerFrame, inverted, of_frame
+from warpcli.geometry.maps import Map, frame_count, inverted, of_frame
 from warpcli.geometry.matrices import Array, affine, is_affine, transform
 from warpcli.resample.locate import Locator
 from warpcli.resample.lower import as_matrix, lower
@@ -65,9 +65,8 @@ def _faces(grid: Grid) -> Array:
 def fitted(source: Grid, target: Grid, maps: Sequence[Map], locator: Locator) -> Grid:
     """`target`, grown or shrunk to hold the source's whole outline in every frame."""
     push = [source.world_from_index, *inverted(maps, "With --fit, the chain"), target.index_from_world]
-    frames = max((len(step.entries) for step in push if isinstance(step, PerFrame)), default=1)
     outlines = []
-    for frame in range(frames):
+    for frame in range(frame_count(push)):
         steps = lower(of_frame(push, frame))
         if (matrix := as_matrix(steps)) is None:
             outline = locator.locate(steps, _faces(source)).reshape(-1, 3)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -9,13 +10,14 @@ import numpy as np
 from warpcli.engines.dtypes import sum_type
 from warpcli.engines.plan import KERNELS
 from warpcli.geometry.grid import Box, Grid, as_shape
-from warpcli.geometry.maps import Map, of_frame
+from warpcli.geometry.maps import Lookup, Map, PerFrame, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
+from warpcli.machine import usable_memory
 from warpcli.progress import Progress
 from warpcli.resample.derivatives import coverage_widths
 from warpcli.resample.locate import Locator
-from warpcli.resample.lower import as_affine, lower
+from warpcli.resample.lower import as_affine, as_matrix, lower
 from warpcli.resample.sampler import Sampler, Sampling
 from warpcli.resample.separable import is_separable
 from warpcli.resample.tiles import for_each_tile
@@ -32,12 +34,12 @@ class _Frame:
 
     def __init__(self, warp: "Warp", index: int) -> None:
         self.index, self._warp = index, warp
-        image, sampling, maps = warp.image, warp.sampling, of_frame(warp.maps, index)
+        image, sampling, maps = warp.image, warp.sampling, of_frame(warp.index_maps, index)
         self._antialias = sampling.antialias and not sampling.kernel.copies
-        self._steps = lower([*maps, image.grid.index_from_world])
-        if self._antialias:
-            image = self._shrunk(image)
-            self._steps = lower([*maps, image.grid.index_from_world])
+        self._steps = lower(maps)
+        if self._antialias and (shrunk := self._shrunk(image)) is not image:
+            self._steps = lower([*maps, shrunk.grid.index_from_world @ image.grid.world_from_index])
+            image = shrunk
         self._widths = None
         if (matrix := as_affine(self._steps)) is not None:
             if self._antialias:
@@ -94,9 +96,26 @@ class Warp:
         silent: bool = False,
     ) -> None:
         self.image, self.grid, self.sampling, self.locator = image, grid, sampling, locator
-        self.maps = [grid.world_from_index, *maps]
+        self._maps = [grid.world_from_index, *maps, image.grid.index_from_world]
         self._progress = Progress(grid.box.size * image.frames, silent=silent)
         self._frame: _Frame | None = None
+
+    @cached_property
+    def index_maps(self) -> Sequence[Map]:
+        """From the output's indices to the input's. What the frames share is worked out once."""
+        count = next((at for at, step in enumerate(self._maps) if isinstance(step, PerFrame)), None)
+        shared = lower(self._maps[:count])
+        too_large = self.grid.box.size * 24 > usable_memory() // 4
+        if self.image.frames == 1 or as_matrix(shared) is not None or too_large:
+            return self._maps
+        positions = np.moveaxis(np.empty((3, *self.grid.shape[::-1])), 0, -1)
+
+        def fill(tile: Box) -> None:
+            positions[tile.slices] = self.locator.locate(shared, tile)
+
+        for_each_tile(self.locator.engine, self.grid.box, fill)
+        baked = Lookup.of(positions, np.eye(4), outside="edge", absolute=True)
+        return [baked, *(self._maps[count:] if count else ())]
 
     def as_image(self) -> Image:
         return replace(self.image, grid=self.grid, dtype=self.sampling.dtype, store=self)

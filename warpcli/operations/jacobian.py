@@ -1,0 +1,64 @@
+"""`jacobian`: how much a chain changes volume."""
+
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+
+from warpcli.commands import FileName, JacobianOptions, Transforms
+from warpcli.errors import InputError, warn
+from warpcli.geometry.grid import Box
+from warpcli.geometry.maps import frame_count
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import Image
+from warpcli.operations.describe import describe_job
+from warpcli.operations.inputs import as_path, as_specs, open_chain
+from warpcli.operations.operation import operation
+from warpcli.operations.outputs import deliver
+from warpcli.operations.result import Result
+from warpcli.operations.sampling import locator_for
+from warpcli.progress import Progress
+from warpcli.resample.jacobians import Jacobians
+
+
+@dataclass(frozen=True)
+class _Determinants:
+    jacobians: Jacobians
+    log: bool
+    progress: Progress
+
+    def read(self, frame: int, box: Box) -> Array:
+        values = self.jacobians.determinants(frame, box)[..., None]
+        self.progress.advance(box.size)
+        if self.log:
+            if (values <= 0).any():
+                warn("The logarithm is NaN where the chain folds or mirrors. Leave out --log to see that.")
+            values = np.log(np.where(values > 0, values, np.nan))
+        return values.astype(np.float32)
+
+
+@operation
+def jacobian(
+    transforms: Transforms, output: FileName | None = None, **options: Unpack[JacobianOptions]
+) -> Result:
+    """The determinant of the chain's pull map on the output grid: above 1 where the source is larger."""
+    locator = locator_for(options)
+    chain = open_chain(
+        as_specs(transforms),
+        options["source"],
+        options["reference"],
+        align_corners=options["align_corners"],
+        ndim=options["ndim"],
+        source_is_target=True,
+    )
+    if (grid := chain.target) is None:
+        raise InputError("Nothing names the grid of the output.", hint="Give an image on that grid with -r.")
+    frames = frame_count(chain.maps)
+    store = _Determinants(
+        Jacobians(locator, grid, chain.maps, chain.source), options["log"], Progress(grid.box.size * frames)
+    )
+    axes = grid.axes if frames == 1 else "xyzt" if grid.anatomical else f"t{grid.axes}"
+    image = Image("the Jacobian", grid, np.dtype(np.float32), store, axes, frames)
+    result = deliver(image, as_path(output), options, describe_job(chain, locator), options["threads"])
+    result.details |= locator.report()
+    return result

@@ -1,5 +1,6 @@
 """NIfTI-1 and -2, as one file or as an `.hdr`/`.img` pair."""
 
+import io
 import itertools
 import logging
 import math
@@ -37,6 +38,10 @@ _KEPT_FIELDS = (
 )
 # nibabel would print each harmless repair, such as a qfac of 0, on stderr.
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
+
+
+class Marks(Nifti1Header):
+    """A header made for an output. Its extensions are written, unlike those of an input."""
 
 
 def _pair(path: Path) -> tuple[Path, Path]:
@@ -170,10 +175,23 @@ def _output_header(image: Image, paired: bool) -> Any:
     return header
 
 
+def _extensions(header: Any, source: Any) -> bytes:
+    """The bytes that follow `header`, whose offset of the samples is moved past them."""
+    if not (isinstance(source, Marks) and source.extensions):
+        return bytes(4)  # "No extensions follow."
+    block = io.BytesIO()
+    for extension in source.extensions:
+        extension.write_to(block, byteswap=False)
+    if header.is_single:
+        header.set_data_offset(header.single_vox_offset + block.tell())
+    return b"\1\0\0\0" + block.getvalue()
+
+
 def write(path: Path, image: Image, options: WriteOptions) -> None:
     header_path, samples_path = _pair(path)
     header = _output_header(image, paired=header_path != samples_path)
-    start = header.binaryblock + bytes(4)  # "No extensions follow."
+    extensions = _extensions(header, image.meaning.header)
+    start = header.binaryblock + extensions
     body = (interleaved_bytes if _packed_type(image) else planar_bytes)(image, image.dtype)
     with replacing(header_path, options.overwrite) as partial:
         if header_path == samples_path:

@@ -84,7 +84,7 @@ def test_a_networks_flow_reaches_itk(rng, tmp_path):
 @pytest.mark.parametrize("name", [name for name in WRITABLE if name != "theta"])
 def test_every_formats_field_gives_the_chains_result(registration, tmp_path, name):
     moving, fixed, chain, expected = registration
-    path = tmp_path / ("out.x5" if name == "x5" else "out.nii.gz")
+    path = tmp_path / ("out.x5" if name == "x5" else "out.nii")
     warpcli.convert(path, chain, to=name, source=moving)
     assert_close(warpcli.apply(moving, f"{name}:{path}", reference=fixed).data, expected, 1e-3)
 

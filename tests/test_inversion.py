@@ -58,6 +58,7 @@ def test_a_fold_draws_a_warning_with_its_share_and_still_has_an_answer(engine, t
     assert_close(forward(field, found), indices(SHAPE), atol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:.*landed nowhere")
 @pytest.mark.parametrize(("outside", "expected"), [("edge", -2), ("identity", 3), ("fill", np.nan)])
 def test_the_rule_for_beyond_the_grid_holds_for_the_inverse(tmp_path, outside, expected):
     field = np.zeros((*SHAPE, 3), np.float32)

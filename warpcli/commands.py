@@ -162,7 +162,7 @@ class ApplyOptions(ChainOptions, GridOptions, ResampleOptions, total=False):
     reorient: Annotated[str | None, Option(
         SAMPLING, "vector|tensor", Choice("vector", "tensor"), "Turn the directions in each voxel too.")]
     layout: Annotated[str | None, Option(
-        SAMPLING, "nifti|fsl|mrtrix", Choice("nifti", "fsl", "mrtrix"),
+        SAMPLING, "nifti|fsl|mrtrix|lps", Choice("nifti", "fsl", "mrtrix", "lps"),
         "Whose order and frame the components of --reorient are in.")]
     bvecs: Annotated[tuple[FileName, FileName] | None, Option(
         OUTPUT, "IN OUT", file_pair, "Turn FSL's gradient directions with the image, for a linear chain.",

@@ -12,7 +12,7 @@ from warpcli.formats.export import Export, matrix_text
 from warpcli.formats.field_files import is_nifti, read_nifti_field, require_nifti, write_nifti_field
 from warpcli.formats.link import Context, Ends, Link, Side
 from warpcli.formats.matrix_files import SHAPES_3D, read_numbers
-from warpcli.formats.niftyreg_ras import matrix_kind, pull_matrices, require_3d, require_text
+from warpcli.formats.ras_files import matrix_kind, pull_matrices, require_3d, require_text
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.maps import Lookup, Map, for_frames
 from warpcli.geometry.matrices import LPS_FROM_RAS, Array, affine, inverse

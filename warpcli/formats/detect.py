@@ -8,6 +8,7 @@ from warpcli.errors import InputError
 from warpcli.formats.field_files import is_nifti
 from warpcli.formats.itk_files import TEXT_MARK, is_hdf5, is_matlab
 from warpcli.io.files import family
+from warpcli.io.hdf5 import attribute, open_hdf5
 from warpcli.io.reading import first_bytes, reading
 from warpcli.spec import Transform
 
@@ -42,11 +43,9 @@ def marked_format(path: Path) -> str | None:
 
 
 def _hdf5_mark(path: Path) -> str | None:
-    import h5py
-
-    with reading(path, "an HDF5 file"), h5py.File(path, "r") as file:
+    with open_hdf5(path, "an HDF5 file") as file:
         # X5 comes first: one of its layouts has a TransformGroup too.
-        if file.attrs.get("Format") in ("X5", b"X5"):
+        if attribute(file, "Format") in ("X5", b"X5"):
             return "x5"
         return "itk" if "TransformGroup" in file else None
 

@@ -9,7 +9,7 @@ from warpcli.formats.field_files import is_nifti, read_nifti_field, require_nift
 from warpcli.formats.freesurfer_lta import Lta, lta_text, read_lta
 from warpcli.formats.freesurfer_tags import require_ras_displacements, warp_extension
 from warpcli.formats.link import Context, Ends, Link, Side, fixed
-from warpcli.formats.niftyreg_ras import require_3d, require_text
+from warpcli.formats.ras_files import require_3d, require_text
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import Lookup, Map
 from warpcli.geometry.matrices import affine, inverse

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.formats.export import matrix_text
-from warpcli.formats.niftyreg_ras import pull_matrices
+from warpcli.formats.ras_files import pull_matrices
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array, affine, inverse, transform
 from warpcli.io.text import parse_numbers, read_text

@@ -11,7 +11,7 @@ from warpcli.formats.field_files import is_nifti, read_nifti_field, require_nift
 from warpcli.formats.fsl_splines import read_coefficients
 from warpcli.formats.link import Context, Ends, Link
 from warpcli.formats.matrix_files import read_numbers
-from warpcli.formats.niftyreg_ras import matrix_kind, pull_matrices, require_3d, require_mm, require_text
+from warpcli.formats.ras_files import matrix_kind, pull_matrices, require_3d, require_mm, require_text
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import Lookup, Map, for_frames
 from warpcli.geometry.matrices import Array, affine, inverse, transform

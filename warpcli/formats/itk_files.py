@@ -9,6 +9,7 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.formats.export import matrix_text
 from warpcli.geometry.matrices import Array
+from warpcli.io.hdf5 import open_hdf5
 from warpcli.io.reading import first_bytes, reading
 from warpcli.io.text import parse_numbers, read_text
 
@@ -99,7 +100,7 @@ def _read_hdf5(path: Path) -> list[Entry]:
             name.asstr()[...].item(), numbers(group, "Parameters"), numbers(group, "FixedParameters")
         )
 
-    with reading(path, "an ITK .h5 file"), h5py.File(path, "r") as file:
+    with open_hdf5(path, "an ITK .h5 file") as file:
         groups = file["TransformGroup"]
         return [entry(groups[str(number)]) for number in range(len(groups))]
 

@@ -11,7 +11,7 @@ from warpcli.formats.export import Export
 from warpcli.formats.field_files import is_nifti, read_nifti_field, require_nifti, write_nifti_field
 from warpcli.formats.link import Context, Link
 from warpcli.formats.matrix_files import SHAPES_3D
-from warpcli.formats.niftyreg_ras import (
+from warpcli.formats.ras_files import (
     in_mm,
     read_text_matrix,
     require_3d,

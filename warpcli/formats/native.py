@@ -19,7 +19,7 @@ from warpcli.formats.spaces import (
 )
 from warpcli.geometry.grid import Grid, as_shape, show_shape
 from warpcli.geometry.maps import Lookup, Map, for_frames
-from warpcli.geometry.matrices import Array, inverse
+from warpcli.geometry.matrices import Array, inverse, leaves_z
 from warpcli.spec import Transform
 
 __all__ = ["check", "read", "write_field", "write_matrix"]
@@ -60,7 +60,7 @@ def _matrix_link(spec: Transform, context: Context, numbers: Array) -> Link:
         matrices = [inverse(matrix, spec.name) for matrix in matrices]
     maps = for_frames([[matrix] for matrix in matrices], spec.name)
     # A 4x4 that leaves z alone also serves a 2D image, whose world has the first two axes.
-    planar = name == "world" and ndim == 3 and all(_leaves_z(matrix) for matrix in matrices)
+    planar = name == "world" and ndim == 3 and all(leaves_z(matrix) for matrix in matrices)
     return Link(
         name,
         "matrix" if len(matrices) == 1 else f"{len(matrices)} matrices",
@@ -70,10 +70,6 @@ def _matrix_link(spec: Transform, context: Context, numbers: Array) -> Link:
         follows_shape=name != "world",
         options=frozenset({"order", "key"}),
     )
-
-
-def _leaves_z(matrix: Array) -> bool:
-    return np.allclose(matrix[2], (0, 0, 1, 0), atol=1e-9) and np.allclose(matrix[:2, 2], 0, atol=1e-9)
 
 
 def _array_fields(spec: Transform, context: Context, array: Array) -> list[Array]:

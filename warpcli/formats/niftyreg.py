@@ -10,7 +10,7 @@ from warpcli.formats.detect import VECTOR_INTENT, nifti_mark, require_mark
 from warpcli.formats.export import Export
 from warpcli.formats.field_files import is_nifti, read_nifti_field, require_nifti, write_nifti_field
 from warpcli.formats.link import Context, Link
-from warpcli.formats.niftyreg_ras import (
+from warpcli.formats.ras_files import (
     in_mm,
     pull_matrices,
     read_text_matrix,

@@ -10,7 +10,7 @@ from warpcli.formats.detect import VECTOR_INTENT, require_mark
 from warpcli.formats.export import Export
 from warpcli.formats.field_files import is_nifti, read_nifti_field, require_nifti, write_nifti_field
 from warpcli.formats.link import Context, Link, fixed
-from warpcli.formats.niftyreg_ras import require_3d
+from warpcli.formats.ras_files import require_3d
 from warpcli.geometry.grid import show_shape
 from warpcli.geometry.maps import Lookup
 from warpcli.io.reading import reading

@@ -10,13 +10,13 @@ from warpcli.errors import InputError
 from warpcli.formats.detect import require_mark
 from warpcli.formats.export import Export
 from warpcli.formats.link import Context, Link
-from warpcli.formats.niftyreg_ras import in_mm, matrix_kind, require_3d, require_mm
+from warpcli.formats.ras_files import in_mm, matrix_kind, require_3d, require_mm
 from warpcli.formats.x5_files import Group, as_text
-from warpcli.formats.x5_hdf5 import open_hdf5
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.maps import Lookup, Map, for_frames
 from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.atomic import replacing
+from warpcli.io.hdf5 import open_hdf5
 from warpcli.spec import Transform
 
 _TYPES = ("linear", "nonlinear")

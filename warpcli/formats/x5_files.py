@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.formats.niftyreg_ras import pull_matrices
-from warpcli.formats.x5_hdf5 import attribute, is_plain
+from warpcli.formats.ras_files import pull_matrices
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.matrices import Array
+from warpcli.io.hdf5 import attribute, is_plain
 
 # Deflate packs no tighter, so a dataset that claims more than this has not been stored.
 _BEST_COMPRESSION = 1100

@@ -59,6 +59,11 @@ def is_affine(matrix: Array) -> bool:
     return bool((matrix[3] == (0, 0, 0, 1)).all())
 
 
+def leaves_z(matrix: Array) -> bool:
+    """Whether a 4x4 is a 2D map, to the digits that text files keep."""
+    return np.allclose(embed(extract(matrix, 2), 2), matrix, rtol=0, atol=1e-6)
+
+
 def is_singular(matrix: Array) -> bool:
     if not np.isfinite(matrix).all():
         return True

@@ -45,7 +45,7 @@ def read(path: Path, options: ReadOptions) -> Image:
 
 def from_array(source: Any, options: ReadOptions, name: str = "the array") -> Image:
     """Wrap an array, without a copy where it can be used as it is. A tensor is brought to the CPU."""
-    array = _as_numpy(source)
+    array = as_numpy(source)
     _require_samples(name, array.shape, array.dtype)
     axes = _axes(name, array.shape, options)
     is_complex = array.dtype.kind == "c"
@@ -70,7 +70,7 @@ def from_array(source: Any, options: ReadOptions, name: str = "the array") -> Im
     )
 
 
-def _as_numpy(source: Any) -> Array:
+def as_numpy(source: Any) -> Array:
     # A tensor can only exist once torch is loaded, and loading it takes seconds.
     torch = sys.modules.get("torch")
     try:

@@ -9,7 +9,7 @@ import numpy as np
 
 from warpcli.errors import InputError, warn
 from warpcli.geometry.matrices import Array
-from warpcli.io.arrays import _as_numpy, load_array
+from warpcli.io.arrays import as_numpy, load_array
 from warpcli.io.atomic import check_output, replacing
 from warpcli.io.tables import Table, read_table, write_table
 
@@ -46,7 +46,7 @@ def open_points(points: Any) -> Points:
 def _from_array(source: Any, name: str) -> Points:
     hint = "Give real numbers as (N, 2) or (N, 3), with x, y[, z] in each row."
     try:
-        array = _as_numpy(source)
+        array = as_numpy(source)
     except InputError as error:
         raise InputError(f"This {type(source).__name__} is not an array of points.", hint) from error
     if array.dtype.kind not in "iuf" or array.shape[1:] not in ((2,), (3,)):

@@ -9,6 +9,7 @@ import numpy as np
 from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
 from warpcli.engines.dtypes import sum_type
 from warpcli.errors import InputError
+from warpcli.geometry.maps import frame_count
 from warpcli.operations.companions import planned_companions
 from warpcli.operations.describe import describe_resampling
 from warpcli.operations.inputs import as_path, as_specs, check_frames, open_inputs
@@ -66,7 +67,14 @@ def apply(
         from warpcli.operations.directions import reoriented
 
         jacobians = Jacobians(locator, grid, chain.maps).matrices
-        warped = reoriented(warped, plain, jacobians, options["reorient"], options["layout"])
+        warped = reoriented(
+            warped,
+            plain,
+            jacobians,
+            options["reorient"],
+            options["layout"],
+            per_frame=frame_count(chain.maps) > 1,
+        )
     elif options["layout"]:
         raise InputError("--layout means nothing by itself.", hint="Add --reorient vector or tensor.")
 

@@ -1,6 +1,7 @@
 """The one tile loop. Positions come from global indices, so the tiling changes no value."""
 
 from collections.abc import Callable
+from functools import partial
 
 from warpcli.engines.plan import Engine
 from warpcli.geometry.grid import Box, Shape
@@ -19,21 +20,22 @@ def tile_shape(box: Box, size: int) -> Shape:
     return width, height if height < _DEPTH else height - height % _DEPTH, depth
 
 
+def _attempt(work: Callable[[Box], object], tile: Box) -> None:
+    # Not a closure: one that calls itself is a cycle, which would keep every output block until a collection.
+    try:
+        work(tile)
+        return
+    except MemoryError:
+        if tile.size <= _SMALLEST:
+            raise
+    for half in tile.tiles(tile_shape(tile, tile.size // 2)):
+        _attempt(work, half)
+
+
 def for_each_tile(engine: Engine, box: Box, work: Callable[[Box], object]) -> None:
     """Cover `box` with tiles that suit the engine, halving any for which the memory does not suffice."""
-
-    def attempt(tile: Box) -> None:
-        try:
-            work(tile)
-            return
-        except MemoryError:
-            if tile.size <= _SMALLEST:
-                raise
-        for half in tile.tiles(tile_shape(tile, tile.size // 2)):
-            attempt(half)
-
     size = engine.tile_size
     if engine.workers > 1:
         # Several tiles for each thread, so that none waits long for the last.
         size = min(size, max(4 * _SMALLEST, box.size // (4 * engine.workers)))
-    run_all(attempt, list(box.tiles(tile_shape(box, size))), engine.workers)
+    run_all(partial(_attempt, work), list(box.tiles(tile_shape(box, size))), engine.workers)

@@ -1,8 +1,6 @@
-"""What NiftyReg shares with the other tools whose maps pull in RAS, exactly as the headers give it."""
+"""What the tools share whose maps pull in RAS, exactly as the headers give it."""
 
 from collections.abc import Callable, Collection, Sequence
-
-import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.formats.export import Export, matrix_text
@@ -10,7 +8,7 @@ from warpcli.formats.field_files import is_nifti
 from warpcli.formats.link import Ends, Link
 from warpcli.formats.matrix_files import as_matrices, read_numbers
 from warpcli.geometry.maps import Map, for_frames
-from warpcli.geometry.matrices import Array, embed, extract, inverse
+from warpcli.geometry.matrices import Array, inverse, leaves_z
 from warpcli.spec import Transform
 
 
@@ -51,7 +49,7 @@ def matrix_kind(count: int) -> str:
 def read_text_matrix(spec: Transform, shapes: Collection[tuple[int, int]], *, also_2d: bool = False) -> Link:
     """With `also_2d`, a matrix that leaves z alone serves 2D images too."""
     matrices = pull_matrices(read_numbers(spec), spec.name, shapes)
-    planar = also_2d and all(np.allclose(embed(extract(each, 2), 2), each, atol=1e-6) for each in matrices)
+    planar = also_2d and all(leaves_z(each) for each in matrices)
     return Link(
         str(spec.format),
         matrix_kind(len(matrices)),

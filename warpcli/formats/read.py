@@ -4,6 +4,8 @@ import os
 from dataclasses import replace
 from importlib import import_module
 
+import numpy as np
+
 from warpcli.errors import InputError
 from warpcli.formats.detect import marked_format, refuse_unmarked
 from warpcli.formats.folders import frame_files, joined
@@ -15,12 +17,16 @@ _FOR_EVERY_LINK = {"invert", "modulate", "source", "target"}
 
 def read_link(spec: Transform, context: Context) -> Link:
     if spec.path and os.path.isdir(spec.path):  # noqa: PTH112 (pathlib raises on an overlong name)
-        return joined(
-            [_read_file(replace(spec, data=file), context) for file in frame_files(spec.path)], spec.path
-        )
+        files = frame_files(spec.path)
+        if not (spec.format or marked_format(files[0])):
+            # Advice to name the first file would move every frame as the first.
+            raise refuse_unmarked(spec.name, files[0], folder=spec.path)
+        return joined([_read_file(replace(spec, data=file), context) for file in files], spec.path)
     return _read_file(spec, context)
 
 
+# A damaged file is refused in words, or its NaN vectors leave blanks.
+@np.errstate(all="ignore")
 def _read_file(spec: Transform, context: Context) -> Link:
     name = spec.format or (marked_format(spec.path) if spec.path else None)
     if name is None:

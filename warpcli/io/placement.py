@@ -50,6 +50,8 @@ def _require_invertible(name: str, matrix: Array) -> None:
         )
 
 
+# A damaged header is refused below, in words.
+@np.errstate(all="ignore")
 def read_placement(name: str, header: Any, matrix: Array | None = None) -> Placement:
     """Read a NIfTI header's forms into mm. `matrix` stands in for the one in force, in the header's unit."""
     unit = dict(enumerate(_UNITS)).get(int(header["xyzt_units"]) % 8, "unknown")

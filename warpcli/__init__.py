@@ -7,6 +7,8 @@ from warpcli.errors import InputError, MachineError, WarpError, WarpWarning
 from warpcli.spec import Transform
 
 if TYPE_CHECKING:
+    from warpcli.jobs.batch import batch
+    from warpcli.jobs.run import run
     from warpcli.operations.apply import apply
     from warpcli.operations.convert import convert
     from warpcli.operations.info import info
@@ -25,11 +27,13 @@ __all__ = [
     "WarpError",
     "WarpWarning",
     "apply",
+    "batch",
     "convert",
     "info",
     "jacobian",
     "points",
     "resize",
+    "run",
 ]
 
 
@@ -37,4 +41,5 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `--help` does not wait for numpy.
     if name not in __all__:
         raise AttributeError(f"module 'warpcli' has no attribute '{name}'")
-    return getattr(import_module(f"warpcli.operations.{name.lower()}"), name)
+    package = "jobs" if name in ("batch", "run") else "operations"
+    return getattr(import_module(f"warpcli.{package}.{name.lower()}"), name)

@@ -1,7 +1,9 @@
 """Every command and its options, declared once. The Python functions take the same options as keywords."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias, TypedDict, Union
 
@@ -10,7 +12,10 @@ from warpcli.options import (
     Option,
     TypeName,
     as_given,
+    assignment,
+    declared,
     device,
+    each,
     file_name,
     file_pair,
     flag,
@@ -32,8 +37,8 @@ TransformLike: TypeAlias = FileName | Transform
 Transforms: TypeAlias = TransformLike | Sequence[TransformLike]
 Numbers: TypeAlias = float | Sequence[float] | str
 
-GROUPS = ("Transforms", "Output grid", "Sampling", "Axes of an array", "Output", "Running")
-CHAIN, GRID, SAMPLING, AXES, OUTPUT, RUNNING = GROUPS
+GROUPS = ("Transforms", "Output grid", "Sampling", "Axes of an array", "Output", "Jobs", "Running")
+CHAIN, GRID, SAMPLING, AXES, OUTPUT, JOBS, RUNNING = GROUPS
 
 TRANSFORM = Option(
     CHAIN,
@@ -42,6 +47,7 @@ TRANSFORM = Option(
     "[FORMAT:]FILE[,OPTION]... or FORMAT:NUMBERS. Repeat it in the order the image travels, which is the "
     "reverse of ANTs' order. The chain is composed, and the image interpolated once.",
     short="-t",
+    repeats=True,
 )
 _INTERP = Choice(
     *("nearest", "linear", "cubic", "lanczos", "label", "bspline2", "bspline3", "bspline4", "bspline5"),
@@ -199,6 +205,50 @@ class InfoOptions(AxesOptions, total=False):
     pass
 
 
+class RunnerOptions(WriteOptions, total=False):
+    only: Annotated[Any, Option(
+        JOBS, "NAME=V[,V...]", each(assignment), "Keep the jobs whose placeholder has one of these values.",
+        (), repeats=True)]
+    resume: Annotated[bool, flag(JOBS, "Do only the jobs that are missing, failed or stale.")]
+    fail_fast: Annotated[bool, flag(JOBS, "Start no job after one has failed.")]
+    report: Annotated[FileName | None, Option(
+        JOBS, "FILE", file_name, "Write a row for each job, as .csv or .json.", role="output")]
+    jobs: Annotated[int | None, Option(
+        JOBS, "N", whole(1, 4096), "Jobs at once; by default one a core, as far as memory allows.")]
+    scheduler: Annotated[str | None, Option(
+        JOBS, "ADDRESS|FILE|local", os.fspath, "Run the jobs on a Dask cluster that shares these files.")]
+
+
+class OwnBatchOptions(RunnerOptions, total=False):
+    out_dir: Annotated[FileName | None, Option(
+        OUTPUT, "DIR", file_name, "The folder below which the outputs go.", role="output")]
+    out_name: Annotated[str | None, Option(
+        OUTPUT, "NAME", os.fspath,
+        "Each output's path in that folder. By default {dir}/{stem}{ext}, which mirrors the inputs' tree.")]
+    foreach: Annotated[FileName | Sequence[FileName], Option(
+        JOBS, "TABLE.csv", each(file_name), "Rows that supply the placeholders; several tables are crossed.",
+        (), repeats=True, role="input")]
+    manifest: Annotated[FileName | None, Option(
+        JOBS, "TABLE.csv", file_name,
+        "One job a row: input, and maybe output, transform1 and on, and any long option.", role="input")]
+
+
+class BatchOptions(ApplyOptions, OwnBatchOptions, total=False):
+    pass
+
+
+class OwnRunOptions(RunnerOptions, total=False):
+    set: Annotated[Any, Option(
+        JOBS, "NAME=VALUE", each(assignment), "Give a variable another value.", (), repeats=True)]
+    step: Annotated[str | Sequence[str], Option(
+        JOBS, "NAME", each(str), "Run only this step; repeat it for more.", (), repeats=True)]
+    schema: Annotated[bool, flag(JOBS, "Print the JSON Schema of a pipeline, for editors.")]
+
+
+class RunOptions(OwnRunOptions, EngineOptions, total=False):
+    pass
+
+
 # fmt: on
 
 
@@ -209,6 +259,7 @@ class Argument(NamedTuple):
     parameter: str
     metavar: str
     many: bool = False
+    optional: bool = False
 
 
 INPUT = Argument("input", "image", "INPUT")
@@ -224,6 +275,33 @@ class Command:
     examples: tuple[str, ...]
     takes_transforms: bool = False
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    own_options: type | None = None
+    """For a command that runs jobs: the options that are not handed on to them as they were given."""
+
+    @cached_property
+    def job_options(self) -> dict[str, Option]:
+        """The options that one job of a batch or pipeline may have; the others are the whole run's."""
+        return {
+            key: option
+            for key, option in declared(self.options).items()
+            if key not in declared(RunnerOptions)
+        }
+
+    @cached_property
+    def roles(self) -> dict[str, tuple[str, ...]]:
+        """For each key that names files: whether each is an `input` or an `output`."""
+        roles = {item.key: "output" if item.key == "output" else "input" for item in self.arguments}
+        roles |= {key: option.role for key, option in declared(self.options).items() if option.role}
+        return {key: tuple(role.split(", ")) for key, role in roles.items()}
+
+    @property
+    def is_step(self) -> bool:
+        """Whether it writes a file, and so can be a pipeline's step."""
+        return "output" in self.roles
+
+    @property
+    def reads_image(self) -> bool:
+        return INPUT in self.arguments
 
     @property
     def function(self) -> str:
@@ -257,6 +335,30 @@ COMMANDS = {
                 "resize sample_data/atlas.nii.gz out/atlas_2mm.nii.gz --spacing 2 -i label",
             ),
             defaults={"padding": "border", "antialias": True},
+        ),
+        Command(
+            "batch",
+            "Warp many images: files, folders, globs, patterns or the rows of a manifest.\n\n"
+            "In an input, {x} captures text, which then fills {x} in every other option. {stem}, {ext} and "
+            "{dir} are built in.",
+            (Argument("inputs", "inputs", "[INPUT]...", many=True),),
+            BatchOptions,
+            (
+                "batch sample_data/photos -t 'pixel:{dir}/{stem}_homography.txt' --shape 400,300 "
+                "--out-dir out/flat",
+                "batch 'sample_data/subjects/sub-{sub}/T1w.nii.gz' -t '{dir}/0GenericAffine.mat' "
+                "-t '{dir}/1Warp.nii.gz' --out-dir out/study --resume --report out/study/report.csv",
+            ),
+            takes_transforms=True,
+            own_options=OwnBatchOptions,
+        ),
+        Command(
+            "run",
+            "Run a YAML pipeline.\n\nIts keys are the commands' long options.",
+            (Argument("pipeline", "pipeline", "PIPELINE.yaml", optional=True),),
+            RunOptions,
+            ("run configs/subjects_to_template.yaml --only sub=01 --resume", "run --schema"),
+            own_options=OwnRunOptions,
         ),
         Command(
             "convert",

@@ -52,6 +52,16 @@ def usable_memory() -> int:
     return min(limits if address_space == resource.RLIM_INFINITY else [*limits, address_space])
 
 
+def free_memory() -> int:
+    """Return the bytes that new processes could take now."""
+    with suppress(OSError, StopIteration):
+        lines = Path("/proc/meminfo").read_text().splitlines()
+        return min(
+            usable_memory(), next(int(line.split()[1]) << 10 for line in lines if "MemAvailable" in line)
+        )
+    return usable_memory()
+
+
 def show_size(size: float) -> str:
     for unit in ("bytes", "kB", "MB", "GB", "TB"):
         if size < 999.5:

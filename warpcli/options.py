@@ -30,6 +30,7 @@ class Option:
     short: str | None = None
     env: str | None = None
     negatable: bool = False
+    repeats: bool = False
     role: Literal["input", "output", "input, output"] | None = None
 
     @property
@@ -152,6 +153,27 @@ def file_pair(value: Any) -> tuple[Path, Path]:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise ValueError("Give two files: the one to read, and the one to write.")
     return file_name(value[0]), file_name(value[1])
+
+
+def each(parse: Parser) -> Callable[[Any], tuple[Any, ...]]:
+    """For an option that repeats: one value, a sequence of them, or a mapping's items."""
+
+    def parse_all(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, Mapping):
+            value = [
+                f"{key}={','.join(map(str, v)) if isinstance(v, list | tuple) else v}"
+                for key, v in value.items()
+            ]
+        return tuple(map(parse, value if isinstance(value, list | tuple) else [value]))
+
+    return parse_all
+
+
+def assignment(value: Any) -> tuple[str, str]:
+    name, equals, text = str(value).partition("=")
+    if not (name.strip() and equals):
+        raise ValueError("Write NAME=VALUE.")
+    return name.strip(), text
 
 
 def as_given(value: Any) -> Any:

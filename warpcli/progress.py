@@ -1,11 +1,14 @@
 """Long work says how far it is; whoever shows that is up to the caller."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from typing import Any
 
 Listener = Callable[[float], None]
 
 listener: ContextVar[Listener | None] = ContextVar("progress", default=None)
+job_listener: ContextVar[Callable[[Mapping[str, Any], int], None] | None] = ContextVar("jobs", default=None)
+"""Hears each job of a run end: its row of the report, and how many jobs there are."""
 
 
 class Progress:

@@ -57,6 +57,13 @@ def format_named(name: str) -> str:
     return name
 
 
+def is_typed(name: str | None, text: str, path: str | None = None) -> bool:
+    """Whether a text is the numbers themselves, and no file's name. `path` is where that file would be."""
+    if name in INLINE and name != "corners":
+        return True
+    return bool(name == "corners" or _NUMBERS.fullmatch(text)) and not _exists(path or text)
+
+
 @dataclass(frozen=True, eq=False)
 class Transform:
     """One link of a chain, as `-t` names it.
@@ -81,17 +88,14 @@ class Transform:
     def __post_init__(self) -> None:
         if self.format is not None:
             object.__setattr__(self, "format", format_named(self.format))
-        if isinstance(self.data, os.PathLike) or (isinstance(self.data, str) and not self._is_typed()):
+        if isinstance(self.data, os.PathLike) or (
+            isinstance(self.data, str) and not is_typed(self.format, self.data)
+        ):
             object.__setattr__(self, "data", Path(_at_home(self.data)))
         for key, choices in KEYS.items():
             value = getattr(self, key)
             if choices and value is not None and value not in choices:
                 raise InputError(f"{self}: {key} cannot be '{value}'.", did_you_mean(str(value), choices))
-
-    def _is_typed(self) -> bool:
-        if self.format in INLINE:
-            return self.format != "corners" or not _exists(self.data)
-        return bool(_NUMBERS.fullmatch(self.data)) and not _exists(self.data)
 
     @property
     def path(self) -> Path | None:
@@ -128,15 +132,18 @@ class Transform:
         return ",".join([f"{self.format}:{show(self.data)}" if self.format else show(self.data), *options])
 
 
-def parse_transform(text: Any, folder: Path | None = None) -> Transform:
-    """Read the text of `-t`. The path of an existing file is that file, whatever it holds.
+def parse_transform(text: Any) -> Transform:
+    """Read the text of `-t`. The path of an existing file is that file, whatever it holds."""
+    name, data, options = split_transform(text)
+    return Transform(name, data, **options)
 
-    Files are looked for from `folder`, and stay relative to it.
-    """
+
+def split_transform(text: Any, folder: str = "") -> tuple[str | None, Any, dict[str, Any]]:
+    """Return the format, the file or numbers, and the options. Files are looked for from `folder`."""
     if isinstance(text, Transform):
-        return text
+        return text.format, text.data, text.options
     if isinstance(text, os.PathLike):
-        return Transform(None, text)
+        return None, text, {}
     if not isinstance(text, str):
         raise InputError(
             f"A bare {type(text).__name__} does not say which convention it is in.",
@@ -144,13 +151,13 @@ def parse_transform(text: Any, folder: Path | None = None) -> Transform:
         )
 
     def is_file(name: str) -> bool:
-        return bool(name) and _exists(os.path.join(folder or "", name))  # noqa: PTH118
+        return bool(name) and _exists(os.path.join(folder, name))  # noqa: PTH118
 
     rest = text
     options: dict[str, Any] = {}
     while True:
         if is_file(rest):
-            return Transform(None, Path(rest), **options)
+            return None, Path(rest), options
         prefix = _PREFIX.fullmatch(rest)
         option = _LAST_OPTION.fullmatch(rest)
         if not option or (prefix and is_file(prefix[2])):
@@ -172,4 +179,4 @@ def parse_transform(text: Any, folder: Path | None = None) -> Transform:
         raise InputError(
             f"'{text}' names no file or numbers.", hint="Write it like rotate:30 or itk:affine.mat."
         )
-    return Transform(name, data, **options)
+    return name and format_named(name), data, options

@@ -7,7 +7,7 @@ import click
 from click.shell_completion import CompletionItem
 
 import warpcli
-from warpcli.cli.messages import reporting
+from warpcli.cli.messages import conclude_run, reporting
 from warpcli.commands import GROUPS, RUNNING, TRANSFORM, Command
 from warpcli.options import Choice, Option, declared, flag, flag_of
 
@@ -44,7 +44,7 @@ class _GroupedOption(click.Option):
         self.group = option.group
         long = flag_of(name) + (f"/--no-{flag_of(name)[2:]}" if option.negatable else "")
         notes = [f"${option.env}"] if option.env else []
-        if default is not None and default is not False:
+        if default not in (None, False, ()):
             shown = (
                 "on"
                 if default is True
@@ -58,7 +58,7 @@ class _GroupedOption(click.Option):
             help=f"{option.help}  [{'; '.join(notes)}]" if notes else option.help,
             default=None,
             **({"metavar": option.metavar, "type": _Text(option)} if option.metavar else {"is_flag": True}),
-            multiple=option is TRANSFORM,
+            multiple=option.repeats,
             nargs=option.count,
         )
 
@@ -68,7 +68,13 @@ class DeclaredCommand(click.Command):
         self.declaration = command
         options = ({"transform": TRANSFORM} if command.takes_transforms else {}) | declared(command.options)
         params: list[click.Parameter] = [
-            click.Argument([item.parameter], metavar=item.metavar, type=_Text(), nargs=-1 if item.many else 1)
+            click.Argument(
+                [item.parameter],
+                metavar=item.metavar,
+                type=_Text(),
+                nargs=-1 if item.many else 1,
+                required=not (item.many or item.optional),
+            )
             for item in command.arguments
         ]
         params += [
@@ -89,6 +95,8 @@ class DeclaredCommand(click.Command):
             click.echo(result.text)
         if result.output and not quiet:
             click.echo(f"Wrote {result.summary}", err=True)
+        if "failures" in result.details:
+            conclude_run(result.details, quiet)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {name: [] for name in GROUPS}

@@ -1,13 +1,18 @@
 """An output appears whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from warpcli.errors import InputError, MachineError
 
 PARTIAL_PREFIX = ".warpcli-partial-"
+
+Guard = Callable[[Path, Path], None]
+"""It is given an output's name and its finished partial file, and may refuse."""
+_watch: ContextVar[tuple[str, Guard | None]] = ContextVar("writes", default=("", None))
 
 
 def check_output(path: Path, overwrite: bool) -> None:
@@ -19,15 +24,20 @@ def check_output(path: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
-    """Yield a hidden name beside `path`, with its extensions, that becomes `path` if the block succeeds."""
-    check_output(path, overwrite)
-    partial = path.with_name(f"{PARTIAL_PREFIX}{os.urandom(6).hex()}-{path.name[-40:]}")
+def watching_writes(token: str, before_rename: Guard | None = None) -> Iterator[None]:
+    """Put `token` in the names of partial files, and show each to a guard just before it takes its name."""
+    reset = _watch.set((token, before_rename))
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        check_output(path, overwrite)
-        partial.replace(path)
+        yield
+    finally:
+        _watch.reset(reset)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusals into warpcli's."""
+    try:
+        yield
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.", "Choose another folder.") from error
     except OSError as error:
@@ -35,6 +45,22 @@ def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
             f"{path} could not be written: {error.strerror or error}.",
             hint="Free some space or choose another folder; nothing was replaced.",
         ) from error
+
+
+@contextmanager
+def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, with its extensions, that becomes `path` if the block succeeds."""
+    check_output(path, overwrite)
+    token, guard = _watch.get()
+    partial = path.with_name(f"{PARTIAL_PREFIX}{token}{os.urandom(6).hex()}-{path.name[-40:]}")
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            check_output(path, overwrite)
+            if guard:
+                guard(path, partial)
+            partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()

@@ -18,31 +18,14 @@ from warpcli.errors import InputError
 from warpcli.io import arrays
 from warpcli.io.atomic import check_output
 from warpcli.io.image import Image, ReadOptions, WriteOptions
-
-FAMILIES = {
-    "volumes": (".nii.gz", ".nii", ".hdr.gz", ".img.gz", ".hdr", ".img", ".mgz", ".mgh"),
-    "pictures": (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif"),
-    "tiff": (".ome.tif", ".ome.tiff", ".tif", ".tiff"),
-    "arrays": (".npy",),
-}
-_FAMILY_OF = {extension: family for family, extensions in FAMILIES.items() for extension in extensions}
-
-
-def image_extension(path: Path) -> str | None:
-    """Return the image extension that a name ends in, in lower case; `.nii.gz` is one extension."""
-    name = path.name.lower()
-    return next((extension for extension in _FAMILY_OF if name.endswith(extension)), None)
-
-
-def family(path: Path) -> str | None:
-    return _FAMILY_OF.get(image_extension(path) or "")
+from warpcli.io.names import FAMILY_OF, family
 
 
 def _module(path: Path) -> ModuleType:
     if (name := family(path)) is None:
         raise InputError(
             f"{path} does not have the extension of an image format that warpcli knows.",
-            hint=f"Use one of: {' '.join(_FAMILY_OF)}.",
+            hint=f"Use one of: {' '.join(FAMILY_OF)}.",
         )
     return import_module(f"warpcli.io.{name}")
 

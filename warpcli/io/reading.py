@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from warpcli.errors import InputError, WarpError
+from warpcli.io.tracking import note_read
 
 _POINTERS = (b"version https://git-lfs", b"/annex/")
 
@@ -12,6 +13,7 @@ _POINTERS = (b"version https://git-lfs", b"/annex/")
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
     """Turn whatever a library raises on a bad file into a refusal. `what` is like "a NIfTI volume"."""
+    note_read(path)
     try:
         yield
     except (WarpError, MemoryError):

@@ -8,8 +8,9 @@ from warpcli.commands import InfoOptions, Transforms
 from warpcli.engines.choose import choose_engine, cuda_count, has_kernels
 from warpcli.formats.detect import marked_format
 from warpcli.io.arrays import AmbiguousAxes, load_array
-from warpcli.io.files import family, open_image
+from warpcli.io.files import open_image
 from warpcli.io.image import ReadOptions
+from warpcli.io.names import family
 from warpcli.machine import show_size, usable_cores, usable_memory
 from warpcli.operations.describe import describe_image, in_words
 from warpcli.operations.describe_transform import describe_transform

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from warpcli.geometry.maps import Map, PerFrame, frame_count
 from warpcli.io.arrays import AmbiguousAxes
 from warpcli.io.files import open_image
 from warpcli.io.image import Image, ReadOptions
+from warpcli.io.tracking import remembered
 from warpcli.resample.chain import Chain, Unbound, bind, likely_ndim
 from warpcli.spec import Transform, parse_transform
 from warpcli.threads import Background
@@ -44,6 +46,19 @@ def open_grid(image: Any, options: ReadOptions) -> Grid | None:
     """The grid of an image that lends only that. As an array, its channels do not matter."""
     if image is None:
         return None
+    if isinstance(image, str | os.PathLike):
+        return remembered((os.fspath(image), options), partial(_read_grid, image, options))
+    return _read_grid(image, options)
+
+
+def open_link(spec: Transform, context: Context) -> Link:
+    read = partial(read_link, spec, context)
+    # Each subject's own `source=` does not make a shared file another.
+    key = str(replace(spec, source=None, target=None)), spec.target is None, context
+    return remembered(key, read) if spec.path else read()
+
+
+def _read_grid(image: Any, options: ReadOptions) -> Grid:
     try:
         return open_image(image, replace(options, channels=None)).grid
     except InputError:
@@ -75,14 +90,14 @@ def open_inputs(
     try:
         opened = open_image(image, options)
     except AmbiguousAxes:
-        links = [read_link(spec, Context(False, ndim_hint, align_corners)) for spec in specs]
+        links = [open_link(spec, Context(False, ndim_hint, align_corners)) for spec in specs]
         opened = open_image(image, replace(options, ndim=ndim_hint or likely_ndim(links)))
     else:
         if prefetch:
             # The image inflates while the transforms are read. Its store keeps the frame, or fails again.
             Background(opened.read)
         context = Context(opened.grid.anatomical, opened.grid.ndim, align_corners)
-        links = [read_link(spec, context) for spec in specs]
+        links = [open_link(spec, context) for spec in specs]
         if options.ndim is None and likely_ndim([link for link in links if link.ndim]) == 2:
             # Four axes are a volume with channels, unless the transforms make them a batch of pictures.
             opened = open_image(image, replace(options, ndim=2)) if opened.grid.ndim == 3 else opened
@@ -96,9 +111,9 @@ def read_links(specs: Sequence[Transform], ndim: int | None, align_corners: bool
     try:
         grid = open_grid(named[0], ReadOptions(ndim)) if named else None
     except AmbiguousAxes:
-        return [read_link(spec, Context(False, ndim, align_corners)) for spec in specs]
+        return [open_link(spec, Context(False, ndim, align_corners)) for spec in specs]
     context = Context(grid.anatomical, grid.ndim) if grid else Context(ndim != 2, ndim)
-    links = [read_link(spec, replace(context, align_corners=align_corners)) for spec in specs]
+    links = [open_link(spec, replace(context, align_corners=align_corners)) for spec in specs]
     if not (grid or ndim or any(link.source or link.target for link in links)) and likely_ndim(links) == 2:
         return read_links(specs, 2, align_corners)
     return links

@@ -8,7 +8,7 @@ from typing import ParamSpec
 from warpcli.commands import COMMANDS
 from warpcli.errors import MachineError, collecting_warnings, warn
 from warpcli.operations.result import Result
-from warpcli.options import settle
+from warpcli.options import declared, settle
 
 P = ParamSpec("P")
 
@@ -17,12 +17,16 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
     """Hand the function all its options, read and checked, and put its warnings into its result."""
     command = COMMANDS[function.__name__.replace("_", "-")]
     parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
+    own = command.own_options or command.options
+    handed_on = declared(command.options).keys() - declared(own).keys()
 
     @wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> Result:
         started = time.perf_counter()
-        given = {name: value for name, value in kwargs.items() if name not in parameters}
-        kwargs.update(settle(command.options, given, command.defaults))
+        given = {
+            name: value for name, value in kwargs.items() if name not in parameters and name not in handed_on
+        }
+        kwargs.update(settle(own, given, command.defaults))
         try:
             with collecting_warnings() as warnings:
                 result = function(*args, **kwargs)

@@ -1,14 +1,19 @@
 """What a command gives back."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Grid, show_shape
-from warpcli.geometry.matrices import Array
+
+# A run's own process needs no numpy, and starts its workers the sooner.
+if TYPE_CHECKING:
+    from warpcli.geometry.grid import Grid
+    from warpcli.geometry.matrices import Array
 
 
 @dataclass
@@ -40,7 +45,7 @@ class Result:
     @property
     def summary(self) -> str:
         """One line on what was written."""
-        facts = [show_shape(self.grid.sizes)] if self.grid else []
+        facts = ["x".join(map(str, self.grid.sizes))] if self.grid else []
         facts += [self.details["dtype"]] if "dtype" in self.details else []
         facts += ["{engine} engine on {device}".format_map(self.details)] if "engine" in self.details else []
         if "inversion" in self.details:

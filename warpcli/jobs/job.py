@@ -1,0 +1,82 @@
+"""One call of a command, and how it ended."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from warpcli.commands import COMMANDS
+from warpcli.spec import Transform
+
+Rename = Callable[[str, str], str]
+"""From a path and its role, `input` or `output`, to another path."""
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What to do with an output that is already there."""
+
+    resume: bool = False
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    step: str
+    command: str
+    values: Mapping[str, Any]
+    """The command's arguments and options, by their keys in a pipeline."""
+    transforms: Sequence[Transform] = ()
+    refusal: str = ""
+    """Why it cannot be done, where planning has already shown that."""
+
+    @property
+    def input(self) -> str:
+        return str(self.values.get("input", ""))
+
+    @property
+    def output(self) -> str:
+        return str(self.values.get("output", ""))
+
+    def renamed(self, rename: Rename) -> "Job":
+        roles, values = COMMANDS[self.command].roles, dict(self.values)
+        for key, value in values.items():
+            if len(role := roles.get(key, ())) > 1:
+                values[key] = tuple(map(rename, map(os.fspath, value), role))
+            elif role and is_path(value):
+                values[key] = rename(os.fspath(value), role[0])
+        transforms = []
+        for spec in self.transforms:
+            moved: dict[str, Any] = {key: Path(rename(name, "input")) for key, name in _files_of(spec)}
+            transforms.append(replace(spec, **moved))
+        return replace(self, values=values, transforms=transforms)
+
+    def files(self, wanted: str) -> Iterator[str]:
+        """The paths that it names as `input`, or as `output`; the main one comes first."""
+        for key, roles in COMMANDS[self.command].roles.items():
+            if (value := self.values.get(key)) is not None:
+                for name, role in zip(value if len(roles) > 1 else [value], roles, strict=True):
+                    if role == wanted and is_path(name):
+                        yield os.fspath(name)
+        if wanted == "input":
+            yield from (name for spec in self.transforms for _, name in _files_of(spec))
+
+
+def _files_of(spec: Transform) -> list[tuple[str, str]]:
+    named = {"data": spec.path, "source": spec.source, "target": spec.target}
+    return [(key, os.fspath(name)) for key, name in named.items() if name is not None and is_path(name)]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["done", "skipped", "failed"]
+    seconds: float = 0.0
+    warnings: Sequence[str] = ()
+    error: str = ""
+    """Why it failed; or why it was skipped, if not for being up to date."""
+    extras: Mapping[str, Any] = field(default_factory=dict)

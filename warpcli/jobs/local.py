@@ -1,0 +1,108 @@
+"""Jobs on this machine, each in a worker process, so that a crash or a kill fails one job only."""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TypeAlias
+
+from warpcli.errors import WarpError
+from warpcli.jobs.execute import clear_after
+from warpcli.jobs.job import Job, Outcome, Policy
+
+# Not multiprocessing: forking breaks CUDA, and spawning would run the caller's script again.
+# Ctrl-C is for the run to handle, which then stops its workers.
+_START = (
+    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[2:]; "
+    "from warpcli.jobs.worker import serve; serve()"
+)
+_SECONDS_TO_UNWIND = 1.5
+
+_Answers: TypeAlias = "queue.SimpleQueue[tuple[_Worker, Outcome | None]]"
+
+
+class _Worker:
+    def __init__(self, turn: int, answers: _Answers) -> None:
+        self.turn = turn
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START, "warpcli-worker", *map(os.path.abspath, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+        )
+        threading.Thread(target=self._listen, args=(answers,), daemon=True).start()
+
+    def _listen(self, answers: _Answers) -> None:
+        assert self.process.stdout
+        with self.process.stdout, suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                answers.put((self, pickle.load(self.process.stdout)))
+        answers.put((self, None))
+
+    def send(self, *message: object) -> None:
+        assert self.process.stdin
+        # Its death is heard by the listener.
+        with suppress(OSError):
+            self.process.stdin.write(pickle.dumps(message))
+            self.process.stdin.flush()
+
+    def stop(self, deadline: float) -> int:
+        assert self.process.stdin
+        with suppress(OSError):
+            self.process.stdin.close()
+        try:
+            return self.process.wait(max(0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            return self.process.wait()
+
+
+class LocalPool:
+    def __init__(self, workers: int, threads: int, policy: Policy) -> None:
+        self._threads, self._policy = threads, policy
+        self._answers: _Answers = queue.SimpleQueue()
+        self._vacant = list(range(workers))[::-1]
+        self._idle: list[_Worker] = []
+        self._busy: dict[_Worker, tuple[int, Job]] = {}
+
+    def run(self, jobs: Iterator[tuple[int, Job]]) -> Iterator[tuple[int, Outcome]]:
+        """Take each numbered job only when a worker is free for it; yield the outcomes as they come."""
+        while True:
+            while (self._idle or self._vacant) and (numbered := next(jobs, None)):
+                worker = self._idle.pop() if self._idle else _Worker(self._vacant.pop(), self._answers)
+                self._busy[worker] = numbered
+                worker.send(numbered[1], self._policy, self._threads, worker.turn)
+            if not self._busy:
+                return
+            worker, outcome = self._answers.get()
+            if outcome:
+                self._idle.append(worker)
+                yield self._busy.pop(worker)[0], outcome
+            else:
+                yield from self._bury(worker)
+
+    def _bury(self, worker: _Worker) -> Iterator[tuple[int, Outcome]]:
+        status = worker.stop(time.monotonic() + _SECONDS_TO_UNWIND)
+        self._vacant.append(worker.turn)
+        if worker not in self._busy:
+            self._idle.remove(worker)
+            return
+        number, job = self._busy.pop(worker)
+        with suppress(WarpError):
+            clear_after(job)
+        how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+        yield number, Outcome("failed", error=f"Its worker {how}. If memory ran out, use fewer --jobs.")
+
+    def close(self) -> None:
+        for worker in self._busy:
+            worker.process.terminate()
+        deadline = time.monotonic() + _SECONDS_TO_UNWIND
+        for worker in [*self._idle, *self._busy]:
+            if worker.stop(deadline) < 0 and worker in self._busy:
+                with suppress(WarpError):
+                    clear_after(self._busy[worker][1])

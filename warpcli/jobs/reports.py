@@ -1,0 +1,83 @@
+"""A row for each job, as CSV or JSON. Rows wait on disk, so memory does not grow with the jobs done."""
+
+import csv
+import json
+import tempfile
+from array import array
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+from warpcli.errors import InputError
+from warpcli.io.atomic import check_output, replacing, watching_writes
+from warpcli.jobs.claims import claiming
+from warpcli.jobs.job import Job, Outcome
+
+COLUMNS = ("input", "output", "status", "seconds", "warnings", "error", "step")
+
+
+def row_of(job: Job, outcome: Outcome) -> dict[str, Any]:
+    cells = (
+        job.input,
+        job.output,
+        outcome.status,
+        round(outcome.seconds, 3),
+        list(outcome.warnings),
+        outcome.error,
+    )
+    return dict(zip(COLUMNS, (*cells, job.step), strict=True))
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    text = " ".join(cell) if isinstance(cell, list) else cell
+    return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(tuple("=+-@")) else text
+
+
+def _write_csv(file: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(COLUMNS)
+    writer.writerows([_as_text(row[column]) for column in COLUMNS] for row in rows)
+
+
+def _write_json(file: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
+    file.write("[")
+    file.writelines(f"{',' * (at > 0)}\n{json.dumps(row)}" for at, row in enumerate(rows))
+    file.write("\n]\n")
+
+
+_WRITERS = {".csv": _write_csv, ".json": _write_json}
+
+
+def check_report(path: Path, may_exist: bool) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"A report cannot be {path.name}.", f"End its name in {' or '.join(_WRITERS)}.")
+    check_output(path, may_exist)
+
+
+class Report:
+    def __init__(self, path: Path, jobs: int) -> None:
+        self._path = path
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `write`)
+        self._offsets = array("q", [-1]) * jobs
+
+    def add(self, number: int, row: Mapping[str, Any]) -> None:
+        self._offsets[number] = self._spool.tell()
+        self._spool.write(json.dumps(row).encode() + b"\n")
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        for offset in self._offsets:
+            if offset >= 0:
+                self._spool.seek(offset)
+                yield json.loads(self._spool.readline())
+
+    def write(self) -> None:
+        """In the order of the jobs, however they finished."""
+        with (
+            self._spool,
+            claiming([str(self._path)]) as token,
+            watching_writes(token),
+            replacing(self._path, overwrite=True) as partial,
+            partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ):
+            _WRITERS[self._path.suffix.lower()](file, self._rows())

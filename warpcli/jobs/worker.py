@@ -1,0 +1,44 @@
+"""A worker process: it does the jobs that arrive pickled on stdin, and answers on stdout."""
+
+import os
+import pickle
+import signal
+import sys
+from dataclasses import replace
+
+from warpcli.commands import COMMANDS
+from warpcli.jobs.execute import execute
+from warpcli.jobs.job import Job, Outcome, Policy
+from warpcli.options import declared
+
+
+def _on_device(job: Job, turn: int) -> Job:
+    """Where there are several GPUs, the workers take them in turn."""
+    from warpcli.engines.choose import cuda_count
+
+    device = job.values.get("device") or os.environ.get("WARPCLI_DEVICE") or "auto"
+    engine = job.values.get("engine") or os.environ.get("WARPCLI_ENGINE")
+    if device not in ("auto", "cuda") or engine == "fused" or cuda_count() < 2:
+        return job
+    return replace(job, values={**job.values, "device": f"cuda:{turn % cuda_count()}"})
+
+
+def work(job: Job, policy: Policy, threads: int, turn: int) -> Outcome:
+    """Do a job with this worker's share of the machine."""
+    if "threads" in declared(COMMANDS[job.command].options):
+        job = _on_device(replace(job, values={"threads": threads, **job.values}), turn)
+    return execute(job, policy)
+
+
+def serve() -> None:
+    # Unwinding takes the partial file away.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # What a library prints must not fall among the answers.
+    answers = os.fdopen(os.dup(1), "wb", buffering=0)
+    os.dup2(2, 1)
+    try:
+        while True:
+            answers.write(pickle.dumps(work(*pickle.load(sys.stdin.buffer))))
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        # The run is over, or was killed. Nothing is left to save, and unloading numpy takes a while.
+        os._exit(0)

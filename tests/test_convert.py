@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import tifffile
 import torch
 from helpers import (
     assert_close,
@@ -108,6 +109,7 @@ def test_a_pictures_homography_is_written_in_pixels(rng, tmp_path, file):
         ("out.nii", {"to": "world"}, "--field"),
         ("out.nii", {"to": "world", "field": True}, "--target"),
         ("out.mat", {"to": "fsl", "source": nifti(np.zeros(SHAPE), np.eye(4))}, "--target"),
+        ("out.npy", {"to": "niftyreg"}, "text file"),
         ("out.mat", {"to": "itk", "order": "zyx"}, "--order"),
     ],
 )
@@ -133,3 +135,45 @@ def test_info_gives_a_fields_largest_displacement_and_whether_it_folds(rng, tmp_
     (found,) = warpcli.info(f"world:{field}").details["files"]
     assert found["largest_displacement"] == pytest.approx(np.linalg.norm(vectors, axis=-1).max(), 1e-5)
     assert (found["folds"], found["target"][:7]) == (folds, "9x11x10")
+
+
+@pytest.mark.filterwarnings("ignore:.*looks like positions")
+def test_info_describes_an_fsl_field_and_a_flow_whose_images_are_not_named(rng, tmp_path):
+    vectors = smooth_field(rng, SHAPE, 20)
+    field = saved(nifti(vectors, random_affine(rng, SHAPE)), tmp_path / "field.nii")
+    np.save(tmp_path / "flow.npy", vectors)
+    for found in warpcli.info([f"fsl:{field}", f"pixel:{tmp_path / 'flow.npy'}"]).details["files"]:
+        assert found["largest_displacement"] == pytest.approx(np.linalg.norm(vectors, axis=-1).max(), 1e-5)
+        assert found["folds"]
+        assert "source=IMAGE" in found["note"]
+
+
+def test_info_says_that_an_inverted_fields_figures_are_the_files(registration):
+    (found,) = warpcli.info(f"{registration[2][1]},invert").details["files"]
+    assert "before it is inverted" in found["note"]
+
+
+def test_blanks_that_itk_would_read_as_zero_draw_a_warning(tmp_path):
+    positions = indices((4, 5, 6)).astype(np.float32)
+    positions[0] = np.nan
+    link = f"mrtrix:{saved(nifti(positions, np.eye(4)), tmp_path / 'masked.nii')}"
+    with pytest.warns(warpcli.WarpWarning, match="blank at 25%"):
+        warpcli.convert(tmp_path / "itk.nii", link, to="itk")
+    assert warpcli.convert(tmp_path / "spm.nii", link, to="spm").warnings == []
+
+
+def test_a_modulation_that_no_file_can_hold_draws_a_warning(registration, tmp_path):
+    with pytest.warns(warpcli.WarpWarning, match="modulate"):
+        warpcli.convert(tmp_path / "itk.nii", f"{registration[2][1]},modulate", to="itk")
+
+
+@pytest.mark.parametrize("name", ["pixel", "world"])
+@pytest.mark.parametrize("shape", [(6, 8), (5, 6, 8)], ids=["dpi", "stack"])
+def test_a_field_for_a_tiff_with_a_resolution_gives_the_chains_result(rng, tmp_path, name, shape):
+    data, image, field = noise(rng, shape), tmp_path / "in.tif", tmp_path / "field.nii"
+    stack = {"imagej": True, "metadata": {"spacing": 2, "unit": "um", "axes": "ZYX"}}
+    tifffile.imwrite(image, data, resolution=(72, 72), **(stack if len(shape) == 3 else {}))
+    warpcli.convert(field, "flip:x", to=name, field=True, source=image)
+    assert_close(warpcli.apply(image, f"{name}:{field}", reference=image).data, data[..., ::-1], 1e-3)
+    if name == "pixel":
+        assert_close(warpcli.apply(image, f"pixel:{field}", reference=data).data, data[..., ::-1], 1e-3)

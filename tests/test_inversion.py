@@ -91,3 +91,45 @@ def test_fit_holds_all_of_a_picture_that_a_field_moves(engine):
     flow[..., 0] = 7
     picture = np.arange(120, dtype=np.float32).reshape(10, 12)
     assert_close(warpcli.apply(picture, [Transform("pixel", flow)], fit=True, **engine).data, picture, 0.01)
+
+
+def positions_file(path, positions):
+    return f"mrtrix:{saved(nifti(positions.astype(np.float32), np.eye(4)), path)}"
+
+
+@pytest.mark.filterwarnings("ignore:.*landed nowhere")
+def test_a_masked_field_inverts_up_to_the_rim_of_its_holes(engine, tmp_path):
+    nodes = indices(SHAPE)
+    positions = nodes + 3 * np.sin(nodes[..., [1, 2, 0]] / 4)
+    inside = np.linalg.norm(nodes - 12, axis=-1) < 9
+    link = positions_file(tmp_path / "masked.nii", np.where(inside[..., None], positions, np.nan))
+    assert_close(warpcli.points(positions[inside], link, **engine).data, nodes[inside], atol=0.01)
+    assert np.isnan(warpcli.points(positions[[1, -2], 1, 1], link, **engine).data).all()
+
+
+def test_fit_holds_what_a_field_that_ends_within_the_image_shows_of_it(engine, rng, tmp_path):
+    volume = rng.random(SHAPE, np.float32)
+    link = positions_file(tmp_path / "part.nii", indices((5, 6, 7)) + 8)
+    assert_close(
+        warpcli.apply(nifti(volume, np.eye(4)), link, fit=True, **engine).data, volume[8:13, 8:14, 8:15]
+    )
+
+
+@pytest.mark.parametrize("name", ["fsl", "spm", "mrtrix", "itk"])
+def test_a_field_of_one_slice_has_a_jacobian_and_an_inverse(engine, tmp_path, name):
+    image, path = nifti(np.zeros((9, 8, 1), np.float32), np.eye(4)), tmp_path / "field.nii"
+    motion = Transform("world", np.array([[2, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0.25], [0, 0, 0, 1]]))
+    warpcli.convert(path, motion, to=name, field=True, source=image, target=image)
+    assert_close(warpcli.jacobian(f"{name}:{path}", **engine).data, np.full((9, 8, 1), 0.5))
+    moved = warpcli.points(np.array([[1.5, 2, -0.25]]), f"{name}:{path}", source=image, **engine)
+    assert_close(moved.data, np.array([[3.0, 2, 0]]), atol=0.01)
+
+
+def test_the_knots_that_carry_a_niftyreg_grid_on_are_no_fold(tmp_path):
+    # Carried on, a half turn's outermost displacement runs back against the knots within.
+    image = nifti((indices((6, 6, 6)) * [-1.0, -1, 1])[:, :, :, None].astype(np.float32), np.eye(4))
+    image.header.set_intent("vector", name="NREG_TRANS")
+    image.header["intent_p1"] = 2
+    moved = warpcli.points(np.array([[-2.0, -3, 2]]), saved(image, tmp_path / "cpp.nii"))
+    assert_close(moved.data, np.array([[2.0, 3, 2]]), atol=0.01)
+    assert moved.details["inversion"]["folded_share"] == 0

@@ -17,6 +17,7 @@ from helpers import (
     smooth_field,
     world_points,
 )
+from PIL import Image
 
 import warpcli
 from warpcli import Transform
@@ -92,3 +93,15 @@ def test_ten_times_the_frames_take_about_the_same_memory(rng, tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
+
+
+def test_a_pictures_coverage_is_written_as_a_picture(tmp_path):
+    warpcli.apply(np.ones((4, 6), np.uint8), "translate:2,0", coverage=tmp_path / "mask.png")
+    assert np.array(Image.open(tmp_path / "mask.png")).tolist() == [[0, 0, 1, 1, 1, 1]] * 4
+
+
+def test_an_unmarked_folder_is_refused_with_advice_to_name_the_folder(tmp_path):
+    np.savetxt(tmp_path / "MAT_0000", np.eye(4))
+    with pytest.raises(warpcli.InputError) as refusal:
+        warpcli.info(tmp_path)
+    assert refusal.value.hint.endswith(f"FORMAT:{tmp_path}.")

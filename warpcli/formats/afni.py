@@ -9,7 +9,7 @@ import numpy as np
 from warpcli.errors import InputError, warn
 from warpcli.formats.detect import require_mark
 from warpcli.formats.export import Export, matrix_text
-from warpcli.formats.field_files import is_nifti, read_nifti_field, require_nifti, write_nifti_field
+from warpcli.formats.field_files import is_nifti, read_volume_field, require_nifti, write_nifti_field
 from warpcli.formats.link import Context, Ends, Link, Side
 from warpcli.formats.matrix_files import SHAPES_3D, read_numbers
 from warpcli.formats.ras_files import matrix_kind, pull_matrices, require_3d, require_text
@@ -108,9 +108,7 @@ def _matrix_link(spec: Transform) -> Link:
 
 
 def _field_link(spec: Transform, path: Path, context: Context) -> Link:
-    field, grid = read_nifti_field(path, context)
-    if grid.ndim != 3:
-        raise InputError(f"{path} has two components, but an AFNI field has three.", "Check its format.")
+    field, grid = read_volume_field(path, context, "AFNI")
     index_from_afni = grid.index_from_world @ inverse(_afni_from_world(grid))
     lookup = Lookup.of(field, index_from_afni, outside=spec.outside or "identity")
     # AFNI saves with the obliquity dropped, so a plain header does not tell that the base was plain.

@@ -7,8 +7,8 @@ from typing import Any
 from warpcli.errors import InputError
 from warpcli.formats.field_files import is_nifti
 from warpcli.formats.itk_files import TEXT_MARK, is_hdf5, is_matlab
-from warpcli.io.files import family
 from warpcli.io.hdf5 import attribute, open_hdf5
+from warpcli.io.names import family
 from warpcli.io.reading import first_bytes, reading
 from warpcli.spec import Transform
 
@@ -103,7 +103,7 @@ def _candidates(path: Path | None) -> str:
     return "fsl, niftyreg, mrtrix, afni, theta, pixel or world"
 
 
-def refuse_unmarked(name: str, path: Path | None) -> InputError:
+def refuse_unmarked(name: str, path: Path | None, folder: Path | None = None) -> InputError:
     if path and family(path) in ("pictures", "tiff"):
         return InputError(f"{name} is an image, not a transform.", hint="To land on its grid, pass it to -r.")
     if path and not is_nifti(path) and is_hdf5(first_bytes(path)):
@@ -113,5 +113,5 @@ def refuse_unmarked(name: str, path: Path | None) -> InputError:
         )
     return InputError(
         f"{name} does not say which convention it is in; it could be {_candidates(path)}.",
-        hint=f"Name the one that it was made in: -t FORMAT:{path or 'NUMBERS'}.",
+        hint=f"Name the one that it was made in: -t FORMAT:{folder or path or 'NUMBERS'}.",
     )

@@ -10,8 +10,9 @@ from warpcli.formats.export import Export
 from warpcli.formats.link import Context
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.matrices import Array
-from warpcli.io.files import family, open_image, write_image
+from warpcli.io.files import open_image, write_image
 from warpcli.io.image import ArrayStore, Image, Meaning
+from warpcli.io.names import family
 from warpcli.io.reading import reading
 
 FLO_MAGIC = 202021.25
@@ -39,6 +40,14 @@ def read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
     return field, grid if context.anatomical else replace(grid, kind="plain", placement=None)
 
 
+def read_volume_field(path: Path, context: Context, tool: str) -> tuple[Array, Grid]:
+    """For a tool that has no 2D fields."""
+    field, grid = read_nifti_field(path, context)
+    if grid.ndim != 3:
+        raise InputError(f"{path} has two components, but a field of {tool} has three.", "Check its format.")
+    return field, grid
+
+
 def read_flo(path: Path) -> Array:
     """Return Middlebury's optical flow as `[y, x, 2]`."""
     with reading(path, "a .flo file"):
@@ -54,7 +63,7 @@ def read_flo(path: Path) -> Array:
 def require_nifti(export: Export) -> None:
     if not export.path.name.lower().endswith((".nii", ".nii.gz")):
         raise InputError(
-            f"{export.path} would hold a {export.format} field, which is a NIfTI file.",
+            f"{export.path} would hold a field for {export.format}, which is a NIfTI file.",
             hint="End its name in .nii or .nii.gz.",
         )
 

@@ -9,12 +9,8 @@ from warpcli.errors import InputError
 from warpcli.formats.link import Ends, Link
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import Map, for_frames, frame_count
+from warpcli.io.names import natural_order
 from warpcli.io.reading import reading
-
-
-def natural_order(name: str) -> list[str | int]:
-    """A key by which 9 comes before 10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def frame_files(folder: Path) -> list[Path]:
@@ -54,7 +50,7 @@ def joined(links: Sequence[Link], folder: Path) -> Link:
 
     return replace(
         first,
-        kind=f"{first.kind} for each of {len(links)} frames",
+        kind=f"{first.kind} for each of {len(links)} frames" if len(links) > 1 else first.kind,
         maps=maps,
         ndim=next((link.ndim for link in links if link.ndim), None),
         stays=len(links) > 1 and first.format == "fsl",

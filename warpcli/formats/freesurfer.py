@@ -5,11 +5,11 @@ from pathlib import Path
 from warpcli.errors import InputError, warn
 from warpcli.formats.detect import DISPLACEMENT_INTENT, require_mark
 from warpcli.formats.export import Export
-from warpcli.formats.field_files import is_nifti, read_nifti_field, require_nifti, write_nifti_field
+from warpcli.formats.field_files import is_nifti, read_volume_field, require_nifti, write_nifti_field
 from warpcli.formats.freesurfer_lta import Lta, lta_text, read_lta
 from warpcli.formats.freesurfer_tags import require_ras_displacements, warp_extension
 from warpcli.formats.link import Context, Ends, Link, Side, fixed
-from warpcli.formats.ras_files import require_3d, require_text
+from warpcli.formats.ras_files import require_3d, require_one_matrix, require_text
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import Lookup, Map
 from warpcli.geometry.matrices import affine, inverse
@@ -42,9 +42,7 @@ def _lta_link(lta: Lta) -> Link:
 
 def _field_link(spec: Transform, path: Path, context: Context) -> Link:
     require_ras_displacements(path)
-    field, grid = read_nifti_field(path, context)
-    if grid.ndim != 3:
-        raise InputError(f"{path} has two components, but a FreeSurfer warp has three.", "Check its format.")
+    field, grid = read_volume_field(path, context, "FreeSurfer")
     lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside or "edge")
     options = frozenset({"outside"})
     return Link(
@@ -60,12 +58,7 @@ def check(export: Export, field: bool) -> None:
             f"{export.path} cannot hold positions: a FreeSurfer warp in NIfTI holds displacements.",
             hint="Leave --absolute out.",
         )
-    if not field and len(export.matrices) > 1:
-        raise InputError(
-            f"{export.path} would hold {len(export.matrices)} matrices, one for each frame, "
-            "but an LTA holds one.",
-            hint="Write a series as itk, afni or x5.",
-        )
+    require_one_matrix(export)
 
 
 def _stated(export: Export, side: Side) -> Grid | None:

@@ -7,12 +7,19 @@ import numpy as np
 from warpcli.errors import InputError, warn
 from warpcli.formats.detect import require_mark
 from warpcli.formats.export import Export, matrix_text
-from warpcli.formats.field_files import is_nifti, read_nifti_field, require_nifti, write_nifti_field
+from warpcli.formats.field_files import is_nifti, read_volume_field, require_nifti, write_nifti_field
 from warpcli.formats.fsl_splines import read_coefficients
 from warpcli.formats.link import Context, Ends, Link
 from warpcli.formats.matrix_files import read_numbers
-from warpcli.formats.ras_files import matrix_kind, pull_matrices, require_3d, require_mm, require_text
-from warpcli.geometry.grid import Grid
+from warpcli.formats.ras_files import (
+    matrix_kind,
+    pull_matrices,
+    require_3d,
+    require_mm,
+    require_one_matrix,
+    require_text,
+)
+from warpcli.geometry.grid import Grid, Shape, as_shape
 from warpcli.geometry.maps import Lookup, Map, for_frames
 from warpcli.geometry.matrices import Array, affine, inverse, transform
 from warpcli.spec import Transform
@@ -45,6 +52,11 @@ def _fsl_from_world(grid: Grid) -> Array:
     return np.asarray(_fsl_from_index(grid) @ grid.index_from_world)
 
 
+def _radiological(shape: Shape, voxel_sizes: Array) -> Grid:
+    """A grid stored as FSL's templates are."""
+    return Grid.in_world(shape, affine(voxel_sizes * (-1, 1, 1)))
+
+
 def _between(ends: Ends, maps: list[Map]) -> list[Map]:
     """Wrap maps in FSL's millimetres into maps between worlds."""
     require_mm(ends)
@@ -65,6 +77,7 @@ def read(spec: Transform, context: Context) -> Link:
         matrix_kind(len(matrices)),
         lambda ends: _between(ends, maps),
         3,
+        stand_in=_radiological((1, 1, 1), np.ones(3)),
         stays=len(matrices) > 1,
         foreign=True,
         options=frozenset({"key"}),
@@ -94,7 +107,9 @@ def _coefficient_link(spec: Transform, path: Path) -> Link:
         spline.warn_of_other_target(spec.name, np.array(target.shape), _voxel_sizes(target))
         return wrapped
 
-    return Link("fsl", "cubic B-spline", maps, 3, foreign=True, options=frozenset({"outside"}))
+    stand_in = _radiological(as_shape(spline.shape), spline.voxel_sizes)
+    options = frozenset({"outside"})
+    return Link("fsl", "cubic B-spline", maps, 3, stand_in=stand_in, foreign=True, options=options)
 
 
 def _looks_absolute(field: Array, grid: Grid) -> bool:
@@ -109,9 +124,7 @@ def _looks_absolute(field: Array, grid: Grid) -> bool:
 
 
 def _field_link(spec: Transform, path: Path, context: Context, *, marked: bool) -> Link:
-    field, grid = read_nifti_field(path, context)
-    if grid.ndim != 3:
-        raise InputError(f"{path} has two components, but an FSL field has three.", "Check its format.")
+    field, grid = read_volume_field(path, context, "FSL")
     if not (marked or spec.absolute) and _looks_absolute(field, grid):
         warn(
             f"{path} is read as displacements, but looks like positions, and FSL would take it for those. "
@@ -133,12 +146,7 @@ def _field_link(spec: Transform, path: Path, context: Context, *, marked: bool) 
 def check(export: Export, field: bool) -> None:
     require_3d(export)
     (require_nifti if field else require_text)(export)
-    if not field and len(export.matrices) > 1:
-        raise InputError(
-            f"{export.path} would hold {len(export.matrices)} matrices, one for each frame, "
-            "but a FLIRT file holds one.",
-            hint="Write a series as itk, afni or x5.",
-        )
+    require_one_matrix(export)
     require_mm(export.ends)
     export.ends.certain("source")
     if not field:

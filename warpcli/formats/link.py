@@ -6,7 +6,7 @@ from typing import Literal
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.maps import Map
+from warpcli.geometry.maps import Lookup, Map
 
 Side = Literal["source", "target"]
 
@@ -74,6 +74,8 @@ class Link:
     target: Grid | None = None
     place: Callable[[Grid, Grid | None], Grid] | None = None
     """For a field with a size but no place: its grid, given the source and any named target."""
+    stand_in: Grid | None = None
+    """A grid that can play both images where the link is only to be described."""
     stays: bool = False
     """Where nothing names its target, that is its source."""
     follows_shape: bool = False
@@ -82,6 +84,13 @@ class Link:
     """It works in the world in which another tool placed the images."""
     options: frozenset[str] = frozenset()
     """Which of `absolute`, `outside`, `order`, `components` and `key` it heeded."""
+
+
+@dataclass(frozen=True, eq=False)
+class PaddedSpline(Lookup):
+    """A spline to which its reader `added` knots on each side. A fold among those is not the file's."""
+
+    added: int = 0
 
 
 def fixed(maps: Sequence[Map]) -> Callable[[Ends], Sequence[Map]]:

@@ -16,6 +16,7 @@ from warpcli.formats.ras_files import (
     read_text_matrix,
     require_3d,
     require_mm,
+    require_one_matrix,
     require_text,
     write_text_matrix,
 )
@@ -63,8 +64,9 @@ def _read_field(spec: Transform, path: Path, context: Context) -> Link:
     outside = spec.outside or "fill"
     lookup = Lookup.of(field, grid.index_from_world, outside=outside, absolute=True)
     if outside == "fill":
-        # In the outer half voxel MRtrix keeps the edge's position, not its displacement.
-        lookup = replace(lookup, from_excess=np.zeros((3, 3)))
+        # In the outer half voxel MRtrix keeps the edge's position, not its displacement. Across a single
+        # slice that would flatten space, and leave neither an inverse nor a Jacobian.
+        lookup = replace(lookup, from_excess=lookup.from_excess * np.equal(grid.shape, 1))
     options = frozenset({"outside", "absolute"})
     return Link("mrtrix", "deformation field", in_mm([lookup]), 3, target=grid, foreign=True, options=options)
 
@@ -73,6 +75,7 @@ def check(export: Export, field: bool) -> None:
     require_3d(export)
     require_mm(export.ends)
     (require_nifti if field else require_text)(export)
+    require_one_matrix(export)
 
 
 def write_matrix(export: Export) -> None:

@@ -10,6 +10,7 @@ from warpcli.formats.field_files import is_nifti, read_flo, read_nifti_field
 from warpcli.formats.link import Context, Ends, Link
 from warpcli.formats.matrix_files import SHAPES_2D, SHAPES_3D, as_matrices, read_numbers
 from warpcli.formats.native_writing import check, write_field, write_matrix
+from warpcli.formats.ras_files import matrix_kind
 from warpcli.formats.spaces import (
     indexed_as_nibabel,
     reversed_axes,
@@ -33,6 +34,10 @@ def _between(name: str, context: Context, ends: Ends, maps: Sequence[Map]) -> li
         return list(maps)
     space_from_target = space_from_world(name, ends.target, context.align_corners)
     return [space_from_target, *maps, world_from_space(name, ends.source, context.align_corners)]
+
+
+def _stand_in(sizes: Sequence[int], context: Context) -> Grid:
+    return Grid.in_world(sizes, np.eye(4)) if context.anatomical else Grid.of_samples(sizes)
 
 
 def read(spec: Transform, context: Context) -> Link:
@@ -63,10 +68,11 @@ def _matrix_link(spec: Transform, context: Context, numbers: Array) -> Link:
     planar = name == "world" and ndim == 3 and all(leaves_z(matrix) for matrix in matrices)
     return Link(
         name,
-        "matrix" if len(matrices) == 1 else f"{len(matrices)} matrices",
+        matrix_kind(len(matrices)),
         lambda ends: _between(name, context, ends, maps),
         None if planar else ndim,
         likely_ndim=ndim,
+        stand_in=_stand_in((1,) * ndim, context) if name == "pixel" else None,
         follows_shape=name != "world",
         options=frozenset({"order", "key"}),
     )
@@ -119,7 +125,7 @@ def _warn_of_stock_header(spec: Transform, grid: Grid) -> None:
 
 def _field_link(spec: Transform, context: Context, fields: list[Array], grid: Grid | None) -> Link:
     name, ndim = str(spec.format), fields[0].shape[-1]
-    absolute = spec.absolute or name == "grid"
+    absolute, sizes = spec.absolute or name == "grid", fields[0].shape[2::-1][:ndim]
     if spec.order == "zyx":
         fields = [field[..., ::-1] for field in fields]
 
@@ -140,6 +146,7 @@ def _field_link(spec: Transform, context: Context, fields: list[Array], grid: Gr
         maps,
         ndim,
         target=grid,
-        place=None if grid else partial(_place, spec, fields[0].shape[2::-1][:ndim]),
+        place=None if grid else partial(_place, spec, sizes),
+        stand_in=_stand_in(sizes, context),
         options=frozenset({"absolute", "outside", "order", "components", "key"}),
     )

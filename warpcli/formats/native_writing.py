@@ -8,9 +8,10 @@ from warpcli.errors import InputError
 from warpcli.formats.export import Export, matrix_text
 from warpcli.formats.field_files import FLO_MAGIC, write_nifti_field
 from warpcli.formats.spaces import indexed_as_nibabel, reversed_axes, space_from_world
+from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array, extract, inverse
 from warpcli.io.atomic import replacing
-from warpcli.io.files import family
+from warpcli.io.names import family
 from warpcli.io.samples import raw_bytes
 
 
@@ -33,11 +34,21 @@ def check(export: Export, field: bool) -> None:
         )
 
 
+def _without_dpi(grid: Grid | None) -> Array:
+    """`world` is read in samples on a picture, whatever DPI it states."""
+    if grid is None or grid.kind != "plain":
+        return np.eye(4)
+    return np.asarray(Grid.of_samples(grid.sizes).world_from_index @ grid.index_from_world)
+
+
 def _spaces(export: Export) -> tuple[Array, Array]:
     """From the world to the format's coordinates, at the source and at the target."""
-    if export.format == "world":
-        return np.eye(4), np.eye(4)
     align, ends = export.context.align_corners, export.ends
+    if export.format == "world":
+        grids = ends.assumed["source"], ends.assumed["target"]
+        if any(grid and grid.anatomical for grid in grids):
+            return np.eye(4), np.eye(4)
+        return _without_dpi(grids[0]), _without_dpi(grids[1] or grids[0])
     return space_from_world(export.format, ends.source, align), space_from_world(
         export.format, ends.target, align
     )

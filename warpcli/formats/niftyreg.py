@@ -9,12 +9,13 @@ from warpcli.errors import InputError
 from warpcli.formats.detect import VECTOR_INTENT, nifti_mark, require_mark
 from warpcli.formats.export import Export
 from warpcli.formats.field_files import is_nifti, read_nifti_field, require_nifti, write_nifti_field
-from warpcli.formats.link import Context, Link
+from warpcli.formats.link import Context, Link, PaddedSpline
 from warpcli.formats.ras_files import (
     in_mm,
     pull_matrices,
     read_text_matrix,
     require_mm,
+    require_one_matrix,
     require_text,
     write_text_matrix,
 )
@@ -97,14 +98,16 @@ def _spline(path: Path, knots: Array, grid: Grid, outside: str) -> Lookup:
     padded = padded + excess @ grid.world_from_index[: grid.ndim, :3].T
     # Any other rule sets in where the file's own knots run short.
     margin = -1 - _EXTRA_KNOTS
-    return Lookup.of(
+    spline = Lookup.of(
         padded, wider.index_from_world, outside=outside, absolute=True, margin=margin, spline=True
     )
+    return PaddedSpline(**vars(spline), added=_EXTRA_KNOTS)
 
 
 def check(export: Export, field: bool) -> None:
     require_mm(export.ends)
     (require_nifti if field else require_text)(export)
+    require_one_matrix(export)
 
 
 def write_matrix(export: Export) -> None:

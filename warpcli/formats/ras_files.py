@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Sequence
 
 from warpcli.errors import InputError
 from warpcli.formats.export import Export, matrix_text
-from warpcli.formats.field_files import is_nifti
 from warpcli.formats.link import Ends, Link
 from warpcli.formats.matrix_files import as_matrices, read_numbers
 from warpcli.geometry.maps import Map, for_frames
 from warpcli.geometry.matrices import Array, inverse, leaves_z
+from warpcli.io.names import family
 from warpcli.spec import Transform
 
 
@@ -69,18 +69,21 @@ def require_3d(export: Export) -> None:
 
 
 def require_text(export: Export) -> None:
-    if is_nifti(export.path):
+    if family(export.path) or export.path.suffix.lower() in (".json", ".npz", ".flo", ".h5", ".x5"):
         raise InputError(
-            f"{export.path} would hold a {export.format} matrix, which is a text file.",
+            f"{export.path} would hold a matrix for {export.format}, which is a text file.",
             hint="End its name in .txt, or pass --field.",
         )
 
 
-def write_text_matrix(export: Export) -> None:
+def require_one_matrix(export: Export) -> None:
     if len(export.matrices) > 1:
         raise InputError(
             f"{export.path} would hold {len(export.matrices)} matrices, one for each frame, "
-            f"but a {export.format} file holds one.",
+            f"but a file for {export.format} holds one.",
             hint="Write a series as itk, afni or x5.",
         )
+
+
+def write_text_matrix(export: Export) -> None:
     export.write_text(matrix_text(export.matrices[0]))

@@ -9,7 +9,7 @@ from typing import Unpack
 import numpy as np
 
 from warpcli.commands import ConvertOptions, FileName, Transforms
-from warpcli.errors import InputError
+from warpcli.errors import InputError, warn
 from warpcli.formats.export import Export
 from warpcli.formats.link import Context, Ends, Side
 from warpcli.geometry.grid import Box, Grid
@@ -31,6 +31,7 @@ from warpcli.resample.tiles import for_each_tile
 from warpcli.spec import FORMATS
 
 _OWN_CONVENTIONS = ("theta", "grid", "pixel", "world")
+_WITHOUT_BLANKS = ("itk", "fsl", "freesurfer", "afni", "niftyreg")
 
 
 @operation
@@ -62,12 +63,14 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
             threads=options["threads"] or usable_cores(),
         ),
         matrices or [],
-        partial(_vectors, chain, locator, ends),
+        partial(_vectors, name, chain, locator, ends),
         options["order"],
         options["absolute"],
         frame_count(chain.maps),
     )
     _check(module, export, field)
+    if any(link.spec.modulate for link in chain.links):
+        warn(f"{path} cannot hold the option modulate. Give that to apply, with the link by itself.")
     check_output(path, options["overwrite"] or options["dry_run"])
     details = describe_job(chain, locator) | {
         "output": str(path),
@@ -119,7 +122,9 @@ def _check(module: ModuleType, export: Export, field: bool) -> None:
         module.check(export, field)
 
 
-def _vectors(chain: Chain, locator: Locator, ends: Ends, a: Array, b: Array | None, frame: int = 0) -> Array:
+def _vectors(
+    name: str, chain: Chain, locator: Locator, ends: Ends, a: Array, b: Array | None, frame: int = 0
+) -> Array:
     grid = ends.target
     require_memory(grid.box.size * grid.ndim * 4, "The field", hint="Give a coarser --target.")
     steps = lower([grid.world_from_index, *of_frame(chain.maps, frame), a])
@@ -135,4 +140,9 @@ def _vectors(chain: Chain, locator: Locator, ends: Ends, a: Array, b: Array | No
         progress.advance(tile.size)
 
     for_each_tile(locator.engine, grid.box, fill)
+    if name in _WITHOUT_BLANKS and (blank := np.isnan(out[..., 0]).mean()):
+        warn(
+            f"The chain is blank at {100 * blank:.3g}% of the target, written as NaN, which other programs "
+            f"may read as 0 in a field for {name}. Mask their results with that of apply --coverage."
+        )
     return out

@@ -8,12 +8,13 @@ import numpy as np
 from warpcli.engines.choose import choose_engine
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
-from warpcli.geometry.maps import Inverse, Lookup, Map, frame_count, inverted, of_frame
+from warpcli.geometry.maps import Lookup, Map, frame_count, inverted, of_frame
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array, inverse, is_affine, is_singular
 from warpcli.io.image import ReadOptions
 from warpcli.operations.describe import grid_in_words, numbers
 from warpcli.operations.inputs import read_links, unbound
-from warpcli.resample.chain import Chain, bind
+from warpcli.resample.chain import Chain, Unbound, bind
+from warpcli.resample.derivatives import thickened
 from warpcli.resample.inversion import node_grid
 from warpcli.resample.lower import as_matrix, lower
 from warpcli.resample.survey import survey
@@ -36,17 +37,38 @@ def describe_transform(spec: Transform, options: ReadOptions) -> dict[str, Any]:
         "target": grid_in_words(named.start if spec.invert else named.end),
     }
     try:
-        chain = bind([named], None, None)
+        named, chain, notes = _bound(named)
     except InputError as missing:
         return described | {"note": str(missing)}
     if (frames := frame_count(chain.maps)) > 1:
-        described |= {"frames": frames, "note": "What follows is of the first frame."}
+        described["frames"] = frames
+        notes.append("The figures are of the first frame.")
     maps = of_frame(chain.maps, 0)
     if (matrix := as_matrix(lower(maps))) is not None:
-        return described | _describe_matrix(matrix, chain)
-    if any(isinstance(step, Inverse) for step in maps):
-        maps = inverted(maps, spec.name)
-    return described | _describe_field(lower(maps), named.start if spec.invert else named.end)
+        described |= _describe_matrix(matrix, chain)
+    else:
+        if spec.invert:
+            maps = inverted(maps, spec.name)
+            notes.append("The figures are of the field before it is inverted.")
+        steps = lower([thickened(step) for step in maps])
+        described |= _describe_field(steps, named.start if spec.invert else named.end)
+    return described | ({"note": " ".join(notes)} if notes else {})
+
+
+def _bound(named: Unbound) -> tuple[Unbound, Chain, list[str]]:
+    """Where the link needs a grid that nothing names, one stands in, and a note says so."""
+    try:
+        return named, bind([named], None, None), []
+    except InputError:
+        if (grid := named.start or named.end or named.link.stand_in) is None:
+            raise
+    named = named._replace(start=named.start or grid, end=named.end or grid)
+    kind = "NIfTI files" if grid.anatomical else "pictures or arrays"
+    note = (
+        f"The figures take both images for {kind} on one grid: {grid_in_words(grid)}. "
+        "For the true ones, add ,source=IMAGE,target=IMAGE."
+    )
+    return named, bind([named], None, None), [note]
 
 
 def _describe_matrix(source_from_target: Array, chain: Chain) -> dict[str, Any]:

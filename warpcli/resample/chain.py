@@ -1,7 +1,7 @@
 """Bind each link of a chain to the grids that it joins."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from warpcli.errors import InputError
@@ -131,7 +131,21 @@ def _given_grids(
     grids = [source, reference, *(grid for link in links for grid in (link.start, link.end))]
     if any(link.link.foreign for link in links) or any(grid and grid.anatomical for grid in grids):
         return lambda grid: grid
-    return lambda grid: Grid.of_samples(grid.sizes) if grid and grid.kind == "plain" else grid
+    fields = {link.link.target: link.link.format for link in links}
+    # Of two with one size the reference wins, since a field lies on its target.
+    images = {grid.sizes: grid for grid in grids if grid and grid not in fields}
+    stacks = {sizes: grid for sizes, grid in images.items() if grid.kind == "calibrated"}
+    in_mm = any(grid and grid.kind == "calibrated" for grid in grids)
+
+    def given(grid: Grid | None) -> Grid | None:
+        if grid is None or grid.kind != "plain":
+            return grid
+        if in_mm and fields.get(grid) == "world":
+            return replace(grid, kind="calibrated")
+        # A field in samples lies on the stack of its size, whatever its own header says.
+        return (stacks.get(grid.sizes) if grid in fields else None) or Grid.of_samples(grid.sizes)
+
+    return given
 
 
 def _check_dimensions(links: Sequence[Unbound], source: Grid | None, reference: Grid | None) -> None:

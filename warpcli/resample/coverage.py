@@ -21,17 +21,17 @@ class Coverage:
     warp: Warp
 
     def of_frames(self, frames: Sequence[int], box: Box) -> Array:
-        inside = np.ones(box.shape[::-1], bool)
+        inside = np.ones((*box.shape[::-1], 1), bool)
         plans = [lower(of_frame(self.warp.index_maps, frame)) for frame in frames]
 
         def fill(tile: Box) -> None:
             for steps in plans:
                 positions = self.warp.locator.locate(steps, tile)
                 for axis, size in enumerate(self.warp.image.grid.sizes):
-                    inside[tile.within(box).slices] &= covered(positions[..., axis], size)
+                    inside[tile.within(box).slices] &= covered(positions[..., axis, None], size)
 
         for_each_tile(self.warp.locator.engine, box, fill)
-        return inside[..., None]
+        return inside
 
     def read(self, frame: int, box: Box) -> Array:
         return self.of_frames(range(frame_count(self.warp.index_maps)), box).view(np.uint8)

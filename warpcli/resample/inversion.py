@@ -8,14 +8,18 @@ import numpy as np
 
 from warpcli.engines.plan import Engine
 from warpcli.errors import InputError, warn
+from warpcli.formats.link import PaddedSpline
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import Inverse, Lookup
 from warpcli.geometry.matrices import Array, affine, inverse, is_singular, transform
+from warpcli.resample.holes import without_holes
 from warpcli.resample.survey import survey
 
 # Residuals, in the field's voxels. The aim lies just above the distance at which an index snaps to a node.
 _AIM, _ACCEPTED = 2e-4, 1e-2
 _DIFFERENCE = 1e-2
+# How far from its node a solution may lie, where the field shrinks space, and still be on the rim.
+_RIM = 2e-3
 _CHORD_STEPS, _NEWTON_STEPS, _DRIFT_STEPS, _HALVINGS = 12, 40, 60, 8
 _UNBOUNDED = {"low": (-math.inf,) * 3, "high": (math.inf,) * 3}
 
@@ -45,6 +49,10 @@ class _Equation:
                 u[left], residuals[left] = method(u[left], goals[left])
                 left = left[residuals[left] > _AIM]
         return u, residuals
+
+    def is_blank(self, u: Array) -> Array:
+        nodes = np.rint(u)
+        return np.asarray(np.isnan(self._miss(np.where(np.abs(u - nodes) < _RIM, nodes, u), u)).any(1))
 
     def _chord(self, u: Array, goals: Array) -> tuple[Array, Array]:
         """Fixed-point steps, for as long as each gains well."""
@@ -112,14 +120,16 @@ class Inverter:
         self._goal_from_point = inverse(self._best_affine(engine, by_index, nodes))
         exact = by_index.then(self._goal_from_point)
         self._exact = _Equation(engine, exact)
-        # Going on straight past the edge, so that no stray step meets a fold that only the edge rule makes.
-        self._smooth = _Equation(engine, replace(exact, from_excess=np.eye(3) - exact.matrix[:3, :3]))
         self._first, self._last = transform(nodes.world_from_index, nodes.corners()[[0, -1]])
         self._lock = threading.Lock()
         self.residual, self.unsolved = 0.0, 0
 
         found = survey(engine, [nodes.world_from_index, exact], nodes)
         self.folded, self._has_holes = found.folded, found.blank > 0
+        # Going on straight past the edge, so that no stray step meets a fold that only the edge rule makes.
+        smooth = replace(exact, from_excess=np.eye(3) - exact.matrix[:3, :3])
+        fillable = self._has_holes and not exact.spline
+        self._smooth = _Equation(engine, without_holes(engine, exact) if fillable else smooth)
         if self.folded:
             warn(
                 f"{self._name} folds at {100 * self.folded:.2g}% of its voxels, where it has no single "
@@ -150,18 +160,19 @@ class Inverter:
         goals = transform(self._goal_from_point, points)
         with np.errstate(all="ignore"):
             u, residuals = self._smooth.solve(goals, goals)
+            blank = self._exact.is_blank(u) if self._has_holes else np.zeros(len(u), bool)
             past = np.flatnonzero(((u < self._first - _AIM) | (u > self._last + _AIM)).any(1))
             beyond, at_rest = self._beyond(points[past])
             # Only the edge rule's own equation is exact past the nodes. Far out, the rule for beyond decides.
-            redo = past[~at_rest | self._within(u[past], slack=2)]
+            redo = past[~blank[past] & (~at_rest | self._within(u[past], slack=2))]
             u[redo], residuals[redo] = self._exact.solve(goals[redo], u[redo])
         found = transform(self._point_from_index, u)
-        solved = residuals <= _ACCEPTED
+        solved = (residuals <= _ACCEPTED) & ~blank
         found[~solved] = np.nan
-        decided = at_rest & ~(solved[past] & self._within(u[past], slack=_AIM))
+        decided = at_rest & ~(solved[past] & self._within(u[past], slack=_RIM))
         found[past[decided]], solved[past[decided]] = beyond[decided], True
         residuals[past[decided]] = 0
-        self._record(residuals[solved], np.isfinite(goals[~solved]).all(1).sum())
+        self._record(residuals[solved], np.isfinite(goals[~solved & ~blank]).all(1).sum())
         return found.reshape(positions.shape)
 
     def _beyond(self, points: Array) -> tuple[Array, Array]:
@@ -189,5 +200,5 @@ def node_grid(lookup: Lookup) -> Grid:
     shape = np.array(lookup.shape)
     if not lookup.spline:
         return Grid.in_world(lookup.shape, np.eye(4))
-    margin = shape >= 3
+    margin = (shape >= 3) * (1 + lookup.added if isinstance(lookup, PaddedSpline) else 1)
     return Grid.in_world(list((shape - 1 - 2 * margin) * 2 + 1), affine(0.5, margin))

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from warpcli.engines.padding import covered
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid, Shape, as_shape, show_shape
-from warpcli.geometry.maps import Map, frame_count, inverted, of_frame
-from warpcli.geometry.matrices import Array, affine, is_affine, transform
+from warpcli.geometry.maps import Inverse, Lookup, Map, frame_count, inverted, of_frame
+from warpcli.geometry.matrices import Array, affine, inverse, is_affine, transform
+from warpcli.resample.inversion import node_grid
 from warpcli.resample.locate import Locator
 from warpcli.resample.lower import as_matrix, lower
+from warpcli.resample.tiles import for_each_tile
 
 
 def _per_axis(values: Sequence[float], grid: Grid, option: str) -> Array:
@@ -62,6 +65,36 @@ def _faces(grid: Grid) -> Array:
     return transform(affine(shift=[-0.5] * grid.ndim), np.concatenate(faces))[None, None]
 
 
+def _reach_of_fields(source: Grid, push: Sequence[Map], locator: Locator) -> list[Array]:
+    """Bounds in the target of the fields' nodes that lie on the source.
+
+    Where a field ends in a blank within the image, its end is the warped image's outline.
+    """
+    bounds = []
+    half = np.outer([-0.5, 0.5], np.arange(3) < source.ndim)
+
+    def look(lookup: Lookup, at: int) -> None:
+        nodes = node_grid(lookup)
+        point_from_node = inverse(lookup.index_from_point) @ nodes.world_from_index
+        back = lower([point_from_node, *inverted(push[:at], "With --fit, the chain")])
+        onwards = lower([point_from_node, *push[at:]])
+
+        def bound(tile: Box) -> None:
+            read, landed = locator.locate(back, tile), locator.locate(onwards, tile)
+            inside = [covered(read[..., axis], size) for axis, size in enumerate(source.sizes)]
+            if len(points := landed[np.all(inside, axis=0) & np.isfinite(landed).all(-1)]):
+                bounds.append(np.array([points.min(0), points.max(0)]) + half)
+
+        for_each_tile(locator.engine, nodes.box, bound)
+
+    for at, step in enumerate(push):
+        if isinstance(step, Inverse):
+            look(step.lookup, at + 1)
+        elif isinstance(step, Lookup):
+            look(step, at)
+    return bounds
+
+
 def fitted(source: Grid, target: Grid, maps: Sequence[Map], locator: Locator) -> Grid:
     """`target`, grown or shrunk to hold the source's whole outline in every frame."""
     push = [source.world_from_index, *inverted(maps, "With --fit, the chain"), target.index_from_world]
@@ -70,6 +103,8 @@ def fitted(source: Grid, target: Grid, maps: Sequence[Map], locator: Locator) ->
         steps = lower(of_frame(push, frame))
         if (matrix := as_matrix(steps)) is None:
             outline = locator.locate(steps, _faces(source)).reshape(-1, 3)
+            if not np.isfinite(outline).all():
+                outline = np.concatenate([outline, *_reach_of_fields(source, steps, locator)])
         else:
             corners = source.corners(0.5)
             depths = corners @ matrix[3, :3] + matrix[3, 3]
@@ -83,7 +118,7 @@ def fitted(source: Grid, target: Grid, maps: Sequence[Map], locator: Locator) ->
     points = np.concatenate(outlines)
     if not len(points):
         raise InputError(
-            f"No part of the outline of the {show_shape(source.sizes)} image has a place in the output.",
+            f"No part of the {show_shape(source.sizes)} image has a place in the output.",
             hint="Use -r in place of --fit.",
         )
     low, high = points.min(0), points.max(0)

@@ -49,7 +49,7 @@ class Step:
         try:
             return option.read(key, value)
         except InputError as error:
-            raise refusal_at(next((template.where for template in _templates(given)), ""), error) from None
+            raise refusal_at(next((template.where for template in templates_of(given)), ""), error) from None
 
     def job(self, path: str | None, values: Mapping[str, str]) -> Job:
         constants = self._constants
@@ -86,18 +86,21 @@ class Step:
             raise refusal_at(
                 pattern.template.where, InputError(problem, "Check the path and its placeholders.")
             )
-        # A row's subject fails rather than vanishes.
-        return Job(
-            self.name, self.command.name, {"input": shown}, refusal=f"{problem} Check the row's values."
-        )
+        # A row's subject fails rather than vanishes. Naming its outputs keeps later steps from old ones.
+        named = {"input": shown} | {
+            key: self._filled(key, row)
+            for key, value in self.values.items()
+            if "output" in self.command.roles.get(key, ()) and all(map(row.get, _names(value)))
+        }
+        return Job(self.name, self.command.name, named, refusal=f"{problem} Check the row's values.")
 
 
-def _templates(value: Any) -> list[Template]:
+def templates_of(value: Any) -> list[Template]:
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Template)]
 
 
 def _names(value: Any) -> list[str]:
-    return [name for template in _templates(value) for name in template.names]
+    return [name for template in templates_of(value) for name in template.names]
 
 
 def common_root(patterns: Sequence[Pattern]) -> str:

@@ -1,0 +1,48 @@
+"""`run`: the steps of a YAML pipeline."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from warpcli.commands import EngineOptions, FileName, RunOptions
+from warpcli.errors import InputError, did_you_mean
+from warpcli.jobs.pipeline import read_pipeline
+from warpcli.jobs.runner import run_steps
+from warpcli.jobs.schema import pipeline_schema
+from warpcli.jobs.steps import Step
+from warpcli.operations.operation import operation
+from warpcli.operations.result import Result
+from warpcli.options import declared
+
+
+def _chosen(steps: Sequence[Step], wanted: Sequence[str]) -> list[Step]:
+    """In the file's order, whichever order they were asked for in."""
+    names = [step.name for step in steps]
+    for name in wanted:
+        if name not in names:
+            raise InputError(f"--step: the pipeline has no step '{name}'.", did_you_mean(name, names))
+    return [step for step in steps if step.name in wanted or not wanted]
+
+
+def _on_engine(step: Step, options: Mapping[str, Any]) -> Step:
+    """The command line knows the machine, and so comes before the file."""
+    given = {
+        key: option.read(key, options[key])
+        for key, option in declared(EngineOptions).items()
+        if options.get(key) is not None and key in step.command.job_options
+    }
+    return replace(step, values={**step.values, **given})
+
+
+@operation
+def run(pipeline: FileName | None = None, **options: Unpack[RunOptions]) -> Result:
+    """Run the steps of a YAML file, in order. See `.details["failures"]`."""
+    if options["schema"]:
+        schema = pipeline_schema()
+        return Result({"schema": schema}, json.dumps(schema, indent=2))
+    if not pipeline:
+        raise InputError("run needs a pipeline.", hint="Name a YAML file, or pass --schema.")
+    steps, files = read_pipeline(Path(pipeline), options["set"])
+    return run_steps([_on_engine(step, options) for step in _chosen(steps, options["step"])], options, files)

@@ -1,5 +1,6 @@
 """What a command prints. Results go to stdout; messages and progress go to stderr."""
 
+import os
 import sys
 import threading
 import time
@@ -16,35 +17,64 @@ INTERRUPTED = 130
 _WARNING = click.style("Warning:", fg="yellow")
 
 
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
 class ProgressBar:
     """One line on a terminal, which appears only once the work has proved long."""
 
-    _PATIENCE, _INTERVAL, _WIDTH = 1.0, 0.1, 30
+    _PATIENCE, _INTERVAL, _WIDTH = 1.0, 0.2, 30
 
     def __init__(self) -> None:
-        self._started = time.monotonic()
-        self._next = self._started + self._PATIENCE
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._ticker: threading.Thread | None = None
         self._shown = False
-        self._lock = threading.Lock()
+        self.restart()
 
-    def __call__(self, share: float, count: str = "") -> None:
+    def restart(self) -> None:
+        self._started = self._told = time.monotonic()
+        self._share, self._count, self._pace = 0.0, "", 0.0
+
+    def __call__(self, share: float, count: str = "", pace: float | None = None) -> None:
+        """`pace` is the share that the time so far has paid for, where that is not `share`."""
         with self._lock:
-            now = time.monotonic()
-            if now < self._next or not share:
-                return
-            self._next, self._shown = now + self._INTERVAL, True
-            minutes, seconds = divmod(round((now - self._started) * (1 - share) / share), 60)
-            bar = ("#" * int(share * self._WIDTH)).ljust(self._WIDTH, "-")
-            click.echo(
-                f"\r[{bar}] {share:4.0%}  {count}{minutes}:{seconds:02} left\x1b[K", err=True, nl=False
-            )
+            self._share, self._count, self._told = share, count, time.monotonic()
+            self._pace = share if pace is None else pace
+            if self._ticker is None:
+                # A job may take minutes, and the line should neither be missing nor stand still meanwhile.
+                self._ticker = threading.Thread(target=self._tick, daemon=True)
+                self._ticker.start()
+
+    def _tick(self) -> None:
+        while not self._closed.wait(self._INTERVAL):
+            with self._lock:
+                if (now := time.monotonic()) > self._started + self._PATIENCE and not self._closed.is_set():
+                    self._shown = True
+                    click.echo(f"\r{self._line(now)}\x1b[K", err=True, nl=False)
+
+    def _line(self, now: float) -> str:
+        left = self._started + (self._told - self._started) / self._pace - now if self._pace else -1
+        clock = f"{_clock(left)} left" if left >= 0 else f"{_clock(now - self._started)} so far"
+        words = f"{int(self._share * 100):3}%  {self._count}{clock}"
+        # A line that wraps cannot be drawn over.
+        columns = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+        width = max(0, min(self._WIDTH, columns - len(words) - 3))
+        return f"[{('#' * int(self._share * width)).ljust(width, '-')}] {words}"[:columns]
 
     def say(self, line: str) -> None:
         with self._lock:
-            self.clear()
+            self._clear()
             click.echo(line, err=True)
 
-    def clear(self) -> None:
+    def close(self) -> None:
+        with self._lock:
+            self._closed.set()
+            self._clear()
+
+    def _clear(self) -> None:
         if self._shown:
             self._shown = False
             click.echo("\r\x1b[K", err=True, nl=False)
@@ -55,20 +85,26 @@ class _JobLines:
 
     def __init__(self, bar: ProgressBar, quiet: bool) -> None:
         self._bar, self._quiet, self._ended, self._skipped = bar, quiet, 0, 0
+        self._terminal = sys.stderr.isatty()
 
     def __call__(self, row: Mapping[str, Any], total: int) -> None:
+        if row:
+            self._tell(row, total)
+        else:
+            self._bar.restart()
+        if self._terminal and not self._quiet:
+            # What is skipped takes no time, and would make the rest look quick.
+            pace = (self._ended - self._skipped) / max(1, total - self._skipped)
+            self._bar(self._ended / total, f"{self._ended}/{total}  ", pace)
+
+    def _tell(self, row: Mapping[str, Any], total: int) -> None:
         self._ended += 1
         self._skipped += row["status"] == "skipped"
-        name, terminal = row["output"] or row["input"], sys.stderr.isatty()
-        if not self._quiet and (not terminal or row["status"] == "failed"):
+        name = row["output"] or row["input"]
+        if not self._quiet and (not self._terminal or row["status"] == "failed"):
             self._bar.say(f"[{self._ended}/{total}] {row['status']} {name} {row['error']}".rstrip())
         for message in row["warnings"] if row["status"] != "skipped" else ():
             self._bar.say(f"{_WARNING} {name}: {message}")
-        if terminal and not self._quiet:
-            # What is skipped takes no time, and would make the rest look quick.
-            self._bar(
-                (self._ended - self._skipped) / max(1, total - self._skipped), f"{self._ended}/{total}  "
-            )
 
 
 def conclude_run(details: Mapping[str, Any], quiet: bool) -> None:
@@ -100,7 +136,7 @@ def reporting(quiet: bool) -> Iterator[None]:
             finally:
                 progress.listener.reset(token)
                 progress.job_listener.reset(jobs_token)
-                bar.clear()
+                bar.close()
                 for message in warnings:
                     click.echo(f"{_WARNING} {message}", err=True)
     except WarpError as error:

@@ -23,6 +23,15 @@ def check_output(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} already exists.", hint="Pass --overwrite to replace it.")
 
 
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that cannot be made or written in, before any work is spent."""
+    nearest = next(filter(os.path.lexists, (folder, *folder.parents)))
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is not a folder.", hint="Choose another place for the outputs.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"{nearest} cannot be written in.", hint="Choose another folder.")
+
+
 @contextmanager
 def watching_writes(token: str, before_rename: Guard | None = None) -> Iterator[None]:
     """Put `token` in the names of partial files, and show each to a guard just before it takes its name."""

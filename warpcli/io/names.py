@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import Any
 
 FAMILIES = {
     "volumes": (".nii.gz", ".nii", ".hdr.gz", ".img.gz", ".hdr", ".img", ".mgz", ".mgh"),
@@ -10,12 +11,17 @@ FAMILIES = {
     "arrays": (".npy",),
 }
 FAMILY_OF = {extension: family for family, extensions in FAMILIES.items() for extension in extensions}
+_DIGITS = re.compile(r"([0-9]+)")
 
 
 def image_extension(path: str | os.PathLike[str]) -> str | None:
     """Return the image extension that a name ends in, in lower case; `.nii.gz` is one extension."""
     name = os.fspath(path).lower()
-    return next(filter(name.endswith, FAMILY_OF), None)
+    last = name.rfind(".")
+    # The longer first: `.ome.tif` also ends in `.tif`.
+    if (double := name[name.rfind(".", 0, last) :]) in FAMILY_OF:
+        return double
+    return name[last:] if name[last:] in FAMILY_OF else None
 
 
 def family(path: str | os.PathLike[str]) -> str | None:
@@ -28,6 +34,22 @@ def split_extension(name: str) -> tuple[str, str]:
     return os.path.splitext(name)  # noqa: PTH122 (pathlib is slow for a hundred thousand names)
 
 
+def split_path(path: str) -> tuple[str, str]:
+    """As `os.path.split`, in a fifth of its time."""
+    folder, _, name = path.rpartition("/")
+    return (folder, name) if folder and folder[-1] != "/" and os.sep == "/" else os.path.split(path)
+
+
+def header_of(path: str) -> str:
+    """One name for both files of an `.hdr` and `.img` pair; any other file's own."""
+    if ".img" not in path[-7:].lower() or (extension := image_extension(path)) not in (".img", ".img.gz"):
+        return path
+    stem, suffix = path[: -len(extension)], path[-len(extension) :]
+    return f"{stem}{'.HDR' if suffix.startswith('.IMG') else '.hdr'}{suffix[4:]}"
+
+
 def natural_order(name: str) -> list[str | int]:
     """A key by which 9 comes before 10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
+    parts: list[Any] = _DIGITS.split(name)
+    parts[1::2] = map(int, parts[1::2])
+    return parts

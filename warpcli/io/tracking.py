@@ -62,10 +62,11 @@ class Memo:
         token = _memo.set(self)
         try:
             yield
+            self.last = self.current
         finally:
             _memo.reset(token)
-            # A job that failed early says nothing about what is shared.
-            self.last, self.current = self.current or self.last, {}
+            # A job that failed says nothing about what is shared.
+            self.last, self.current = self.last or self.current, {}
 
 
 _memo: ContextVar[Memo | None] = ContextVar("memo", default=None)

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import warpcli
@@ -10,7 +11,7 @@ from warpcli.commands import COMMANDS
 from warpcli.errors import InputError, WarpError, collecting_warnings
 from warpcli.io.atomic import watching_writes, writing
 from warpcli.io.tracking import Memo, note_read, tracking_reads
-from warpcli.jobs.claims import claiming
+from warpcli.jobs.claims import claiming, is_claimed
 from warpcli.jobs.job import Job, Outcome, Policy
 from warpcli.jobs.records import Record
 
@@ -67,7 +68,7 @@ def _call(job: Job, overwrite: bool) -> None:
 
 def _attempt(job: Job, policy: Policy, warnings: list[str]) -> bool:
     """Return whether there was anything to do. Another run may have done it while this one waited."""
-    with claiming(list(job.files("output"))) as token:
+    with claiming(job.files("output")) as token:
         record = Record(job)
         if policy.resume and record.is_current():
             warnings += record.warnings
@@ -99,6 +100,7 @@ def execute(job: Job, policy: Policy) -> Outcome:
 
 
 def clear_after(job: Job) -> None:
-    """Remove what a worker left when it died in this job."""
-    with claiming(list(job.files("output"))):
-        pass
+    """Remove what a worker left when it died in this job. Another run that holds the output has done so."""
+    if is_claimed(job.output):
+        with suppress(WarpError), claiming(job.files("output"), wait=False):
+            pass

@@ -1,8 +1,9 @@
 """One call of a command, and how it ended."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ Rename = Callable[[str, str], str]
 
 
 def is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
+    return isinstance(value, (str, Path, os.PathLike))
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Policy:
     overwrite: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Job:
     step: str
     command: str
@@ -34,6 +35,8 @@ class Job:
     transforms: Sequence[Transform] = ()
     refusal: str = ""
     """Why it cannot be done, where planning has already shown that."""
+    found: bool = False
+    """Whether a search found its input, which nobody named."""
 
     @property
     def input(self) -> str:
@@ -56,20 +59,31 @@ class Job:
             transforms.append(replace(spec, **moved))
         return replace(self, values=values, transforms=transforms)
 
-    def files(self, wanted: str) -> Iterator[str]:
+    def files(self, wanted: str) -> list[str]:
         """The paths that it names as `input`, or as `output`; the main one comes first."""
-        for key, roles in COMMANDS[self.command].roles.items():
+        named = []
+        for key, at in _places(self.command, wanted):
             if (value := self.values.get(key)) is not None:
-                for name, role in zip(value if len(roles) > 1 else [value], roles, strict=True):
-                    if role == wanted and is_path(name):
-                        yield os.fspath(name)
-        if wanted == "input":
-            yield from (name for spec in self.transforms for _, name in _files_of(spec))
+                named.append(value if at is None else value[at])
+        for spec in self.transforms if wanted == "input" else ():
+            named += spec.path, spec.source, spec.target
+        return [os.fspath(name) for name in named if name is not None and is_path(name)]
+
+
+@cache
+def _places(command: str, wanted: str) -> list[tuple[str, int | None]]:
+    """The keys that name files in this role; for a pair of files, also which of the two."""
+    return [
+        (key, at if len(roles) > 1 else None)
+        for key, roles in COMMANDS[command].roles.items()
+        for at, role in enumerate(roles)
+        if role == wanted
+    ]
 
 
 def _files_of(spec: Transform) -> list[tuple[str, str]]:
-    named = {"data": spec.path, "source": spec.source, "target": spec.target}
-    return [(key, os.fspath(name)) for key, name in named.items() if name is not None and is_path(name)]
+    named = ("data", spec.path), ("source", spec.source), ("target", spec.target)
+    return [(key, os.fspath(name)) for key, name in named if name is not None and is_path(name)]
 
 
 @dataclass(frozen=True)

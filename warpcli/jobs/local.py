@@ -3,15 +3,16 @@
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
-from warpcli.errors import WarpError
+from warpcli.errors import MachineError
 from warpcli.jobs.execute import clear_after
 from warpcli.jobs.job import Job, Outcome, Policy
 
@@ -26,16 +27,33 @@ _SECONDS_TO_UNWIND = 1.5
 _Answers: TypeAlias = "queue.SimpleQueue[tuple[_Worker, Outcome | None]]"
 
 
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A new process inherits this, and so prints no traceback before it has come to ignore the signal."""
+    if sys.platform == "win32":
+        yield
+    else:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class _Worker:
     def __init__(self, turn: int, answers: _Answers) -> None:
         self.turn = turn
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, "warpcli-worker", *map(os.path.abspath, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
-        )
-        threading.Thread(target=self._listen, args=(answers,), daemon=True).start()
+        with _ctrl_c_held_back():
+            try:
+                self.process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _START, "warpcli-worker", *map(os.path.abspath, sys.path)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+                )
+                threading.Thread(target=self._listen, args=(answers,), daemon=True).start()
+            except (OSError, RuntimeError) as error:
+                raise MachineError(f"No worker could be started: {error}.", "Use fewer --jobs.") from error
 
     def _listen(self, answers: _Answers) -> None:
         assert self.process.stdout
@@ -93,8 +111,7 @@ class LocalPool:
             self._idle.remove(worker)
             return
         number, job = self._busy.pop(worker)
-        with suppress(WarpError):
-            clear_after(job)
+        clear_after(job)
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
         yield number, Outcome("failed", error=f"Its worker {how}. If memory ran out, use fewer --jobs.")
 
@@ -103,6 +120,6 @@ class LocalPool:
             worker.process.terminate()
         deadline = time.monotonic() + _SECONDS_TO_UNWIND
         for worker in [*self._idle, *self._busy]:
-            if worker.stop(deadline) < 0 and worker in self._busy:
-                with suppress(WarpError):
-                    clear_after(self._busy[worker][1])
+            worker.stop(deadline)
+        for _, job in self._busy.values():
+            clear_after(job)

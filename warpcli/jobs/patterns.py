@@ -3,84 +3,54 @@
 import fnmatch
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
-from warpcli.errors import InputError
 from warpcli.io.names import image_extension, natural_order
+from warpcli.jobs.disk import Files
 from warpcli.jobs.template import Template, tidy
 
 
-class _Capture(NamedTuple):
+@dataclass(frozen=True)
+class _Capture:
     name: str
 
 
-class _Wild(NamedTuple):
+@dataclass(frozen=True)
+class _Wild:
     """`*`, `?` or `[...]`."""
 
     text: str
 
 
-# A path's component: literal text, captures and wildcards.
-_Component: TypeAlias = list[str | _Capture | _Wild]
+_Piece: TypeAlias = str | _Capture | _Wild
+# What lies between two slashes.
+_Component: TypeAlias = tuple[_Piece, ...]
 _WILD = re.compile(r"(\*+|\?|\[[^\]/]+\])")
 _SEPARATOR = re.compile("[/\\\\]" if os.sep == "\\" else "/")
-
-
-class Files:
-    """The disk, with the outputs of earlier steps as if they were already on it."""
-
-    def __init__(self) -> None:
-        self._planned: defaultdict[str, set[str]] = defaultdict(set)
-        self._real: dict[str, str] = {}
-        self._listings: dict[str, list[str]] = {}
-
-    def _real_folder(self, folder: str) -> str:
-        if folder not in self._real:
-            self._real[folder] = os.path.normcase(os.path.realpath(folder or "."))
-        return self._real[folder]
-
-    def identity(self, path: str, *, follow: bool = False) -> str:
-        """One spelling for all that name a place. An output replaces a link, but an input follows it."""
-        folder, name = os.path.split(path)
-        if name in ("", ".", "..") or (follow and os.path.islink(path)):
-            return self._real_folder(path)
-        return os.path.join(self._real_folder(folder), os.path.normcase(name))
-
-    def plan(self, identity: str) -> None:
-        folder, name = os.path.split(identity)
-        while name and name not in self._planned[folder]:
-            self._planned[folder].add(name)
-            self._listings.pop(folder, None)
-            folder, name = os.path.split(folder)
-
-    def exists(self, path: str) -> bool:
-        folder, name = os.path.split(self.identity(path))
-        return name in self._planned.get(folder, ()) or os.path.lexists(path)
-
-    def is_folder(self, path: str) -> bool:
-        return os.path.isdir(path or ".") or self.identity(path) in self._planned
-
-    def listing(self, folder: str) -> list[str]:
-        real = self._real_folder(folder)
-        if real not in self._listings:
-            try:
-                names = os.listdir(folder or ".")
-            except (FileNotFoundError, NotADirectoryError):
-                names = []
-            except OSError as error:
-                # Passing over it would make its subjects vanish.
-                raise InputError(
-                    f"{folder} cannot be listed: {error.strerror}.", "Check its permissions."
-                ) from None
-            self._listings[real] = sorted({*names, *self._planned.get(real, ())}, key=natural_order)
-        return self._listings[real]
+_ANY_NAME, _ANY_DEPTH = (_Wild("*"),), (_Wild("**"),)
 
 
 class Match(NamedTuple):
     path: str
     values: Mapping[str, str]
+    searched: bool = False
+
+
+def _components(parts: list[str]) -> list[_Component]:
+    components: list[_Component] = [()]
+    for at, part in enumerate(parts):
+        if at % 2:
+            components[-1] += (_Capture(part),)
+            continue
+        for number, text in enumerate(_SEPARATOR.split(part)):
+            components += [()] * (number > 0)
+            pieces = enumerate(_WILD.split(text))
+            components[-1] += tuple(_Wild(piece) if odd % 2 else piece for odd, piece in pieces if piece)
+    return components
 
 
 class Pattern:
@@ -88,18 +58,10 @@ class Pattern:
 
     def __init__(self, template: Template, files: Files, *, images: bool, avoid: str | None = None) -> None:
         self.template, self._files, self._images = template, files, images
-        self._avoid = avoid and files.identity(avoid, follow=True)
+        self._avoid = files.identities(avoid) if avoid else set()
         first, *rest = template.parts
         first = os.path.expanduser(first)
-        self._components: list[_Component] = [[]]
-        for at, part in enumerate([first, *rest]):
-            if at % 2:
-                self._components[-1].append(_Capture(part))
-                continue
-            for number, text in enumerate(_SEPARATOR.split(part)):
-                self._components += [[]] * (number > 0)
-                pieces = enumerate(_WILD.split(text))
-                self._components[-1] += [_Wild(piece) if odd % 2 else piece for odd, piece in pieces if piece]
+        self._components = _components([first, *rest])
         self._start = template.folder
         if os.path.isabs(first):
             self._start = "".join(map(str, self._components.pop(0))) + os.sep
@@ -123,6 +85,10 @@ class Pattern:
     def matches(self, values: Mapping[str, str]) -> Iterator[Match]:
         return self._descend(self._start, self._components, values, searched=False)
 
+    def is_plain(self, values: Mapping[str, str]) -> bool:
+        """Whether these values leave nothing to search for."""
+        return all(_is_fixed(piece, values) for component in self._components for piece in component)
+
     def shown(self, values: Mapping[str, str]) -> str:
         """The pattern with what is known filled in."""
         return tidy(
@@ -137,29 +103,43 @@ class Pattern:
             return
         component, *rest = components
         captures = [piece.name for piece in component if isinstance(piece, _Capture)]
-        for name in captures:
-            if name in values:
-                self.template.value_of(name, values)
-        path, open_ended = os.path.join(folder, _literal(component, values)), not {*captures} <= values.keys()
-        if not open_ended and self._files.exists(path):
+        known = {name: self.template.value_of(name, values) for name in captures if name in values}
+        path = os.path.join(folder, _literal(component, values))
+        if known.keys() == {*captures} and self._files.exists(path):
             # A name is not a glob.
             yield from self._descend(path, rest, values, searched)
-        elif component == [_Wild("**")]:
+        elif component == _ANY_DEPTH:
             for below in self._folders_below(folder):
-                yield from self._descend(below, rest or [[_Wild("*")]], values, searched=True)
-        elif open_ended or any(isinstance(piece, _Wild) for piece in component):
-            expression, names = _expression(component, values)
-            hidden_too = isinstance(component[0], str) and component[0].startswith(".")
-            for name in self._entries(folder, hidden_too):
-                if match := expression.fullmatch(name):
-                    found = {**values, **dict(zip(names, match.groups(), strict=True))}
-                    yield from self._descend(os.path.join(folder, name), rest, found, searched=True)
+                yield from self._descend(below, rest or [_ANY_NAME], values, searched=True)
+        else:
+            for name, captured in self._search(folder, component, known):
+                yield from self._descend(os.path.join(folder, name), rest, {**values, **captured}, True)
 
-    def _entries(self, folder: str, hidden_too: bool = False) -> list[str]:
-        names = [name for name in self._files.listing(folder) if hidden_too or not name.startswith(".")]
-        if self._avoid and os.path.dirname(self._avoid) == self._files.identity(folder, follow=True):
-            return [name for name in names if os.path.normcase(name) != os.path.basename(self._avoid)]
-        return names
+    def _search(
+        self, folder: str, component: _Component, known: Mapping[str, str]
+    ) -> Iterator[tuple[str, dict[str, str]]]:
+        """The names that match, each with what it captured."""
+        fixed = tuple(takewhile(lambda piece: _is_fixed(piece, known), component))
+        if fixed == component:
+            return
+        expression, names = _expression(component, tuple(known))
+        given = "".join(f"{value}\0" for value in known.values())
+        for name in self._entries(folder, _literal(fixed, known), max(known.values(), key=len, default="")):
+            if match := expression.fullmatch(given + name):
+                yield name, dict(zip(names, match.groups(), strict=True))
+
+    def _entries(self, folder: str, prefix: str = "", holding: str = "") -> list[str]:
+        """A hidden name counts only if the pattern spells out its point."""
+        names = [name for name in self._files.listing(folder, prefix) if holding in name]
+        passed_over = [
+            os.path.basename(place)
+            for place in self._avoid
+            if os.path.dirname(place) == os.path.normcase(self._files.real_folder(folder))
+        ]
+        kept = (
+            name for name in names if (prefix or name[0] != ".") and os.path.normcase(name) not in passed_over
+        )
+        return sorted(kept, key=natural_order)
 
     def _folders_below(self, folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
         # Links are followed, since a study often links to its subjects; a loop of them ends here.
@@ -173,13 +153,17 @@ class Pattern:
         if self._images and not image_extension(path) and self._files.is_folder(path):
             for folder in self._folders_below(path):
                 images = filter(image_extension, self._entries(folder))
-                yield from (Match(tidy(os.path.join(folder, name)), values) for name in images)
+                yield from (Match(tidy(os.path.join(folder, name)), values, True) for name in images)
         elif not searched or (image_extension(path) if self._images else not self._files.is_folder(path)):
-            yield Match(path, values)
+            yield Match(path, values, searched)
+
+
+def _is_fixed(piece: _Piece, values: Mapping[str, str]) -> bool:
+    return piece.name in values if isinstance(piece, _Capture) else isinstance(piece, str)
 
 
 def _literal(component: _Component, values: Mapping[str, str]) -> str:
-    def text(piece: str | _Capture | _Wild) -> str:
+    def text(piece: _Piece) -> str:
         if isinstance(piece, _Capture):
             return values.get(piece.name, f"{{{piece.name}}}")
         return piece.text if isinstance(piece, _Wild) else piece
@@ -187,18 +171,22 @@ def _literal(component: _Component, values: Mapping[str, str]) -> str:
     return "".join(map(text, component))
 
 
-def _expression(component: _Component, values: Mapping[str, str]) -> tuple[re.Pattern[str], list[str]]:
-    """What a name must match, and the placeholders that its groups capture."""
-    pieces, names = [], list[str]()
+@lru_cache(256)
+def _expression(component: _Component, known: tuple[str, ...]) -> tuple[re.Pattern[str], list[str]]:
+    """What a name must match, and the placeholders that its groups capture.
+
+    The values that are `known` go before the name, each ended by a NUL, so that it is compiled only once.
+    """
+    pieces, names = [r"([^\0]*)\0"] * len(known), list(known)
     for piece in component:
         if isinstance(piece, _Wild):
             wild = fnmatch.translate(piece.text)[:-2]
             pieces.append(f"(?:{re.escape(piece.text)}|{wild})" if piece.text[0] == "[" else wild)
-        elif isinstance(piece, str) or piece.name in values:
-            pieces.append(re.escape(_literal([piece], values)))
+        elif isinstance(piece, str):
+            pieces.append(re.escape(piece))
         elif piece.name in names:
             pieces.append(f"(?:\\{names.index(piece.name) + 1})")
         else:
             names.append(piece.name)
-            pieces.append(r"(\.[^.]+(?:\.gz)?)" if piece.name == "ext" else "(.+?)")
+            pieces.append(r"((?i:(?:\.ome)?\.[^.]+(?:\.gz)?))" if piece.name == "ext" else "(.+?)")
     return re.compile("".join(pieces), re.DOTALL), names

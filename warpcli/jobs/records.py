@@ -7,13 +7,15 @@ import hashlib
 import json
 import os
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from warpcli import __version__
 from warpcli.commands import COMMANDS, RUNNING
 from warpcli.errors import InputError
+from warpcli.io.names import split_path
 from warpcli.io.tracking import Stamp, stamp
 from warpcli.jobs.job import Job
 from warpcli.options import declared
@@ -21,10 +23,11 @@ from warpcli.options import declared
 VERSION = 1
 RECORDS = ".warpcli"
 _LONGEST_NAME = 200
+_PARTS = {"job": dict, "read": dict, "written": dict, "replaced": dict, "warnings": list}
 
 
 def side_file(output: str, suffix: str) -> str:
-    folder, name = os.path.split(output)
+    folder, name = split_path(output)
     if len(encoded := os.fsencode(name)) > _LONGEST_NAME:
         name = hashlib.sha256(encoded).hexdigest()
     return os.path.join(folder, RECORDS, name + suffix)
@@ -41,32 +44,48 @@ def _plain(value: Any) -> Any:
     return f"sha256:{hashlib.sha256(pickle.dumps(value)).hexdigest()}"
 
 
+@lru_cache(256)
+def _way(start: str, folder: str) -> str:
+    """What goes before a name in `folder`, to find it from `start`."""
+    if folder == start:
+        return ""
+    same_drive = os.path.splitdrive(folder)[0] == os.path.splitdrive(start)[0]
+    return os.path.join(os.path.relpath(folder, start) if same_drive else folder, "")
+
+
 class Record:
-    def __init__(self, job: Job) -> None:
-        self._job, self._path = job, side_file(job.output, ".json")
-        self._folder = os.path.realpath(os.path.dirname(job.output) or ".")
+    """`real_folder` may stand in for `realpath`, for a caller that looks at many records."""
+
+    def __init__(self, job: Job, real_folder: Callable[[str], str] = os.path.realpath) -> None:
+        self._job, self._path, self._real_folder = job, side_file(job.output, ".json"), real_folder
+        self._damaged = False
         self._stored = self._load()
 
     def _load(self) -> dict[str, Any]:
         try:
-            stored = json.loads(Path(self._path).read_bytes())
-            version, _, _ = int(stored["version"]), stored["read"].items(), stored["written"].items()
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
-            # A record that is lost only means that nothing is known of its output.
+            with open(self._path, "rb") as file:
+                stored: dict[str, Any] = json.load(file)
+            if stored["version"] > VERSION:
+                raise InputError(
+                    f"{self._path} was written by a newer warpcli.", "Upgrade warpcli, or delete that record."
+                )
+            if all(isinstance(stored.get(part, kind()), kind) for part, kind in _PARTS.items()):
+                return stored
+        except OSError:
             return {}
-        if version > VERSION:
-            raise InputError(
-                f"{self._path} was written by a newer warpcli.",
-                hint="Upgrade warpcli, or delete that record.",
-            )
-        return dict(stored)
+        except (ValueError, LookupError, TypeError, RecursionError):
+            pass
+        # As a power cut leaves it.
+        self._damaged = True
+        return {}
+
+    @cached_property
+    def _folder(self) -> str:
+        return self._real_folder(os.path.dirname(self._job.output))
 
     def _relative(self, path: str, role: str = "") -> str:
-        folder, name = os.path.split(path)
-        whole = os.path.join(os.path.realpath(folder or "."), name)
-        if os.path.splitdrive(whole)[0] != os.path.splitdrive(self._folder)[0]:
-            return whole
-        return os.path.relpath(whole, self._folder)
+        folder, name = split_path(path)
+        return _way(self._folder, self._real_folder(folder)) + name
 
     def _what(self) -> dict[str, Any]:
         """All that decides the result. Defaults are left out, so that a new option makes nothing stale."""
@@ -95,11 +114,17 @@ class Record:
         stored = self._stored
         if not stored.get("finished") or stored.get("job") != self._what():
             return False
-        return all(self._unchanged(*file) for part in ("read", "written") for file in stored[part].items())
+        files = stored.get("read", {}) | stored.get("written", {})
+        return self.knows(self._job.output) and all(self._unchanged(*file) for file in files.items())
 
     def knows(self, path: str) -> bool:
-        """Whether warpcli has written a file of this name."""
-        return self._relative(path) in self._stored.get("written", {})
+        """Whether warpcli has written a file of this name, or may have."""
+        return self._damaged or self._relative(path) in self._stored.get("written", {})
+
+    def made_from_input(self, path: str) -> bool:
+        """Whether warpcli has written a file of this name from this job's input."""
+        options = self._stored.get("job", {}).get("options", {})
+        return self.knows(path) and options.get("input") == self._relative(self._job.input)
 
     def owns(self, path: str) -> bool:
         """Whether the file that is there now is the one that warpcli wrote."""

@@ -4,12 +4,12 @@ import csv
 import json
 import tempfile
 from array import array
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 from warpcli.errors import InputError
-from warpcli.io.atomic import check_output, replacing, watching_writes
+from warpcli.io.atomic import check_folder, check_output, replacing, watching_writes
 from warpcli.jobs.claims import claiming
 from warpcli.jobs.job import Job, Outcome
 
@@ -49,25 +49,28 @@ def _write_json(file: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
 _WRITERS = {".csv": _write_csv, ".json": _write_json}
 
 
-def check_report(path: Path, may_exist: bool) -> None:
+def check_report(path: Path) -> None:
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"A report cannot be {path.name}.", f"End its name in {' or '.join(_WRITERS)}.")
-    check_output(path, may_exist)
+    check_output(path, overwrite=True)
+    check_folder(path.parent)
 
 
 class Report:
-    def __init__(self, path: Path, jobs: int) -> None:
-        self._path = path
+    def __init__(self, path: Path, jobs: Sequence[Job]) -> None:
+        self._path, self._jobs = path, jobs
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `write`)
-        self._offsets = array("q", [-1]) * jobs
+        self._offsets = array("q", [-1]) * len(jobs)
 
     def add(self, number: int, row: Mapping[str, Any]) -> None:
         self._offsets[number] = self._spool.tell()
         self._spool.write(json.dumps(row).encode() + b"\n")
 
     def _rows(self) -> Iterator[dict[str, Any]]:
-        for offset in self._offsets:
-            if offset >= 0:
+        for job, offset in zip(self._jobs, self._offsets, strict=True):
+            if offset < 0:
+                yield row_of(job, Outcome("skipped", error="Not run: the run was stopped."))
+            else:
                 self._spool.seek(offset)
                 yield json.loads(self._spool.readline())
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from warpcli.errors import InputError, did_you_mean
-from warpcli.jobs.template import placeholder_name
+from warpcli.jobs.template import placeholder_name, visible
 from warpcli.limits import MOST_JOBS
 
 
@@ -57,12 +57,12 @@ class Only:
         for name, values in wanted:
             self._wanted.setdefault(placeholder_name(name), set()).update(map(str.strip, values.split(",")))
         self._seen: dict[str, set[str]] = {name: set() for name in self._wanted}
-        self._names: set[str] = set()
+        self._known: dict[str, str] = {}
 
     def keeps(self, values: Mapping[str, str]) -> bool:
         if not self._wanted:
             return True
-        self._names.update(values)
+        self._known.update(values)
         held = self._wanted.keys() & values.keys()
         for name in held:
             self._seen[name].add(values[name])
@@ -72,7 +72,7 @@ class Only:
         """A mistyped filter would quietly do nothing, or everything."""
         for name, seen in self._seen.items():
             if not seen:
-                names = sorted(name for name in self._names if " " not in name)
+                names = sorted(visible(self._known))
                 raise InputError(f"--only: no job has the placeholder {{{name}}}.", did_you_mean(name, names))
             for value in sorted(self._wanted[name] - seen):
                 raise InputError(

@@ -1,20 +1,18 @@
 """The one runner: it hands a plan's jobs to a pool, step by step, and keeps the tally."""
 
-import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from warpcli.commands import RunnerOptions
-from warpcli.errors import InputError, warn
-from warpcli.jobs.claims import is_claimed
-from warpcli.jobs.execute import in_the_way
+from warpcli.errors import warn
+from warpcli.io.tracking import stamp
+from warpcli.jobs.foresight import dry_run, up_to_date
 from warpcli.jobs.job import Job, Outcome, Policy
 from warpcli.jobs.local import LocalPool
-from warpcli.jobs.plan import Plan, make_plan
-from warpcli.jobs.records import Record
+from warpcli.jobs.plan import Plan, make_plan, refuse_existing
 from warpcli.jobs.reports import Report, check_report, row_of
 from warpcli.jobs.rows import Only
 from warpcli.jobs.steps import Step
@@ -24,6 +22,9 @@ from warpcli.progress import job_listener
 
 # A worker with a 1 mm head, its field and the libraries.
 _BYTES_A_WORKER = 1 << 29
+# A file is inflated and converted, and the result is held beside it.
+_MEMORY_A_BYTE_READ = 4
+_JOBS_SIZED = 100
 # Each holds a CUDA context of its own; a few keep a GPU busy while the others read and write.
 _WORKERS_A_GPU = 4
 
@@ -35,9 +36,16 @@ class Pool(Protocol):
         """Stop promptly, also in the middle of jobs."""
 
 
+def _bytes_a_worker(jobs: Sequence[Job]) -> int:
+    """An estimate, from the files of some jobs from all over the run."""
+    some = jobs[:: -(-len(jobs) // _JOBS_SIZED)]
+    largest = max(sum(size for size, _ in filter(None, map(stamp, job.files("input")))) for job in some)
+    return max(_BYTES_A_WORKER, _MEMORY_A_BYTE_READ * largest)
+
+
 def _pool(plan: Plan, policy: Policy, options: RunnerOptions) -> Pool:
     cores, widest = usable_cores(), max(map(len, plan.stages))
-    most = [cores, free_memory() // _BYTES_A_WORKER]
+    most = [cores // plan.jobs[0].values.get("threads", 1), free_memory() // _bytes_a_worker(plan.jobs)]
     if (gpus := len(list(Path("/dev").glob("nvidia[0-9]*")))) and plan.jobs[0].values.get("device") != "cpu":
         most.append(gpus * _WORKERS_A_GPU)
     workers = max(1, min(options["jobs"] or min(most), widest))
@@ -49,28 +57,20 @@ def _pool(plan: Plan, policy: Policy, options: RunnerOptions) -> Pool:
     return ClusterPool(options["scheduler"], workers, threads, policy, most_at_once=options["jobs"])
 
 
-def _up_to_date(job: Job, policy: Policy) -> Record | None:
-    """A quick look that needs no worker. Anything doubtful is left for one to settle."""
-    with suppress(InputError):
-        if policy.resume and not is_claimed(job.output) and (record := Record(job)).is_current():
-            return record
-    return None
-
-
 class _Run:
     def __init__(self, plan: Plan, policy: Policy, report: Report | None, fail_fast: bool) -> None:
         self._plan, self._policy, self._report, self._fail_fast = plan, policy, report, fail_fast
         self.counts = Counter(dict.fromkeys(("done", "skipped", "failed", "not_run"), 0))
-        self.failures: list[dict[str, str]] = []
+        self.failures: dict[int, str] = {}
         self._unmade: set[int] = set()
 
-    def note(self, number: int, outcome: Outcome) -> None:
+    def _note(self, number: int, outcome: Outcome) -> None:
         job = self._plan.jobs[number]
         self.counts["not_run" if outcome.status == "skipped" and outcome.error else outcome.status] += 1
         if outcome.error:
             self._unmade.add(number)
         if outcome.status == "failed":
-            self.failures.append({"input": job.input, "output": job.output, "error": outcome.error})
+            self.failures[number] = outcome.error
         row = row_of(job, outcome)
         if self._report:
             self._report.add(number, row)
@@ -88,60 +88,51 @@ class _Run:
         if missing := self._plan.needs.get(number, set()) & self._unmade:
             output = self._plan.jobs[min(missing)].output
             return Outcome("skipped", error=f"Not run: it needs {output}, which was not made.")
-        record = _up_to_date(job, self._policy)
+        record = up_to_date(job, self._policy, self._plan.files)
         return Outcome("skipped", warnings=record.warnings) if record else None
 
-    def to_do(self, stage: range) -> Iterator[tuple[int, Job]]:
+    def _to_do(self, stage: range) -> Iterator[tuple[int, Job]]:
         for number in stage:
             job = self._plan.jobs[number]
             if outcome := self._settled(number, job):
-                self.note(number, outcome)
+                self._note(number, outcome)
             else:
                 yield number, job
 
-
-def _intent(job: Job, policy: Policy, inputs_change: bool) -> str:
-    if job.refusal:
-        return "fail"
-    if not inputs_change and _up_to_date(job, policy):
-        return "skip"
-    if policy.resume and in_the_way(job, Record(job), policy):
-        return "refuse"
-    return "replace" if os.path.lexists(job.output) else "write"
-
-
-def _dry_run(plan: Plan, policy: Policy) -> Result:
-    listed: list[dict[str, Any]] = []
-    lines = []
-    for number, job in enumerate(plan.jobs):
-        inputs_change = any(listed[earlier]["action"] != "skip" for earlier in plan.needs.get(number, ()))
-        action, chain = _intent(job, policy, inputs_change), list(map(str, job.transforms))
-        named = {"step": job.step, "command": job.command, "input": job.input, "output": job.output}
-        listed.append(named | {"transforms": chain, "action": action})
-        words = job.refusal or " ".join([job.command, *filter(None, [job.input]), "->", job.output])
-        lines.append(f"{action:8}{words}{''.join(f' -t {link}' for link in chain)}")
-    return Result({"jobs": listed}, "\n".join([*lines, f"{len(lines)} job{'s' * (len(lines) > 1)}"]))
+    def through(self, pool: Pool) -> None:
+        total = len(self._plan.jobs)
+        if listener := job_listener.get():
+            # An empty row starts the clock.
+            listener({}, total)
+        try:
+            for stage in self._plan.stages:
+                for number, outcome in pool.run(self._to_do(stage)):
+                    self._note(number, outcome)
+        except KeyboardInterrupt:
+            warn(f"Stopped after {self.counts.total()} of {total} jobs. Add --resume to do the rest.")
+            raise
 
 
-def run_steps(steps: Sequence[Step], options: RunnerOptions, tables: Sequence[str] = ()) -> Result:
+def run_steps(steps: Iterable[Step], options: RunnerOptions, tables: Sequence[str] = ()) -> Result:
     """Plan, check and run. `tables` are the files that the steps were read from."""
     policy = Policy(options["resume"], options["overwrite"])
     path = Path(options["report"]) if options["report"] else None
     if path:
-        check_report(path, policy.resume or policy.overwrite or options["dry_run"])
-    planning = Policy(overwrite=True) if options["dry_run"] else policy
-    plan = make_plan(steps, Only(options["only"]), planning, str(path) if path else None, tables)
+        check_report(path)
+    plan = make_plan(steps, Only(options["only"]), str(path) if path else None, tables)
     if options["dry_run"]:
-        return _dry_run(plan, policy)
+        return dry_run(plan, policy)
+    if not (policy.resume or policy.overwrite):
+        refuse_existing(plan, path)
     with ExitStack() as stack:
         pool = _pool(plan, policy, options)
         # Written last, and after Ctrl-C too.
-        if report := Report(path, len(plan.jobs)) if path else None:
+        if report := Report(path, plan.jobs) if path else None:
             stack.callback(report.write)
-        stack.enter_context(closing(pool))
         run = _Run(plan, policy, report, options["fail_fast"])
-        for stage in plan.stages:
-            for number, outcome in pool.run(run.to_do(stage)):
-                run.note(number, outcome)
-    details = {"jobs": len(plan.jobs), **run.counts, "failures": run.failures, "report": path and str(path)}
-    return Result(details)
+        run.through(stack.enter_context(closing(pool)))
+    failures = [
+        {"input": plan.jobs[number].input, "output": plan.jobs[number].output, "error": error}
+        for number, error in sorted(run.failures.items())
+    ]
+    return Result({"jobs": len(plan.jobs), **run.counts, "failures": failures, "report": path and str(path)})

@@ -1,19 +1,34 @@
 """A step is a command with placeholders. It expands to one job for each row and matching file."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from warpcli.commands import Command
 from warpcli.errors import InputError
-from warpcli.io.names import image_extension, split_extension
+from warpcli.io.names import header_of, image_extension, split_extension, split_path
+from warpcli.jobs.disk import Files
 from warpcli.jobs.job import Job
-from warpcli.jobs.patterns import Files, Match, Pattern
+from warpcli.jobs.patterns import Pattern
 from warpcli.jobs.rows import Only, Row, crossed
-from warpcli.jobs.template import FOLDER, LinkTemplate, Template, refusal_at
+from warpcli.jobs.template import FOLDER, MIRRORED, LinkTemplate, Template, escaped, refusal_at
 from warpcli.options import declared
+
+
+class Destination(NamedTuple):
+    """`--out-dir` and `--out-name`."""
+
+    folder: str
+    name: str | None
+
+    def template(self, where: str) -> Template:
+        if self.name and os.path.isabs(self.name):
+            raise refusal_at(
+                where, InputError(f"{self.name} is not below --out-dir.", "Put its folder there.")
+            )
+        folder = escaped(self.folder) if os.path.lexists(self.folder) else self.folder
+        return Template(f"{folder}/{self.name or f'{{{MIRRORED}}}'}", where)
 
 
 @dataclass(frozen=True)
@@ -26,14 +41,20 @@ class Step:
     transforms: Sequence[LinkTemplate] = ()
     foreach: Sequence[Sequence[Row]] = ()
     root: str | None = None
-    """What `{dir}` counts from; by default the deepest folder that holds all the inputs."""
+    """For a manifest's row, whose input is one file and no pattern: the folder that `{dir}` counts from."""
     avoid: str | None = None
     """A folder that the search for inputs passes over."""
     where: str = field(default="", compare=False)
 
-    @cached_property
-    def _constants(self) -> dict[str, Any]:
-        return {key: self._filled(key, {}) for key, value in self.values.items() if not _names(value)}
+    _constants: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def _value(self, key: str, values: Mapping[str, str]) -> Any:
+        if key in self._constants:
+            return self._constants[key]
+        value = self._filled(key, values)
+        if not any(template.names for template in templates_of(self.values[key])):
+            self._constants[key] = value
+        return value
 
     def _filled(self, key: str, values: Mapping[str, str]) -> Any:
         given, is_file = self.values[key], key in self.command.roles
@@ -51,82 +72,74 @@ class Step:
         except InputError as error:
             raise refusal_at(next((template.where for template in templates_of(given)), ""), error) from None
 
-    def job(self, path: str | None, values: Mapping[str, str]) -> Job:
-        constants = self._constants
-        filled = {
-            key: constants[key] if key in constants else self._filled(key, values) for key in self.values
-        }
+    def job(self, path: str | None, values: Mapping[str, str], found: bool = False) -> Job:
+        filled = {key: self._value(key, values) for key in self.values}
         named = filled if path is None else {"input": path} | filled
-        return Job(self.name, self.command.name, named, [link.fill(values) for link in self.transforms])
+        links = [link.fill(values) for link in self.transforms]
+        return Job(self.name, self.command.name, named, links, found=found)
 
     def jobs(self, files: Files, only: Only) -> Iterator[Job]:
+        rows = filter(only.keeps, crossed(self.foreach))
+        if not self.inputs:
+            return (self.job(None, row) for row in rows)
+        if self.root is not None:
+            return self._named_jobs(rows, self.root, only)
+        return self._matched_jobs(rows, files, only)
+
+    def _named_jobs(self, rows: Iterable[Mapping[str, str]], root: str, only: Only) -> Iterator[Job]:
+        for row in rows:
+            path = self.inputs[0].path(row)
+            if only.keeps(values := _with_built_in(path, root, row)):
+                yield self.job(path, values)
+
+    def _matched_jobs(self, rows: Iterable[Mapping[str, str]], files: Files, only: Only) -> Iterator[Job]:
         patterns = [
             Pattern(template, files, images=self.command.reads_image, avoid=self.avoid)
             for template in self.inputs
         ]
-        root = self.root or (common_root(patterns) if patterns else "")
-        for row in filter(only.keeps, crossed(self.foreach)):
-            if not patterns:
-                yield self.job(None, row)
+        root = common_root(pattern.root for pattern in patterns)
+        for row in rows:
             seen = set[str]()
             for pattern in patterns:
-                matches = _without_twins(list(pattern.matches(row)))
+                matches = list(pattern.matches(row))
                 if not matches:
-                    yield self._missing(pattern, row)
-                for path, captured in matches:
-                    values = {**_built_in(path, root, captured), **captured}
-                    if path not in seen and only.keeps(values):
-                        seen.add(path)
-                        yield self.job(path, values)
+                    yield self._missing(pattern, row, root)
+                for path, captured, searched in matches:
+                    values = _with_built_in(path, root, captured)
+                    if (image := header_of(path)) not in seen and only.keeps(values):
+                        seen.add(image)
+                        yield self.job(path, values, searched)
 
-    def _missing(self, pattern: Pattern, row: Mapping[str, str]) -> Job:
+    def _missing(self, pattern: Pattern, row: Mapping[str, str], root: str) -> Job:
         shown = pattern.shown(row)
         problem = f"{shown} matches no {'image' if self.command.reads_image else 'file'}."
         if not self.foreach:
             raise refusal_at(
                 pattern.template.where, InputError(problem, "Check the path and its placeholders.")
             )
-        # A row's subject fails rather than vanishes. Naming its outputs keeps later steps from old ones.
-        named = {"input": shown} | {
-            key: self._filled(key, row)
-            for key, value in self.values.items()
-            if "output" in self.command.roles.get(key, ()) and all(map(row.get, _names(value)))
-        }
-        return Job(self.name, self.command.name, named, refusal=f"{problem} Check the row's values.")
+        # A row's subject fails rather than vanishes. If its output is known, so do the jobs that need that.
+        is_one_file = pattern.is_plain(row) and (image_extension(shown) or not self.command.reads_image)
+        if is_one_file:
+            job = self.job(shown, _with_built_in(shown, root, row))
+            return replace(job, refusal=f"{shown} does not exist. Check the row's values.")
+        return Job(
+            self.name, self.command.name, {"input": shown}, refusal=f"{problem} Check the row's values."
+        )
 
 
 def templates_of(value: Any) -> list[Template]:
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Template)]
 
 
-def _names(value: Any) -> list[str]:
-    return [name for template in templates_of(value) for name in template.names]
+def common_root(folders: Iterable[str]) -> str:
+    """The deepest folder that holds them all."""
+    return os.path.commonpath([os.path.abspath(folder) for folder in set(folders)])
 
 
-def common_root(patterns: Sequence[Pattern]) -> str:
-    return os.path.commonpath([os.path.abspath(pattern.root) for pattern in patterns])
-
-
-def _built_in(path: str, root: str, captured: Mapping[str, str]) -> dict[str, str]:
-    folder, name = os.path.split(path)
+def _with_built_in(path: str, root: str, given: Mapping[str, str]) -> dict[str, str]:
+    folder, name = split_path(path)
     stem, extension = split_extension(name)
-    if "dir" in captured:
-        return {"stem": stem, "ext": extension}
-    whole = os.path.abspath(folder)
-    below = (
-        whole[len(root) :].lstrip(os.sep) if (whole + os.sep).startswith(root.rstrip(os.sep) + os.sep) else ""
-    )
-    return {"stem": stem, "ext": extension, "dir": below, FOLDER: folder or "."}
-
-
-def _without_twins(matches: list[Match]) -> list[Match]:
-    """An `.hdr` and its `.img` are one image."""
-    stems = {split_extension(path)[0] for path, _ in matches if image_extension(path) in (".hdr", ".hdr.gz")}
-    if not stems:
-        return matches
-    return [
-        match
-        for match in matches
-        if image_extension(match.path) not in (".img", ".img.gz")
-        or split_extension(match.path)[0] not in stems
-    ]
+    whole, inside = os.path.abspath(folder) + os.sep, root.rstrip(os.sep) + os.sep
+    below = whole[len(inside) :] if whole.startswith(inside) else ""
+    values = {"stem": stem, "ext": extension, "dir": below.rstrip(os.sep), MIRRORED: below + name, **given}
+    return values if "dir" in given else values | {FOLDER: folder or "."}

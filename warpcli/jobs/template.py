@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,19 @@ from warpcli.spec import FLAGS, Transform, is_typed, split_transform
 
 FIELD = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
 # `{dir}` at the start of a path is the input's folder; later on, it is that folder below the inputs' root.
-FOLDER = "dir at the start"
+FOLDER = "_folder"
+# An input's path below the inputs' root. Unlike `{dir}`, no capture or column takes its place.
+MIRRORED = "_mirrored"
 
 
 def placeholder_name(title: str) -> str:
     """`Subject ID` in a table's header is `{subject_id}`."""
-    return re.sub(r"[\s-]+", "_", title.strip().lower())
+    return re.sub(r"[\s-]+", "_", title.strip().lstrip("-").lower())
+
+
+def visible(values: Mapping[str, str]) -> dict[str, str]:
+    """The placeholders that a message may name."""
+    return {name: value for name, value in values.items() if name not in (FOLDER, MIRRORED)}
 
 
 def escaped(text: str) -> str:
@@ -34,7 +41,7 @@ def tidy(path: str) -> str:
     return str(Path(path)) if ".." in path else os.path.normpath(path)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Template:
     text: str
     where: str = ""
@@ -42,10 +49,16 @@ class Template:
     folder: str = ""
     """What it is relative to, as a path."""
 
-    @cached_property
-    def parts(self) -> list[str]:
-        """Literal text and names in turn, starting and ending with text."""
-        if os.path.lexists(self.located(self.text)):
+    parts: list[str] = field(init=False, repr=False, compare=False)
+    """Literal text and names in turn, starting and ending with text."""
+    names: list[str] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self.parts = self._split()
+        self.names = self.parts[1::2]
+
+    def _split(self) -> list[str]:
+        if not FIELD.search(self.text) or os.path.lexists(self.located(self.text)):
             return [self.text]
         parts, done = [""], 0
         for match in FIELD.finditer(self.text):
@@ -59,26 +72,25 @@ class Template:
                 parts[at - 1] = parts[at - 1].removesuffix(".")
         return parts
 
-    @property
-    def names(self) -> list[str]:
-        return self.parts[1::2]
-
     def located(self, name: str) -> str:
-        return os.path.join(self.folder, os.path.expanduser(name))
+        whole = os.path.expanduser(name) if name.startswith("~") else name
+        return os.path.join(self.folder, whole) if self.folder else whole
 
     def value_of(self, name: str, values: Mapping[str, str]) -> str:
         if name not in values:
-            known = [key for key in values if key != FOLDER]
+            known = list(visible(values))
             hint = did_you_mean(name, known) if known else "Capture it in the input, or give it by a table."
             raise refusal_at(self.where, InputError(f"there is no placeholder {{{name}}}.", hint))
         if not values[name] and name not in ("dir", "ext"):
-            row = ", ".join(f"{key}={text}" for key, text in values.items() if text and key != FOLDER)
+            row = ", ".join(f"{key}={text}" for key, text in visible(values).items() if text)
             raise refusal_at(
                 self.where, InputError(f"{{{name}}} is empty where {row}.", "Fill in that cell.")
             )
         return values[name]
 
     def fill(self, values: Mapping[str, str]) -> str:
+        if not self.names:
+            return self.parts[0]
         filled = list(self.parts)
         filled[1::2] = [self.value_of(name, values) for name in self.names]
         return "".join(filled)
@@ -89,6 +101,17 @@ class Template:
         return tidy(self.located(self.fill(values)))
 
 
+def templated(value: Any, where: str, folder: str = "") -> Any:
+    """Text and paths become templates; any other value of Python's stays as it is."""
+    if isinstance(value, list | tuple):
+        return [templated(item, where, folder) for item in value]
+    return _if_text(value, where, folder)
+
+
+def _if_text(value: Any, where: str, folder: str) -> Any:
+    return Template(os.fspath(value), where, folder) if isinstance(value, str | os.PathLike) else value
+
+
 @dataclass(frozen=True)
 class LinkTemplate:
     """A transform whose text was taken apart before any placeholder is filled."""
@@ -97,6 +120,9 @@ class LinkTemplate:
     data: Any
     options: Mapping[str, Any]
     where: str = ""
+    _made: dict[tuple[str | None, ...], Transform] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @staticmethod
     def of(text: Any, where: str = "", folder: str = "") -> "LinkTemplate":
@@ -111,12 +137,8 @@ class LinkTemplate:
     def of_parts(
         name: str | None, data: Any, options: Mapping[str, Any], where: str, folder: str
     ) -> "LinkTemplate":
-        def templated(value: Any) -> Any:
-            return (
-                Template(os.fspath(value), where, folder) if isinstance(value, str | os.PathLike) else value
-            )
-
-        return LinkTemplate(name, templated(data), {k: templated(v) for k, v in options.items()}, where)
+        named = {key: _if_text(value, where, folder) for key, value in options.items()}
+        return LinkTemplate(name, _if_text(data, where, folder), named, where)
 
     def inverted(self) -> "LinkTemplate":
         options = {**self.options, "invert": not self.options.get("invert")}
@@ -126,12 +148,17 @@ class LinkTemplate:
     def templates(self) -> list[Template]:
         return [value for value in (self.data, *self.options.values()) if isinstance(value, Template)]
 
-    @cached_property
-    def _constant(self) -> Transform | None:
-        return None if any(template.names for template in self.templates) else self._filled({})
-
     def fill(self, values: Mapping[str, str]) -> Transform:
-        return self._constant or self._filled(values)
+        """Jobs that fill it alike, as a subject's images do, share one transform."""
+        key = tuple(map(values.get, self._names))
+        if key not in self._made:
+            self._made[key] = self._filled(values)
+        return self._made[key]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        names = [name for template in self.templates for name in template.names]
+        return [*names, FOLDER] if "dir" in names else names
 
     def _filled(self, values: Mapping[str, str]) -> Transform:
         data, options = self.data, dict(self.options)

@@ -339,6 +339,14 @@ def write_volumes() -> None:
     (HERE / "landmarks.csv").write_text("\n".join(rows) + "\n")
 
 
+def write_voxels():
+    """A thin spherical shell on a lattice of 16, as a sparse network sees a surface."""
+    voxels = np.argwhere(np.abs(np.linalg.norm(np.indices((16, 16, 16)) - 7.5, axis=0) - 6) < 0.5)
+    rows = np.pad(voxels, [(0, 0), (1, 0)])
+    np.savetxt(HERE / "voxels.csv", rows, "%d", ",", header="batch,x,y,z", comments="")
+
+
 if __name__ == "__main__":
     write_pictures()
     write_volumes()
+    write_voxels()

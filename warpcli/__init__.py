@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from warpcli.operations.points import points
     from warpcli.operations.resize import resize
     from warpcli.operations.result import Result
+    from warpcli.operations.sample import sample
+    from warpcli.operations.scatter import scatter
+    from warpcli.operations.splat import splat
+    from warpcli.operations.upsample_voxels import upsample_voxels
 
 __version__ = "0.1.0"
 
@@ -34,6 +38,10 @@ __all__ = [
     "points",
     "resize",
     "run",
+    "sample",
+    "scatter",
+    "splat",
+    "upsample_voxels",
 ]
 
 

@@ -162,7 +162,13 @@ class ResampleOptions(KernelOptions, TypeOptions, AxesOptions, EncodeOptions, En
     clip: Annotated[bool, flag(SAMPLING, "Keep the output within the input's range.")]
 
 
-class ApplyOptions(ChainOptions, GridOptions, ResampleOptions, total=False):
+class RouteOptions(ChainOptions, GridOptions, AxesOptions, EncodeOptions, EngineOptions, total=False):
+    coverage: Annotated[FileName | None, Option(
+        OUTPUT, "FILE", file_name, "Also write the mask of the voxels that every frame covers.",
+        role="output")]
+
+
+class ApplyOptions(RouteOptions, ResampleOptions, total=False):
     modulate: Annotated[bool, flag(
         SAMPLING, "Multiply by the Jacobian determinant, so that totals are kept.")]
     reorient: Annotated[str | None, Option(
@@ -173,9 +179,6 @@ class ApplyOptions(ChainOptions, GridOptions, ResampleOptions, total=False):
     bvecs: Annotated[tuple[FileName, FileName] | None, Option(
         OUTPUT, "IN OUT", file_pair, "Turn FSL's gradient directions with the image, for a linear chain.",
         role="input, output")]
-    coverage: Annotated[FileName | None, Option(
-        OUTPUT, "FILE", file_name, "Also write the mask of the voxels that every frame covers.",
-        role="output")]
 
 
 class ConvertOptions(EndsOptions, CompressOptions, EngineOptions, total=False):
@@ -187,9 +190,46 @@ class ConvertOptions(EndsOptions, CompressOptions, EngineOptions, total=False):
         OUTPUT, "xyz|zyx", Choice("xyz", "zyx"), "zyx reverses the components of theta, grid and pixel.")]
 
 
-class PointsOptions(EndsOptions, WriteOptions, EngineOptions, total=False):
+class UnitOptions(WriteOptions, EngineOptions, total=False):
     lps: Annotated[bool, flag(CHAIN, "The points, read and written, are in LPS mm, as ITK's are.")]
     voxel: Annotated[bool, flag(CHAIN, "The points, read and written, are voxel indices.")]
+
+
+class PointsOptions(EndsOptions, UnitOptions, total=False):
+    pass
+
+
+class ValueOptions(ReferenceOptions, UnitOptions, AxesOptions, total=False):
+    column: Annotated[str, Option(
+        OUTPUT, "NAME", str, "The values' column; several are NAME_0, NAME_1 and on.", "value")]
+
+
+class SampleOptions(ChainOptions, ValueOptions, KernelOptions, total=False):
+    pass
+
+
+class ScatterOptions(ValueOptions, FillOptions, EncodeOptions, total=False):
+    reduce: Annotated[str, Option(
+        SAMPLING, "add|mean|replace", Choice("add", "mean", "replace"),
+        "What a cell holds of its rows; replace keeps the last.", "add")]
+    onto: Annotated[bool, flag(SAMPLING, "Start from the reference's own values, in place of --fill.")]
+    values: Annotated[ImageLike | None, Option(
+        SAMPLING, "FILE.npy", as_given, "A value, or a row of them, for each point.", role="input")]
+
+
+class SplatOptions(RouteOptions, FillOptions, TypeOptions, total=False):
+    reduce: Annotated[str, Option(
+        SAMPLING, "mean|add", Choice("mean", "add"),
+        "mean keeps the values and may leave holes; add keeps the total, in float32.", "mean")]
+
+
+class UpsampleOptions(WriteOptions, EngineOptions, total=False):
+    stride: Annotated[int | Sequence[int] | str, Option(
+        GRID, "S[,S,S]", several(whole(1, 2**20), 1, 3), "Fine cells to a coarse one.", (2,))]
+    kernel_size: Annotated[int | Sequence[int] | str, Option(
+        GRID, "K[,K,K]", several(whole(1, 2**10), 1, 3), "Children of a voxel along each axis.", (2,))]
+    range: Annotated[int | Sequence[int] | str | None, Option(
+        GRID, "X,Y,Z", several(whole(1, 2**40), 1, 3), "The fine lattice, to which children are clamped.")]
 
 
 class JacobianOptions(SourceOptions, ReferenceOptions, EncodeOptions, EngineOptions, total=False):
@@ -264,6 +304,7 @@ class Argument(NamedTuple):
 
 INPUT = Argument("input", "image", "INPUT")
 RESULT = Argument("output", "output", "OUTPUT")
+_TABLE = RESULT._replace(metavar="OUTPUT.csv")
 
 
 @dataclass(frozen=True)
@@ -301,7 +342,7 @@ class Command:
 
     @property
     def reads_image(self) -> bool:
-        return INPUT in self.arguments
+        return self.arguments[0].parameter == INPUT.parameter
 
     @property
     def function(self) -> str:
@@ -376,7 +417,7 @@ COMMANDS = {
             "points",
             "Move points the way the image moves.\n\n"
             "The table has columns x, y and maybe z: RAS mm for volumes, samples for pictures.",
-            (Argument("input", "points", "INPUT.csv"), Argument("output", "output", "OUTPUT.csv")),
+            (Argument("input", "points", "INPUT.csv"), _TABLE),
             PointsOptions,
             (f"points sample_data/landmarks.csv out/landmarks.csv {_TO_TEMPLATE}",),
             takes_transforms=True,
@@ -388,6 +429,42 @@ COMMANDS = {
             JacobianOptions,
             (f"jacobian out/log_jacobian.nii.gz {_TO_TEMPLATE} --log",),
             takes_transforms=True,
+        ),
+        Command(
+            "sample",
+            "Read an image at points, and append its values to their table.\n\n"
+            "With -t, the points lie on the warped image, which is not made.",
+            (INPUT._replace(metavar="IMAGE"), Argument("points", "points", "POINTS.csv"), _TABLE),
+            SampleOptions,
+            (f"sample {_SUBJECT}/labels.nii.gz sample_data/landmarks.csv out/regions.csv -i nearest",),
+            takes_transforms=True,
+        ),
+        Command(
+            "scatter",
+            "Write the values of points into the grid of -r.\n\nWith no column named value, it counts them.",
+            (Argument("input", "points", "POINTS.csv"), RESULT),
+            ScatterOptions,
+            (f"scatter sample_data/landmarks.csv out/density.nii.gz -r {_SUBJECT}/T1w.nii.gz",),
+        ),
+        Command(
+            "splat",
+            "Warp forwards: push each pixel to where it goes.\n\n"
+            "A forward optical flow, in which p goes to p + d(p), is -t flow.flo,invert. It may fold.",
+            (INPUT, RESULT),
+            SplatOptions,
+            (
+                "splat sample_data/card.png out/pushed.png -t pixel:sample_data/swirl.npy,invert "
+                "--coverage out/reached.png",
+            ),
+            takes_transforms=True,
+        ),
+        Command(
+            "upsample-voxels",
+            "Grow a sparse list of voxels onto a finer lattice, as TorchSparse does.\n\n"
+            "Rows are batch,x,y,z, in a .csv or an .npy.",
+            (Argument("input", "voxels", "INPUT"), RESULT),
+            UpsampleOptions,
+            ("upsample-voxels sample_data/voxels.csv out/fine.csv --kernel-size 3 --range 32,32,32",),
         ),
         Command(
             "info",

@@ -1,6 +1,7 @@
 """The CPU engine: compiled loops that find a row of positions and sample it at once."""
 
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from warpcli.engines import _kernels
 from warpcli.engines.dtypes import cast, sum_type
-from warpcli.engines.plan import AxisTaps, Gatherer, Source, Step, Where, block_shape
+from warpcli.engines.plan import AxisTaps, Gatherer, Scatterer, Source, Step, Where, block_shape
 from warpcli.geometry.grid import Box, Shape
 from warpcli.geometry.matrices import Array
 from warpcli.threads import run_all
@@ -33,6 +34,19 @@ def _arranged(source: Source) -> Array:
     if dtype == block.dtype and adjacent and min(block.strides) >= 0:
         return block
     return np.moveaxis(np.ascontiguousarray(np.moveaxis(block, 3, 0), dtype), 0, 3)
+
+
+class _Cells:
+    def __init__(self, cells: Source) -> None:
+        self._cells, self._lock = cells, threading.Lock()
+
+    def add(self, steps: Sequence[Step], where: Where, values: Array) -> None:
+        # Two tiles may land on one cell.
+        with self._lock:
+            _kernels.scatter(self._cells, steps, *_start_and_points(where), values)
+
+    def sums(self) -> Array:
+        return self._cells.block
 
 
 class FusedEngine:
@@ -63,6 +77,14 @@ class FusedEngine:
                 out[...] = cast(target, out.dtype)
 
         return gather
+
+    def scatterer(self, cells: Source) -> Scatterer:
+        return _Cells(cells)
+
+    def unique(self, keys: Array) -> Array:
+        # `np.unique` hashes, which is many times slower than this vectorised sort.
+        keys.sort()
+        return np.asarray(keys[np.concatenate([[True], keys[1:] != keys[:-1]])])
 
     def prefilter(self, planes: Array, axis: int, reads: Array, poles: Sequence[float]) -> None:
         # As [outer, along, across]: lines that lie side by side in memory are filtered together.

@@ -80,6 +80,14 @@ class Gatherer(Protocol):
         """
 
 
+class Scatterer(Protocol):
+    def add(self, steps: Sequence[Step], where: Where, values: Array) -> None:
+        """Share float64 `[z, y, x, channel]` among the cells that a gather would read, from any thread."""
+
+    def sums(self) -> Array:
+        """`[z, y, x, channel]`, with the sum of the weights as one more channel."""
+
+
 class Engine(Protocol):
     name: str
     device: str
@@ -93,6 +101,12 @@ class Engine(Protocol):
 
     def load(self, source: Source) -> Gatherer:
         """Put a source where, and as, the engine reads it best."""
+
+    def scatterer(self, cells: Source) -> Scatterer:
+        """`cells` has a block of float64 zeros, and the kernel `nearest` or `linear`."""
+
+    def unique(self, keys: Array) -> Array:
+        """Return int64 keys sorted, and each once. They may be overwritten."""
 
     def prefilter(self, planes: Array, axis: int, reads: Array, poles: Sequence[float]) -> None:
         """Turn `[channel, z, y, x]` floats into B-spline coefficients along an axis, in place.

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from warpcli.engines.dtypes import cast, sum_type
-from warpcli.engines.plan import AxisTaps, Gatherer, Source, Step, Where, block_shape
+from warpcli.engines.plan import AxisTaps, Gatherer, Scatterer, Source, Step, Where, block_shape
 from warpcli.engines.torch_grid import GridGather, fits_grid_sample
 from warpcli.engines.torch_locate import locate, upload
+from warpcli.engines.torch_scatter import scatter
 from warpcli.engines.torch_taps import TapGather
 from warpcli.geometry.matrices import Array
 
@@ -49,6 +50,21 @@ class _Loaded:
         out[...] = cast(values, out.dtype).reshape(out.shape)
 
 
+class _Cells:
+    @_device_memory()
+    def __init__(self, cells: Source, device: torch.device) -> None:
+        self._cells, self._sums = cells, upload(cells.block, device)
+
+    @_device_memory()
+    def add(self, steps: Sequence[Step], where: Where, values: Array) -> None:
+        device = self._sums.device
+        points, each = locate(steps, where, device), upload(values, device).flatten(0, 2)
+        scatter(self._cells, self._sums.flatten(0, 2), points, each)
+
+    def sums(self) -> Array:
+        return self._sums.cpu().numpy()
+
+
 class TorchEngine:
     name = "torch"
     # torch spreads each operation over the cores by itself.
@@ -72,6 +88,13 @@ class TorchEngine:
 
     def load(self, source: Source) -> Gatherer:
         return _Loaded(source, self._device)
+
+    def scatterer(self, cells: Source) -> Scatterer:
+        return _Cells(cells, self._device)
+
+    @_device_memory()
+    def unique(self, keys: Array) -> Array:
+        return np.asarray(torch.unique(upload(keys, self._device)).cpu())
 
     @_device_memory()
     def prefilter(self, planes: Array, axis: int, reads: Array, poles: Sequence[float]) -> None:

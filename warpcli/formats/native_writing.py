@@ -10,9 +10,9 @@ from warpcli.formats.field_files import FLO_MAGIC, write_nifti_field
 from warpcli.formats.spaces import indexed_as_nibabel, reversed_axes, space_from_world
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array, extract, inverse
+from warpcli.io.arrays import save_array
 from warpcli.io.atomic import replacing
 from warpcli.io.names import family
-from warpcli.io.samples import raw_bytes
 
 
 def check(export: Export, field: bool) -> None:
@@ -54,15 +54,6 @@ def _spaces(export: Export) -> tuple[Array, Array]:
     )
 
 
-def _write_bytes(export: Export, array: Array, header: bytes | None = None) -> None:
-    """With no other header, as `.npy`. `np.save` can lose its last bytes on a full disk without a word."""
-    with replacing(export.path, export.options.overwrite) as partial, partial.open("wb") as file:
-        if header is None:
-            description = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-            np.lib.format.write_array_header_1_0(file, description)
-        file.writelines([header or b"", raw_bytes(array, array.dtype)])
-
-
 def write_matrix(export: Export) -> None:
     at_source, at_target = _spaces(export)
     theta, ndim = export.format == "theta", export.ndim
@@ -76,7 +67,7 @@ def write_matrix(export: Export) -> None:
     array = stacked if len(matrices) > 1 else stacked[0]
     if suffix == ".npy":
         # `affine_grid` wants the batch axis.
-        _write_bytes(export, stacked if theta else array)
+        save_array(export.path, stacked if theta else array, export.options.overwrite)
     elif suffix == ".json":
         export.write_text(json.dumps(array.tolist()) + "\n")
     else:
@@ -95,11 +86,14 @@ def write_field(export: Export) -> None:
     if suffix == ".flo":
         flow = np.nan_to_num(fields[0][0], nan=1e10).astype("<f4")
         sizes = np.array(flow.shape[1::-1], "<i4")
-        _write_bytes(export, flow, np.array(FLO_MAGIC, "<f4").tobytes() + sizes.tobytes())
+        with replacing(export.path, export.options.overwrite) as partial:
+            partial.write_bytes(np.array(FLO_MAGIC, "<f4").tobytes() + sizes.tobytes() + flow.tobytes())
     elif suffix == ".npy":
         batch = np.stack([field if ndim == 3 else field[0] for field in fields])
         if indexed_as_nibabel(name, export.context, export.order):
             batch = batch.swapaxes(1, ndim)
-        _write_bytes(export, batch if name == "grid" or len(batch) > 1 else batch[0])
+        save_array(
+            export.path, batch if name == "grid" or len(batch) > 1 else batch[0], export.options.overwrite
+        )
     else:
         write_nifti_field(export, fields[0], export.ends.target, five_axes=False)

@@ -28,15 +28,25 @@ class ArrayMeaning(Meaning):
     """Marks an image that came from an array, whose order of axes an `.npy` output keeps."""
 
 
-def load_array(path: Path) -> Array:
+def load_array(path: Path, *, may_be_empty: bool = False) -> Array:
     """Map an `.npy` file of numbers, read-only and as it is stored."""
     npy = np.lib.format
     with reading(path, "a NumPy array"), path.open("rb") as file:
         first_version = npy.read_magic(file) == (1, 0)
         read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
         shape, fortran, stored = read_header(file)
+        if 0 in shape and may_be_empty:
+            return np.empty(shape, stored)
         _require_samples(str(path), shape, stored)
         return samples.mapped(path, file.tell(), stored, shape, fortran=fortran)
+
+
+def save_array(path: Path, array: Array, overwrite: bool) -> None:
+    """`np.save` can lose its last bytes on a full disk without a word."""
+    with replacing(path, overwrite) as partial, partial.open("wb") as file:
+        header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(samples.raw_bytes(array, array.dtype))
 
 
 def read(path: Path, options: ReadOptions) -> Image:

@@ -45,7 +45,8 @@ def encode(
     """Return the pieces of the file that holds `[y, x, channel]`; no `level` is the fast default."""
     import imagecodecs
 
-    samples = np.ascontiguousarray(samples)
+    # Flattened and back, since imagecodecs minds the stride even of an axis of one sample.
+    samples = np.ascontiguousarray(samples).ravel().reshape(samples.shape)
     if level is None:
         data = imagecodecs.png_encode(samples, 1, strategy=_RUN_LENGTHS, filter=_FILTER_UP)
     else:

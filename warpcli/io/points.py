@@ -1,7 +1,9 @@
 """Points in a CSV table with columns `x,y[,z]`, or in an `(N, d)` array."""
 
 import os
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,8 @@ import numpy as np
 
 from warpcli.errors import InputError, warn
 from warpcli.geometry.matrices import Array
-from warpcli.io.arrays import as_numpy, load_array
-from warpcli.io.atomic import check_output, replacing
+from warpcli.io.arrays import as_numpy, load_array, save_array
+from warpcli.io.atomic import check_output
 from warpcli.io.tables import Table, read_table, write_table
 
 
@@ -39,7 +41,7 @@ def open_points(points: Any) -> Points:
         return _from_array(points, "the array of points")
     path = Path(points)
     if path.suffix.lower() == ".npy":
-        return _from_array(load_array(path), str(path))
+        return _from_array(load_array(path, may_be_empty=True), str(path))
     return _from_table(read_table(path))
 
 
@@ -51,7 +53,7 @@ def _from_array(source: Any, name: str) -> Points:
         raise InputError(f"This {type(source).__name__} is not an array of points.", hint) from error
     if array.dtype.kind not in "iuf" or array.shape[1:] not in ((2,), (3,)):
         raise InputError(f"{name} has shape {array.shape} and type {array.dtype}.", hint)
-    return Points(np.array(array, float), Table(name))
+    return Points(np.asarray(array, float), Table(name))
 
 
 def _from_table(table: Table) -> Points:
@@ -80,10 +82,68 @@ def write_points(path: Path, points: Points, overwrite: bool) -> None:
             table = table.with_column(axis, _as_cells(values))
         write_table(path, table, overwrite)
         return
-    if len(points.table.header) > points.ndim:
+    if any(title.strip().lower() not in "xyz" for title in points.table.header):
         warn(f"{path} holds only the positions; a .csv would keep the other columns of {points.name}.")
-    with replacing(path, overwrite) as partial, partial.open("wb") as file:
-        np.save(file, points.positions)
+    save_array(path, points.positions, overwrite)
+
+
+def value_columns(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name}_{number}" for number in range(count)]
+
+
+def write_samples(path: Path, points: Points, names: Sequence[str], values: Array, overwrite: bool) -> None:
+    """Write the points as they were read, with `[point, column]` values after them."""
+    if path.suffix.lower() == ".npy":
+        if values.dtype.kind != "f" and (values.astype(float).astype(values.dtype) != values).any():
+            raise InputError(f"{path} would hold floats, which lose these labels' digits.", "Write a .csv.")
+        write_points(path, replace(points, positions=np.hstack([points.positions, values])), overwrite)
+        return
+    table = points.table
+    for axis, positions in zip("xyz", points.positions.T, strict=False):
+        at = table.find(axis)
+        # Decimal commas would not survive among commas.
+        typed = (
+            positions.astype(str).tolist() if at is None else [c.replace(",", ".") for c in table.columns[at]]
+        )
+        table = table.with_column(axis, typed)
+    cells = values.T.astype(str).tolist()
+    write_table(
+        path, replace(table, header=[*table.header, *names], columns=[*table.columns, *cells]), overwrite
+    )
+
+
+def point_values(points: Points, name: str, given: Any) -> Array:
+    """The values as float64 `[point, channel]`: those `given`, the table's, or else 1."""
+    count, table = len(points.positions), points.table
+    if given is not None:
+        values = (
+            load_array(Path(given), may_be_empty=True)
+            if isinstance(given, str | os.PathLike)
+            else as_numpy(given)
+        )
+        if (
+            values.dtype.kind not in "biuf"
+            or values.ndim not in (1, 2)
+            or len(values) != count
+            or 0 in values.shape[1:]
+        ):
+            raise InputError(
+                f"The values have shape {values.shape} and type {values.dtype}.",
+                hint=f"Give real numbers as ({count},) or ({count}, channels): a row for each point.",
+            )
+        return np.asarray(values if values.ndim == 2 else values[:, None], float)
+    titles = [title.strip().lower() for title in table.header]
+    found = [title for title in titles if re.fullmatch(rf"{re.escape(name.lower())}(_\d+)?", title)]
+    if not found and name == "value":
+        return np.ones((count, 1))
+    names = [f"{name}_0"] if found == [f"{name.lower()}_0"] else value_columns(name, max(1, len(found)))
+    columns = [at for at in map(table.find, names) if at is not None]
+    if len(columns) < len(names):
+        raise InputError(
+            f"{table.name}, line 1 has no column named {next(n for n in names if table.find(n) is None)}.",
+            hint=f"Give one column {name}, or columns numbered from {name}_0 with none left out.",
+        )
+    return table.numbers(columns)
 
 
 def _as_cells(values: Array) -> list[str]:

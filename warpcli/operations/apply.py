@@ -1,7 +1,6 @@
 """`apply`: warp one image."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Unpack
 
 import numpy as np
@@ -10,17 +9,16 @@ from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
 from warpcli.engines.dtypes import sum_type
 from warpcli.errors import InputError
 from warpcli.geometry.maps import frame_count
-from warpcli.operations.companions import planned_companions
+from warpcli.operations.companions import deliver_with, planned_bvecs, planned_coverage
 from warpcli.operations.describe import describe_resampling
-from warpcli.operations.inputs import as_path, as_specs, check_frames, open_inputs
+from warpcli.operations.inputs import as_path
 from warpcli.operations.operation import operation
-from warpcli.operations.outputs import deliver
 from warpcli.operations.result import Result
-from warpcli.operations.sampling import axes_counted, locator_for, read_options, resampling_for
-from warpcli.resample.chain import bind
+from warpcli.operations.route import open_route
+from warpcli.operations.sampling import locator_for, read_options, resampling_for
+from warpcli.resample.coverage import Coverage
 from warpcli.resample.jacobians import Jacobians
 from warpcli.resample.modulate import Modulated
-from warpcli.resample.regrid import fitted, resampled
 from warpcli.resample.warp import Warp
 
 
@@ -36,22 +34,9 @@ def apply(
     With an `output` the result streams to that file; without, it is made in memory.
     """
     locator = locator_for(options)
-    inputs = open_inputs(
-        image,
-        as_specs(transforms),
-        options["reference"],
-        read_options(options, options["interp"]),
-        align_corners=options["align_corners"],
-        ndim_hint=axes_counted(options["shape"], options["spacing"]),
-        prefetch=not options["dry_run"],
+    inputs, chain, grid = open_route(
+        image, transforms, options, read_options(options, options["interp"]), locator
     )
-    source = inputs.image.grid
-    regrid = partial(resampled, shape=options["shape"], spacing=options["spacing"])
-    chain = bind(inputs.links, source, inputs.reference, regrid)
-    check_frames(chain.maps, inputs.image.frames, inputs.image.name)
-    grid = chain.target or source
-    if options["fit"]:
-        grid = fitted(source, grid, chain.maps, locator)
     plain = inputs.image
     sampling = resampling_for(options, inputs, options["align_corners"])
     modulate = options["modulate"] or any(link.spec.modulate for link in inputs.links)
@@ -78,13 +63,8 @@ def apply(
     elif options["layout"]:
         raise InputError("--layout means nothing by itself.", hint="Add --reorient vector or tensor.")
 
-    path = as_path(output)
-    companions = planned_companions(warp, chain, path, options)
+    companions = planned_coverage(grid, Coverage(warp), options) | planned_bvecs(plain, grid, chain, options)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
-    result = deliver(warped, path, options, details, options["threads"], options["channels"])
-    for name, (file, write) in companions.items():
-        result.details[name] = str(file)
-        if not options["dry_run"]:
-            write()
+    result = deliver_with(warped, as_path(output), companions, options, details)
     result.details |= locator.report()
     return result

@@ -1,22 +1,22 @@
-"""The files that `apply` writes beside its output."""
+"""The files that are written beside an output."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpcli.commands import ApplyOptions
+from warpcli.commands import ApplyOptions, RouteOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.io.atomic import check_output, write_text
 from warpcli.io.files import check_writable, write_image
 from warpcli.io.image import Image, Store, WriteOptions
+from warpcli.operations.outputs import deliver
+from warpcli.operations.result import Result
 from warpcli.resample.chain import Chain
-from warpcli.resample.coverage import Coverage
 from warpcli.resample.lower import frame_matrices
-from warpcli.resample.warp import Warp
 
 
 class Companion(NamedTuple):
@@ -24,29 +24,38 @@ class Companion(NamedTuple):
     write: Callable[[], None]
 
 
-def mask_image(grid: Grid, store: Store) -> Image:
-    return Image("the coverage", grid, np.dtype(np.uint8), store, grid.axes)
-
-
-def planned_companions(
-    warp: Warp, chain: Chain, output: Path | None, options: ApplyOptions
-) -> dict[str, Companion]:
+def planned_coverage(grid: Grid, store: Store, options: RouteOptions) -> dict[str, Companion]:
     """Refuse now what could not be written afterwards."""
-    planned, overwrite = {}, options["overwrite"]
-    may_exist = overwrite or options["dry_run"]
-    if options["coverage"]:
-        path = Path(options["coverage"])
-        mask = mask_image(warp.grid, Coverage(warp))
-        check_writable(path, mask, may_exist)
-        planned["coverage"] = Companion(path, partial(write_image, path, mask, WriteOptions(overwrite)))
-    if options["bvecs"]:
-        from warpcli.operations.directions import turned_bvecs
+    if not options["coverage"]:
+        return {}
+    path, mask = Path(options["coverage"]), Image("the coverage", grid, np.dtype(np.uint8), store, grid.axes)
+    check_writable(path, mask, options["overwrite"] or options["dry_run"])
+    return {"coverage": Companion(path, partial(write_image, path, mask, WriteOptions(options["overwrite"])))}
 
-        given, path = map(Path, options["bvecs"])
-        check_output(path, may_exist)
-        text = turned_bvecs(given, warp.image, warp.grid, frame_matrices(chain.maps))
-        planned["bvecs"] = Companion(path, partial(write_text, path, text, overwrite))
-    paths = [file.resolve() for file in (output, *(item.path for item in planned.values())) if file]
+
+def planned_bvecs(image: Image, grid: Grid, chain: Chain, options: ApplyOptions) -> dict[str, Companion]:
+    if not options["bvecs"]:
+        return {}
+    from warpcli.operations.directions import turned_bvecs
+
+    given, path = map(Path, options["bvecs"])
+    check_output(path, options["overwrite"] or options["dry_run"])
+    text = turned_bvecs(given, image, grid, frame_matrices(chain.maps))
+    return {"bvecs": Companion(path, partial(write_text, path, text, options["overwrite"]))}
+
+
+def deliver_with(
+    image: Image,
+    output: Path | None,
+    companions: Mapping[str, Companion],
+    options: RouteOptions,
+    details: dict[str, Any],
+) -> Result:
+    paths = [file.resolve() for file in (output, *(item.path for item in companions.values())) if file]
     if len(set(paths)) < len(paths):
         raise InputError("Two of the outputs are the same file.", hint="Give each its own name.")
-    return planned
+    details |= {name: str(item.path) for name, item in companions.items()}
+    result = deliver(image, output, options, details, options["threads"], options["channels"])
+    for companion in () if options["dry_run"] else companions.values():
+        companion.write()
+    return result

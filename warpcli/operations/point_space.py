@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpcli.errors import InputError
+from warpcli.errors import InputError, warn
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array
 from warpcli.io.points import Points
@@ -30,10 +30,19 @@ def point_space(grid: Grid | None, *, lps: bool, voxel: bool) -> PointSpace:
 def positions_in(points: Points, ndim: int, what: str) -> Array:
     """The points as `[point, 3]`, for `what`, which has `ndim` dimensions."""
     # ANTs' tables have a z column in 2D too, which holds zeros.
-    flat = points.ndim == 2 or not np.nan_to_num(points.positions[:, 2]).any()
-    if points.ndim < ndim or (ndim == 2 and not flat):
+    if points.ndim < ndim or (points.ndim > ndim and np.nan_to_num(points.positions[:, 2]).any()):
         raise InputError(
             f"The dimensions differ: {points.name} is {points.ndim}D, but {what} is {ndim}D.",
             hint="Give the points a column named z." if ndim == 3 else "Remove or rename the column z.",
         )
-    return np.pad(points.positions, [(0, 0), (0, 3 - points.ndim)])
+    return points.positions if points.ndim == 3 else np.pad(points.positions, [(0, 0), (0, 1)])
+
+
+def count_outside(points: Points, inside: Array, image: str, space: PointSpace, fate: str) -> int:
+    if outside := len(inside) - int(np.count_nonzero(inside)):
+        warn(
+            f"{outside} of {len(inside)} points lie outside {image} or have no position, and {fate}; "
+            f"the first is at {points.where(int(inside.argmin()))}. "
+            f"They were read as {space.units}: see --voxel and --lps."
+        )
+    return outside

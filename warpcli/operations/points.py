@@ -8,8 +8,8 @@ import numpy as np
 
 from warpcli.commands import FileName, PointsOptions, Transforms
 from warpcli.errors import InputError, warn
-from warpcli.geometry.grid import Box, Grid
-from warpcli.geometry.maps import Map, PerFrame, inverted
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.maps import Map, PerFrame
 from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.points import Points, check_points_output, open_points, write_points
 from warpcli.operations.describe import describe_link, in_words
@@ -20,8 +20,7 @@ from warpcli.operations.result import Result
 from warpcli.operations.sampling import locator_for
 from warpcli.resample.chain import Chain
 from warpcli.resample.locate import Locator
-from warpcli.resample.lower import lower
-from warpcli.resample.tiles import for_each_tile
+from warpcli.resample.probe import located
 from warpcli.spec import INLINE, Transform
 
 _NAME_THE_SOURCE = "Name the image that the points lie on with --source"
@@ -46,7 +45,8 @@ def points(
     ndim = _ndim(chain) or given.ndim
     positions = positions_in(given, ndim, "the chain with its images")
     source, target = _spaces(chain, ndim, options)
-    steps = lower([source.world_from_point, *_onwards(chain), inverse(target.world_from_point)])
+    _refuse_frames(chain)
+    maps = [source.world_from_point, *chain.onwards, inverse(target.world_from_point)]
     details = {
         "input": given.name,
         "input_units": source.units,
@@ -59,7 +59,7 @@ def points(
     }
     if options["dry_run"]:
         return Result(details, in_words(details))
-    moved = _move(positions, steps, locator)[:, : given.ndim]
+    moved = _move(positions, maps, locator)[:, : given.ndim]
     details |= locator.report() | {"lost": _count_lost(given, moved)}
     if path:
         write_points(path, replace(given, positions=moved), options["overwrite"])
@@ -139,33 +139,21 @@ def _units_are_known(chain: Chain, ndim: int, options: PointsOptions) -> bool:
     return chain.source is not None or all(grid.anatomical for grid in _grids(chain))
 
 
-def _onwards(chain: Chain) -> list[Map]:
-    """The maps from the source's world to the target's."""
-    names = {id(step): link.spec.name for link in chain.links for step in link.maps}
-    maps: list[Map] = []
-    for step in reversed(chain.maps):
+def _refuse_frames(chain: Chain) -> None:
+    for step in chain.maps:
         if isinstance(step, PerFrame):
             raise InputError(
                 f"{step.name} holds {len(step.entries)} transforms, one for each frame, "
                 "but points have no frame.",
                 hint="Give only the transform of the frame in which the points were marked.",
             )
-        maps += inverted([step], names.get(id(step), "The chain"))
-    return maps
 
 
-def _move(positions: Array, steps: Sequence[Map], locator: Locator) -> Array:
+def _move(positions: Array, maps: Sequence[Map], locator: Locator) -> Array:
     """Return where the points land: NaN on every axis, for one that starts or lands nowhere."""
     placed = np.isfinite(positions).all(axis=1)
-    block = positions[placed][None, None]
-
-    def move(tile: Box) -> None:
-        block[tile.slices] = locator.locate(steps, block[tile.slices])
-
-    if block.size:
-        for_each_tile(locator.engine, Box((0, 0, 0), (block.shape[2], 1, 1)), move)
     moved = np.full_like(positions, np.nan)
-    moved[placed] = block[0, 0]
+    moved[placed] = located(locator, maps, positions[placed])
     moved[~np.isfinite(moved).all(axis=1)] = np.nan
     return moved
 

@@ -44,6 +44,14 @@ class Chain:
         return next(iter(said), None) or likely_ndim([bound.link for bound in self.links])
 
     @property
+    def onwards(self) -> list[Map]:
+        """The maps from the source's world to the target's."""
+        names = {id(step): link.spec.name for link in self.links for step in link.maps}
+        return [
+            back for step in self.maps[::-1] for back in inverted([step], names.get(id(step), "The chain"))
+        ]
+
+    @property
     def anatomical(self) -> bool:
         """With no grid to say, a 2D chain is for pictures and a 3D one for volumes."""
         grid = self.source or self.target

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpcli.engines.padding import covered
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import frame_count, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.resample.lower import lower
+from warpcli.resample.probe import within
 from warpcli.resample.tiles import for_each_tile
 from warpcli.resample.warp import Warp
 
@@ -27,8 +27,7 @@ class Coverage:
         def fill(tile: Box) -> None:
             for steps in plans:
                 positions = self.warp.locator.locate(steps, tile)
-                for axis, size in enumerate(self.warp.image.grid.sizes):
-                    inside[tile.within(box).slices] &= covered(positions[..., axis, None], size)
+                inside[tile.within(box).slices] &= within(positions, self.warp.image.grid)[..., None]
 
         for_each_tile(self.warp.locator.engine, box, fill)
         return inside

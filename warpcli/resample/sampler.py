@@ -36,11 +36,17 @@ class Sampling:
         return Source(block, grid.shape, grid.ndim, self.kernel, padding, self.fill, cutoff, self.ties_even)
 
 
-def _premultiplied(colours: Array, dtype: np.dtype[Any]) -> Array:
+def premultiplied(colours: Array, dtype: np.dtype[Any]) -> Array:
     """Weigh colours by their opacity, so that those hidden under transparency do not bleed."""
     planes = np.moveaxis(colours, -1, 0).astype(dtype, order="C")
     planes[:-1] *= planes[-1]
     return np.moveaxis(planes, 0, -1)
+
+
+def unmultiply(sums: Array) -> None:
+    opacity = sums[..., -1:]
+    with np.errstate(all="ignore"):
+        sums[..., :-1] = np.where(opacity <= 0, 0, sums[..., :-1] / opacity)
 
 
 class Sampler:
@@ -55,8 +61,8 @@ class Sampler:
         elif sampling.clip:
             self._range = [extreme.reduce(source.block, axis=(0, 1, 2)) for extreme in (np.fmin, np.fmax)]
         if self._alpha:
-            block = _premultiplied(source.block, self._sums)
-            source = replace(source, block=block, fill=_premultiplied(source.fill, self._sums))
+            block = premultiplied(source.block, self._sums)
+            source = replace(source, block=block, fill=premultiplied(source.fill, self._sums))
         if source.kernel.family == "bspline":
             linear = replace(source, kernel=KERNELS["linear"])
             source, spoilt = coefficients(engine, source)
@@ -81,9 +87,7 @@ class Sampler:
             self._spoilt(steps, where, linear, widths)
             sums[~np.isfinite(linear)] = np.nan
         if self._alpha:
-            opacity = sums[..., -1:]
-            with np.errstate(all="ignore"):
-                sums[..., :-1] = np.where(opacity <= 0, 0, sums[..., :-1] / opacity)
+            unmultiply(sums)
         if self._range is not None:
             self._clip(sums, steps, where, *self._range)
         if sums is not out:

@@ -82,6 +82,21 @@ def _real_widths(widths: Array) -> Array | None:
     return np.where(shrinks, widths, 1) if shrinks.any() else None
 
 
+def shared_once(maps: Sequence[Map], grid: Grid, locator: Locator) -> Sequence[Map]:
+    """Maps from a grid's indices, with the fields that all frames meet first already read through."""
+    count = next((at for at, step in enumerate(maps) if isinstance(step, PerFrame)), len(maps))
+    shared = lower(maps[:count])
+    if as_matrix(shared) is not None or grid.box.size * 24 > usable_memory() // 4:
+        return maps
+    positions = np.moveaxis(np.empty((3, *grid.shape[::-1])), 0, -1)
+
+    def fill(tile: Box) -> None:
+        positions[tile.slices] = locator.locate(shared, tile)
+
+    for_each_tile(locator.engine, grid.box, fill)
+    return [Lookup.of(positions, np.eye(4), outside="edge", absolute=True), *maps[count:]]
+
+
 class Warp:
     """The store of `image` warped onto `grid`; `maps` go from that grid's world to the image's."""
 
@@ -102,20 +117,8 @@ class Warp:
 
     @cached_property
     def index_maps(self) -> Sequence[Map]:
-        """From the output's indices to the input's. What the frames share is worked out once."""
-        count = next((at for at, step in enumerate(self._maps) if isinstance(step, PerFrame)), None)
-        shared = lower(self._maps[:count])
-        too_large = self.grid.box.size * 24 > usable_memory() // 4
-        if self.image.frames == 1 or as_matrix(shared) is not None or too_large:
-            return self._maps
-        positions = np.moveaxis(np.empty((3, *self.grid.shape[::-1])), 0, -1)
-
-        def fill(tile: Box) -> None:
-            positions[tile.slices] = self.locator.locate(shared, tile)
-
-        for_each_tile(self.locator.engine, self.grid.box, fill)
-        baked = Lookup.of(positions, np.eye(4), outside="edge", absolute=True)
-        return [baked, *(self._maps[count:] if count else ())]
+        """From the output's indices to the input's."""
+        return shared_once(self._maps, self.grid, self.locator) if self.image.frames > 1 else self._maps
 
     def as_image(self) -> Image:
         return replace(self.image, grid=self.grid, dtype=self.sampling.dtype, store=self)

@@ -12,6 +12,7 @@
 #include "blend.h"
 #include "copy.h"
 #include "locate.h"
+#include "scatter.h"
 #include "widen.h"
 
 namespace py = pybind11;
@@ -190,6 +191,19 @@ void gather(py::handle description, const py::array& block, const py::array& fil
     });
 }
 
+void scatter(py::handle description, const py::sequence& steps, const Triple& start,
+             const std::optional<py::array>& points, const py::array& array) {
+    const auto block = description.attr("block").cast<py::array>();
+    const Source cells = source_of(description, block, description.attr("fill").cast<py::array>());
+    const View values = view_of(array);
+    require(type_of(block) == Type::f64 && type_of(array) == Type::f64 && block.writeable() && cells.taps <= 2 &&
+                cells.block.shape[3] == values.shape[3] + 1 && cells.block.stride[3] == sizeof(double),
+            "expected float64 cells with the values' channels and a weight");
+    for_each_located(positions_of(steps, start, points, values), values, [&](const Run& run, Index x, Index y, Index z) {
+        scatter_run(cells, run, values, values.row(x, y, z));
+    });
+}
+
 void require_within(const Dense<Index>& reads, Index length) {
     require(std::all_of(reads.data(), reads.data() + reads.size(), [&](Index k) { return 0 <= k && k < length; }),
             "a tap lies outside the array");
@@ -240,6 +254,7 @@ py::array filter_axis(const py::array& rows, const Dense<Index>& reads, const py
 PYBIND11_MODULE(_kernels, module) {
     module.def("locate", locate);
     module.def("gather", gather);
+    module.def("scatter", scatter);
     module.def("prefilter", prefilter<float>, py::arg("lines").noconvert(), py::arg("reads"), py::arg("poles"));
     module.def("prefilter", prefilter<double>, py::arg("lines").noconvert(), py::arg("reads"), py::arg("poles"));
     module.def("filter_axis", filter_axis);

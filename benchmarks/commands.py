@@ -1,0 +1,76 @@
+"""The whole command, start-up and files included."""
+
+import sys
+from functools import partial
+
+import data
+import numpy as np
+from contest import WARPCLI, Contest, Process, close
+from data import OUT
+
+_OPENCV = """
+import sys, cv2
+picture = cv2.imread(sys.argv[1])
+height, width = picture.shape[:2]
+turn = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), 17, 1)
+cv2.imwrite(sys.argv[2], cv2.warpAffine(picture, turn, (width, height)))
+"""
+
+
+def _ours(device, image, *options, extension="nii.gz"):
+    output = OUT / f"warpcli.{extension}"
+    return Process("warpcli", [*WARPCLI, "apply", image, output, *options, "--device", device], output)
+
+
+def _ants(image, reference, transforms, *options):
+    output = OUT / "ants.nii.gz"
+    words = ["antsApplyTransforms", "-d", 3, "--float", "-i", image, "-r", reference, "-o", output, *options]
+    return Process("ANTs", words + [word for each in transforms[::-1] for word in ("-t", each)], output)
+
+
+def affine(mm, device):
+    head, matrix, mrtrix, niftyreg = data.head(mm), data.ras_matrix(), OUT / "mr.nii.gz", OUT / "reg.nii.gz"
+    linear = ["-linear", matrix, "-template", head, "-interp", "linear", "-oversample", 1]
+    resample = ["-ref", head, "-flo", head, "-trans", matrix, "-inter", 1, "-res", niftyreg]
+    peers = [
+        Process("MRtrix", ["mrtransform", head, mrtrix, *linear, "-quiet"], mrtrix),
+        _ants(head, head, [data.itk_matrix()]),
+        Process("NiftyReg", ["reg_resample", *resample], niftyreg),
+    ]
+    ours = _ours(device, head, "-t", data.itk_matrix(), "-p", "cutoff")
+    # NiftyReg's edge blends.
+    return Contest(ours, peers, close(0.05, 0.93, data.load))
+
+
+def chain(image, interp, theirs, device, mm=1):
+    image, reference, transforms = image(), data.head(mm), [data.itk_matrix(), data.field()]
+    options = ["-t", transforms[0], "-t", transforms[1], "-r", reference, "-i", interp, "-p", "cutoff"]
+    peer = _ants(image, reference, transforms, *theirs)
+    return Contest(_ours(device, image, *options), [peer], close(0.05, load=data.load))
+
+
+def photograph(extension, device):
+    picture, opencv, vips = data.photograph(extension), OUT / f"cv.{extension}", OUT / f"vips.{extension}"
+    cos, sin, centre = np.cos(np.radians(17)), np.sin(np.radians(17)), (1999.5, 1499.5)
+    turn = [f"{cos} {sin} {-sin} {cos}", "--oarea", "0 0 4000 3000"]
+    turn += ["--idx", -centre[0], "--idy", -centre[1], "--odx", centre[0], "--ody", centre[1]]
+    saved = f"{vips}[Q=95]" if extension == "jpg" else f"{vips}[compression=1]"
+    peers = [
+        Process("OpenCV", [sys.executable, "-c", _OPENCV, picture, opencv], opencv, needs="cv2"),
+        Process("libvips", ["vips", "affine", picture, saved, *turn], vips),
+    ]
+    ours = _ours(device, picture, "-t", "rotate:17", extension=extension)
+    return Contest(ours, peers, close(8 if extension == "jpg" else 1, 0.99, data.load))
+
+
+_HEAD = partial(data.head, 1)
+JOBS = {
+    "1 mm, affine, linear": partial(affine, 1),
+    "1 mm, affine + field, linear": partial(chain, _HEAD, "linear", []),
+    "1 mm, affine + field, `bspline`": partial(chain, _HEAD, "bspline", ["-n", "BSpline"]),
+    "100 labels, affine + field, `label`": partial(chain, data.atlas, "label", ["-n", "GenericLabel"]),
+    "60 frames of 3 mm onto 2 mm, affine + field": partial(chain, data.series, "linear", ["-e", 3], mm=2),
+    "2 mm, affine, linear": partial(affine, 2),
+    "12 megapixels turned, PNG": partial(photograph, "png"),
+    "12 megapixels turned, JPEG": partial(photograph, "jpg"),
+}

@@ -1,0 +1,133 @@
+"""The benchmarks' files, made on first use from the MNI152 template that nilearn ships."""
+
+from functools import cache, wraps
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+DATA = Path(__file__).resolve().parent / "data"
+OUT = DATA / "out"
+OUT.mkdir(parents=True, exist_ok=True)
+
+TURN = Rotation.from_euler("xyz", (10, -7, 15), degrees=True).as_matrix()
+SHIFT = np.array([2.0, -3.0, 1.5])
+
+
+def made(name):
+    """The function writes a file once; calling it gives the file's path."""
+
+    def decorate(write):
+        @wraps(write)
+        def path(*arguments):
+            file = DATA / name.format(*arguments)
+            if not file.exists():
+                draft = file.with_name(f"draft-{file.name}")
+                write(draft, *arguments)
+                draft.rename(file)
+            return file
+
+        return path
+
+    return decorate
+
+
+def _save(path, array, affine, intent=0):
+    image = nib.Nifti1Image(array, affine)
+    image.set_qform(affine, 1)
+    image.set_sform(affine, 1)
+    image.header.set_xyzt_units("mm", "sec")
+    image.header.set_intent(intent)
+    nib.save(image, path)
+
+
+@cache
+def template(mm):
+    from nilearn.datasets import load_mni152_template
+
+    image = load_mni152_template(1)
+    return np.asarray(image.dataobj, np.float32)[::mm, ::mm, ::mm] * 1000, image.affine @ np.diag(
+        [mm] * 3 + [1]
+    )
+
+
+def scan(mm, seed=0):
+    """With noise, so that it compresses as a scan does."""
+    clean, _ = template(mm)
+    return clean + np.random.default_rng(seed).normal(20, 5, clean.shape).astype(np.float32)
+
+
+@made("head_{}mm.nii.gz")
+def head(path, mm):
+    _save(path, scan(mm), template(mm)[1])
+
+
+@made("series.nii.gz")
+def series(path):
+    _save(path, np.stack([scan(3, frame) for frame in range(60)], axis=-1), template(3)[1])
+
+
+@made("study")
+def study(path):
+    path.mkdir(exist_ok=True)
+    for subject in range(60):
+        _save(path / f"sub-{subject:02}.nii.gz", scan(2, subject), template(2)[1])
+
+
+@made("atlas.nii.gz")
+def atlas(path):
+    clean, affine = template(1)
+    inside, seeds = clean > 100, np.zeros(clean.shape, np.int16)
+    seeds.flat[np.random.default_rng(0).choice(np.flatnonzero(inside), 100, replace=False)] = range(1, 101)
+    nearest = ndimage.distance_transform_edt(seeds == 0, return_distances=False, return_indices=True)
+    _save(path, seeds[tuple(nearest)] * inside, affine)
+
+
+@made("warp.nii.gz")
+def field(path):
+    clean, affine = template(1)
+    coarse = np.random.default_rng(0).normal(0, 2, (3, 9, 10, 9)).astype(np.float32)
+    vectors = [ndimage.zoom(part, np.divide(clean.shape, part.shape)) for part in coarse]
+    _save(path, np.stack(vectors, axis=-1)[:, :, :, None], affine, intent=1007)
+
+
+@made("affine.mat")
+def itk_matrix(path):
+    lps = np.diag([-1.0, -1, 1])
+    sitk.WriteTransform(sitk.AffineTransform((lps @ TURN @ lps).ravel(), lps @ SHIFT), path)
+
+
+@made("affine.txt")
+def ras_matrix(path):
+    """The same map, for MRtrix and NiftyReg."""
+    np.savetxt(path, np.vstack([np.column_stack([TURN, SHIFT]), [0, 0, 0, 1]]))
+
+
+@cache
+def photograph_array():
+    """4000x3000, with detail at every scale and a sensor's noise."""
+    rng = np.random.default_rng(0)
+    picture = np.full((3000, 4000, 3), 120, np.float32)
+    for cell, contrast in ((500, 45), (100, 20), (20, 10), (4, 5)):
+        layer = rng.normal(0, contrast, (3000 // cell, 4000 // cell, 3)).astype(np.float32)
+        for channel in range(3):
+            picture[..., channel] += ndimage.zoom(layer[..., channel] / 2 + layer[..., 0], cell, order=1)
+    return (picture + rng.normal(0, 1.5, picture.shape)).clip(0, 255).astype(np.uint8)
+
+
+@made("photograph.{}")
+def photograph(path, extension):
+    from PIL import Image
+
+    Image.fromarray(photograph_array()).save(path, quality=95, compress_level=1)
+
+
+def load(path):
+    if path.suffix in (".png", ".jpg"):
+        from PIL import Image
+
+        return np.asarray(Image.open(path))
+    return np.asarray(nib.load(path).dataobj)

@@ -1,0 +1,100 @@
+"""`scatter`: point values into a grid."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from warpcli.commands import FileName, ScatterOptions
+from warpcli.engines.dtypes import cast
+from warpcli.engines.plan import TIE
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.matrices import Array
+from warpcli.io.arrays import AmbiguousAxes
+from warpcli.io.files import open_image
+from warpcli.io.image import ArrayStore, Image
+from warpcli.io.points import open_points, point_values
+from warpcli.operations.inputs import as_path
+from warpcli.operations.operation import operation
+from warpcli.operations.outputs import deliver
+from warpcli.operations.point_space import count_outside, point_space, positions_in
+from warpcli.operations.result import Result
+from warpcli.operations.sampling import fill_for, locator_for, read_options
+from warpcli.resample.locate import Locator
+from warpcli.resample.probe import located, within
+from warpcli.resample.push import empty_cells, reduced
+from warpcli.resample.tiles import for_each_tile
+
+_FLOAT32 = np.dtype(np.float32)
+
+
+@operation
+def scatter(points: Any, output: FileName | None = None, **options: Unpack[ScatterOptions]) -> Result:
+    """Put each point's values, or 1 if it has none, into the nearest cell of the grid of `reference`."""
+    if options["reference"] is None:
+        raise InputError("scatter needs the grid to write into.", hint="Give an image on that grid with -r.")
+    locator, given = locator_for(options), open_points(points)
+    try:
+        reference = open_image(options["reference"], read_options(options))
+    except AmbiguousAxes:
+        reference = open_image(options["reference"], replace(read_options(options), ndim=given.ndim))
+    grid, values = reference.grid, point_values(given, options["column"], options["values"])
+    space = point_space(grid, lps=options["lps"], voxel=options["voxel"])
+    positions = positions_in(given, grid.ndim, reference.name)
+    indices = located(locator, [space.world_from_point, grid.index_from_world], positions)
+    kept = within(indices, grid)
+    dropped = count_outside(given, kept, reference.name, space, "are dropped")
+    image = _shell(reference, values.shape[1], options["onto"])
+    fill = fill_for(options["fill"], replace(image, channels=values.shape[1]), _FLOAT32)
+    if not options["dry_run"]:
+        found, holes = _summed(locator, grid, indices[kept], values[kept], options["reduce"])
+        under = _as_columns(reference) if options["onto"] else fill
+        if options["onto"] and options["reduce"] == "add":
+            found = found + under
+        cells = cast(np.where(holes, under, found), _FLOAT32)
+        stored = np.moveaxis(cells.reshape(*cells.shape[:3], image.frames, image.channels), 3, 0)
+        image = replace(image, store=ArrayStore(stored))
+    details = {"input": given.name, "units": space.units, "points": len(kept), "dropped": dropped}
+    details |= {"reduce": options["reduce"], "engine": locator.engine.name, "device": locator.engine.device}
+    return deliver(image, as_path(output), options, details, options["threads"], options["channels"])
+
+
+def _shell(reference: Image, columns: int, onto: bool) -> Image:
+    """The output, but for its samples."""
+    if onto:
+        if (held := reference.frames * reference.channels) != columns:
+            raise InputError(
+                f"{reference.name} has {held} value(s) in each cell, but each point has {columns}.",
+                hint="Give as many value columns, or leave out --onto.",
+            )
+        return replace(reference, dtype=_FLOAT32)
+    grid = reference.grid
+    if columns == 1:
+        return Image("the points", grid, _FLOAT32, reference.store, grid.axes)
+    if grid.anatomical:
+        # Viewers show a fourth axis, and `sample` took the columns from one.
+        return Image("the points", grid, _FLOAT32, reference.store, "xyzt", frames=columns)
+    return Image("the points", grid, _FLOAT32, reference.store, f"{grid.axes}c", channels=columns)
+
+
+def _as_columns(image: Image) -> Array:
+    return np.moveaxis(image.read_all(), 0, 3).reshape(*image.grid.shape[::-1], -1)
+
+
+def _summed(locator: Locator, grid: Grid, indices: Array, values: Array, reduce: str) -> tuple[Array, Array]:
+    if reduce == "replace":
+        # With only the last row of each cell left, no order of adding can change the result.
+        cells = np.floor(indices[:, : grid.ndim] + 0.5 + TIE).astype(np.int64)
+        _, last = np.unique(
+            np.ravel_multi_index(tuple(cells[::-1].T), grid.sizes, mode="clip"), return_index=True
+        )
+        indices, values = indices[::-1][last], values[::-1][last]
+    sums = empty_cells(locator.engine, grid, values.shape[1], "nearest")
+
+    def add(tile: Box) -> None:
+        sums.add([], indices[None, None][tile.slices], values[None, None][tile.slices])
+
+    if len(indices):
+        for_each_tile(locator.engine, Box((0, 0, 0), (len(indices), 1, 1)), add)
+    return reduced(sums.sums(), reduce == "mean")

@@ -1,0 +1,93 @@
+"""`upsample-voxels`: grow a sparse voxel list onto a finer lattice."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from warpcli.commands import FileName, UpsampleOptions
+from warpcli.engines.plan import Engine
+from warpcli.errors import InputError, warn
+from warpcli.geometry.matrices import Array
+from warpcli.io.points import check_points_output
+from warpcli.io.voxel_lists import open_voxels, write_voxels
+from warpcli.machine import require_memory
+from warpcli.operations.describe import in_words
+from warpcli.operations.inputs import as_path
+from warpcli.operations.operation import operation
+from warpcli.operations.result import Result
+from warpcli.operations.sampling import locator_for
+
+# A voxel is sorted as one number, whose digits are its batch, x, y and z.
+_KEYS = 2**63 - 1
+
+
+@operation
+def upsample_voxels(
+    voxels: Any, output: FileName | None = None, **options: Unpack[UpsampleOptions]
+) -> Result:
+    """Spawn each voxel's children, as TorchSparse's generative transposed convolution does.
+
+    `voxels` and the result's `.data` are `(N, 4)` rows of batch, x, y, z; the result is unique and sorted.
+    """
+    engine, path = locator_for(options).engine, as_path(output)
+    if options["range"] is None:
+        raise InputError("upsample-voxels needs the size of the fine lattice.", hint="Give --range X,Y,Z.")
+    given: dict[str, Any] = dict(options)
+    stride, kernel, size = (
+        np.broadcast_to(given[key], 3).tolist() for key in ("stride", "kernel_size", "range")
+    )
+    if math.prod(size) > _KEYS:
+        raise InputError("--range has more than 2^63 cells.", hint="Give the lattice's real size.")
+    if path:
+        check_points_output(path, options["overwrite"] or options["dry_run"])
+    rows, name = open_voxels(voxels)
+    details = {"input": name, "voxels": len(rows), "stride": stride, "kernel_size": kernel, "range": size}
+    details |= {"engine": engine.name, "device": engine.device, "output": path and str(path)}
+    if options["dry_run"]:
+        return Result(details, in_words(details))
+    # The children's keys, and at worst a row for each.
+    require_memory(len(rows) * math.prod(kernel) * 48, f"Upsampling {name}", "Use a smaller --kernel-size.")
+    spawned = [_children(rows[:, 1 + a], stride[a], kernel[a], size[a]) for a in range(3)]
+    if strays := int(np.count_nonzero(np.any([stray for _, stray in spawned], axis=0))):
+        warn(
+            f"{strays} of {len(rows)} voxels lie outside --range, and are clamped to its edge. Check --range."
+        )
+    children = [each for each, _ in spawned]
+    if rows.dtype.kind != "f" and max(each.max(initial=0) for each in children) > np.iinfo(rows.dtype).max:
+        raise InputError(
+            f"The fine indices do not fit {rows.dtype}, the type of {name}.", "Store it as int32."
+        )
+    fine = _unique_rows(engine, rows[:, 0], children, size)
+    if path:
+        write_voxels(path, fine, options["overwrite"])
+    return Result(details | {"children": len(fine)}, output=path, load=lambda: fine)
+
+
+def _children(parents: Array, stride: int, kernel: int, size: int) -> tuple[Array, Array]:
+    """Along one axis: `[voxel, kernel]` fine indices, and whether the parent itself is off the lattice."""
+    # Clipped first, so that a wild index cannot overflow.
+    centres = parents.astype(float).clip(-kernel - 1, size + kernel).astype(np.int64) * stride
+    offsets = np.arange(-((kernel - 1) // 2), kernel // 2 + 1)
+    return (centres[:, None] + offsets).clip(0, size - 1), (centres < 0) | (centres >= size)
+
+
+def _unique_rows(engine: Engine, batch: Array, children: Sequence[Array], size: Sequence[int]) -> Array:
+    names, ranks = np.unique(batch, return_inverse=True)
+    at_once = _KEYS // math.prod(size)
+    order = np.argsort(ranks, kind="stable")
+    groups = np.split(order, np.searchsorted(ranks[order], range(at_once, len(names), at_once)))
+    parts = []
+    for first, group in zip(range(0, len(names), at_once), groups, strict=False):
+        keys = ranks[group] - first
+        for along, n in zip(children, size, strict=True):
+            keys = keys.reshape(len(group), -1, 1) * n + along[group, None]
+        keys = engine.unique(keys.ravel())
+        part = np.empty((len(keys), 4), batch.dtype)
+        for axis in (3, 2, 1):
+            higher = keys // size[axis - 1]
+            part[:, axis], keys = keys - higher * size[axis - 1], higher
+        part[:, 0] = names[first + keys]
+        parts.append(part)
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, 4), batch.dtype), *parts])

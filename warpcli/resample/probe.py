@@ -1,0 +1,64 @@
+"""An image's values at points."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from warpcli.engines.padding import covered
+from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.maps import Map, frame_count, of_frame
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import Image
+from warpcli.progress import Progress
+from warpcli.resample.locate import Locator
+from warpcli.resample.lower import lower
+from warpcli.resample.sampler import Sampler, Sampling
+from warpcli.resample.tiles import for_each_tile
+
+
+def within(indices: Array, grid: Grid) -> Array:
+    """Whether `[..., 3]` positions lie on the grid."""
+    inside: Array = covered(indices[..., 0], grid.shape[0])
+    for axis in range(1, grid.ndim):
+        inside &= covered(indices[..., axis], grid.shape[axis])
+    return inside
+
+
+def located(locator: Locator, maps: Sequence[Map], points: Array) -> Array:
+    """Take `[point, 3]` through the maps."""
+    steps, block = lower(maps), points[None, None]
+    if not len(points) or (len(steps) == 1 and np.array_equal(steps[0], np.eye(4))):  # type: ignore[arg-type]
+        return points
+    moved = np.empty(block.shape)
+
+    def move(tile: Box) -> None:
+        moved[tile.slices] = locator.locate(steps, block[tile.slices])
+
+    for_each_tile(locator.engine, Box((0, 0, 0), (len(points), 1, 1)), move)
+    return moved.reshape(-1, 3)
+
+
+def probe(
+    image: Image, maps: Sequence[Map], points: Array, sampling: Sampling, locator: Locator
+) -> tuple[Array, Array]:
+    """Return the values as `[point, frame, channel]`, and which points lie within the image in every frame.
+
+    `maps` take the `[point, 3]` to the image's indices.
+    """
+    values = np.empty((image.frames, 1, 1, len(points), image.channels), sampling.dtype)
+    inside, progress = np.ones(len(points), bool), Progress(image.frames)
+    for frame in range(image.frames if len(points) else 0):
+        if frame < frame_count(maps):
+            indices = located(locator, of_frame(maps, frame), points)[None, None]
+        sampler = Sampler(locator.engine, sampling, sampling.source(image.read(frame), image.grid))
+        _read(locator, sampler, image.grid, indices, values[frame], inside)
+        progress.advance(1)
+    return values[:, 0, 0].swapaxes(0, 1), inside
+
+
+def _read(locator: Locator, sampler: Sampler, grid: Grid, indices: Array, out: Array, inside: Array) -> None:
+    def read(tile: Box) -> None:
+        sampler.sample([], indices[tile.slices], out[tile.slices])
+        inside[tile.slices[2]] &= within(indices[tile.slices][0, 0], grid)
+
+    for_each_tile(locator.engine, Box((0, 0, 0), (len(inside), 1, 1)), read)

@@ -56,7 +56,7 @@ class ProgressBar:
                     click.echo(f"\r{self._line(now)}\x1b[K", err=True, nl=False)
 
     def _line(self, now: float) -> str:
-        left = self._started + (self._told - self._started) / self._pace - now if self._pace else -1
+        left = self._started + (self._told - self._started) / self._pace - now if 0 < self._pace < 1 else -1
         clock = f"{_clock(left)} left" if left >= 0 else f"{_clock(now - self._started)} so far"
         words = f"{int(self._share * 100):3}%  {self._count}{clock}"
         # A line that wraps cannot be drawn over.

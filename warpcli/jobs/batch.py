@@ -9,10 +9,10 @@ from warpcli.commands import COMMANDS, BatchOptions, FileName, Transforms
 from warpcli.errors import InputError
 from warpcli.io.atomic import check_folder
 from warpcli.jobs.manifest import manifest_steps
-from warpcli.jobs.rows import read_rows
+from warpcli.jobs.rows import Row, read_rows, warn_of_decimal_commas
 from warpcli.jobs.runner import run_steps
 from warpcli.jobs.steps import Destination, Step
-from warpcli.jobs.template import LinkTemplate, Template, templated
+from warpcli.jobs.template import MIRRORED, LinkTemplate, Template, templated
 from warpcli.operations.operation import operation
 from warpcli.operations.result import Result
 from warpcli.options import flag_of
@@ -32,6 +32,17 @@ def _check_shared_files(step: Step) -> None:
     for path in filter(None, named):
         if not os.path.lexists(path):
             raise InputError(f"{path} does not exist, and every job needs it.", hint="Check the path.")
+
+
+def _check_table(path: Path, rows: Sequence[Row], used: set[str]) -> None:
+    """With its column misnamed, a pattern would capture for itself, and missing subjects would vanish."""
+    if used.isdisjoint(rows[0].values):
+        wanted = " or ".join(sorted(name for name in used if name != MIRRORED)) or "a placeholder"
+        raise InputError(
+            f"No column of {path} fills a placeholder; it has {', '.join(rows[0].values)}.",
+            hint=f"Start the file with a line of column names, and name one as {wanted}.",
+        )
+    warn_of_decimal_commas(rows, used)
 
 
 @operation
@@ -63,5 +74,7 @@ def batch(
         avoid=destination.folder or None,
     )
     _check_shared_files(step)
+    for table, rows in zip(tables, step.foreach, strict=True) if inputs else ():
+        _check_table(table, rows, step.placeholders)
     steps = manifest_steps(Path(manifest), step, destination) if manifest else [step]
     return run_steps(steps, options, [str(table) for table in (*tables, manifest) if table])

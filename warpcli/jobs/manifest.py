@@ -9,8 +9,8 @@ from pathlib import Path
 
 from warpcli.commands import OwnBatchOptions
 from warpcli.errors import InputError, warn
-from warpcli.jobs.rows import Row, read_rows
-from warpcli.jobs.steps import Destination, Step, common_root, templates_of
+from warpcli.jobs.rows import Row, read_rows, warn_of_decimal_commas
+from warpcli.jobs.steps import Destination, Step, common_root
 from warpcli.jobs.template import FIELD, LinkTemplate, Template, placeholder_name, templated
 from warpcli.options import declared, flag_of
 
@@ -37,15 +37,15 @@ def _link_columns(path: Path, columns: Sequence[str], base: Step) -> list[str]:
     return [column for _, column in numbered]
 
 
-def _warn_of_idle(path: Path, columns: Sequence[str], rows: Sequence[Row], base: Step) -> None:
-    """A column that looks like an option and fills no placeholder was probably meant to set it."""
-    templates = [template for value in base.values.values() for template in templates_of(value)]
-    templates += [template for link in base.transforms for template in link.templates]
-    used = {name for template in templates for name in template.names}
+def _placeholders(rows: Sequence[Row], base: Step) -> set[str]:
     cells = "\n".join(cell for row in rows for cell in row.values.values() if "{" in cell)
-    used |= set(map(placeholder_name, set(FIELD.findall(cells))))
+    return base.placeholders | set(map(placeholder_name, set(FIELD.findall(cells))))
+
+
+def _warn_of_idle(path: Path, columns: Sequence[str], base: Step) -> None:
+    """A column that looks like an option and fills no placeholder was probably meant to set it."""
     options = [*base.command.job_options, "output", "transform"]
-    for column in (column for column in columns if column not in used):
+    for column in columns:
         alike = [
             name
             for name in options
@@ -85,9 +85,9 @@ def manifest_steps(path: Path, base: Step, destination: Destination) -> Iterator
             raise InputError(f"{row.where} has no input.", hint="Fill it in, or delete the row.")
     links = _link_columns(path, columns, base)
     options = [column for column in columns if column in command.job_options]
-    _warn_of_idle(
-        path, [name for name in columns if name not in (*links, *options, *_FILE_COLUMNS)], rows, base
-    )
+    used = {*links, *options, *_FILE_COLUMNS, *_placeholders(rows, base)}
+    _warn_of_idle(path, [column for column in columns if column not in used], base)
+    warn_of_decimal_commas(rows, used)
     _warn_of_gaps(path, rows, links, destination)
     inputs = [Template(row.values["input"], row.where, folder) for row in rows]
     root = common_root(os.path.dirname(source.located(source.parts[0])) for source in inputs)

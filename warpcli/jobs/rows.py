@@ -2,18 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from warpcli.errors import InputError, did_you_mean
-from warpcli.jobs.template import placeholder_name, visible
+from warpcli.errors import InputError, did_you_mean, warn
+from warpcli.jobs.template import blank_at, placeholder_name, visible
 from warpcli.limits import MOST_JOBS
 
 
 class Row(NamedTuple):
     values: Mapping[str, str]
     where: str
+    delimiter: str = ","
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -29,9 +31,22 @@ def read_rows(path: Path) -> list[Row]:
             f"{path} has a header but no rows.", hint="Give a line of column names, then the rows."
         )
     return [
-        Row({name: cell.strip() for name, cell in zip(names, cells, strict=True) if name}, table.where(at))
+        Row(
+            {name: cell.strip() for name, cell in zip(names, cells, strict=True) if name},
+            table.where(at),
+            table.delimiter,
+        )
         for at, cells in enumerate(table.rows())
     ]
+
+
+def warn_of_decimal_commas(rows: Sequence[Row], used: Collection[str]) -> None:
+    """Where semicolons part the cells, `1,5` may be one number or two."""
+    for name in (name for name in rows[0].values if name in used and name != "shape"):
+        for row in rows if rows[0].delimiter == ";" else ():
+            if re.fullmatch(r"[-+]?\d+,\d+", cell := row.values[name]):
+                warn(f"{row.where}: {name} is {cell}, which is two numbers. For a fraction, write a point.")
+                break
 
 
 def too_many_jobs() -> InputError:
@@ -46,7 +61,11 @@ def crossed(tables: Sequence[Sequence[Row]]) -> Iterator[dict[str, str]]:
         for name in first.values.keys() & second.values.keys():
             raise InputError(f"{first.where} and {second.where} both give {{{name}}}.", "Rename one of them.")
     for rows in itertools.product(*tables):
-        yield {name: value for row in rows for name, value in row.values.items()}
+        values: dict[str, str] = {}
+        for row in rows:
+            values |= row.values
+            values |= {blank_at(name): row.where for name, value in row.values.items() if not value}
+        yield values
 
 
 class Only:

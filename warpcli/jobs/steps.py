@@ -48,6 +48,12 @@ class Step:
 
     _constants: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
+    @property
+    def placeholders(self) -> set[str]:
+        templates = [*self.inputs, *(template for link in self.transforms for template in link.templates)]
+        templates += [template for value in self.values.values() for template in templates_of(value)]
+        return {name for template in templates for name in template.names}
+
     def _value(self, key: str, values: Mapping[str, str]) -> Any:
         if key in self._constants:
             return self._constants[key]

@@ -23,9 +23,14 @@ def placeholder_name(title: str) -> str:
     return re.sub(r"[\s-]+", "_", title.strip().lstrip("-").lower())
 
 
+def blank_at(name: str) -> str:
+    """The key, among a job's values, of the line on which this placeholder's cell is empty."""
+    return f"_blank {name}"
+
+
 def visible(values: Mapping[str, str]) -> dict[str, str]:
     """The placeholders that a message may name."""
-    return {name: value for name, value in values.items() if name not in (FOLDER, MIRRORED)}
+    return {name: value for name, value in values.items() if not name.startswith("_")}
 
 
 def escaped(text: str) -> str:
@@ -82,10 +87,8 @@ class Template:
             hint = did_you_mean(name, known) if known else "Capture it in the input, or give it by a table."
             raise refusal_at(self.where, InputError(f"there is no placeholder {{{name}}}.", hint))
         if not values[name] and name not in ("dir", "ext"):
-            row = ", ".join(f"{key}={text}" for key, text in visible(values).items() if text)
-            raise refusal_at(
-                self.where, InputError(f"{{{name}}} is empty where {row}.", "Fill in that cell.")
-            )
+            where = values.get(blank_at(name), self.where)
+            raise refusal_at(where, InputError(f"{{{name}}} is empty.", "Fill in that cell."))
         return values[name]
 
     def fill(self, values: Mapping[str, str]) -> str:

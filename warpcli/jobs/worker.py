@@ -30,9 +30,14 @@ def work(job: Job, policy: Policy, threads: int, turn: int) -> Outcome:
     return execute(job, policy)
 
 
+def _unwind(number: int, frame: object) -> None:
+    """Unwinding takes the partial file away. A second signal, from the run, must not cut that short."""
+    signal.signal(number, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
 def serve() -> None:
-    # Unwinding takes the partial file away.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _unwind)
     # What a library prints must not fall among the answers.
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)

@@ -464,3 +464,16 @@ def test_a_mistyped_option_is_refused(run, options, words):
     result = run(STEP + "vars: {out: x}", *options)
     assert result.exit_code == 2
     assert words in result.stderr
+
+
+def test_a_row_whose_glob_finds_nothing_holds_back_the_jobs_that_need_its_output(cli, tmp_path):
+    np.save(tmp_path / "scan-01-a.npy", np.eye(3))
+    np.save(tmp_path / "moved-02.npy", np.eye(3))
+    (tmp_path / "p.yaml").write_text("""
+version: 1
+steps:
+  first: {foreach: {sub: ["01", "02"]}, input: "scan-{sub}-*.npy", output: "moved-{sub}.npy"}
+  second: {input: "moved-{sub}.npy", output: "last-{sub}.npy"}
+""")
+    assert cli("run", tmp_path / "p.yaml", "--overwrite").exit_code == 1
+    assert [path.name for path in tmp_path.glob("last-*")] == ["last-01.npy"]

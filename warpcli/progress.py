@@ -8,7 +8,10 @@ Listener = Callable[[float], None]
 
 listener: ContextVar[Listener | None] = ContextVar("progress", default=None)
 job_listener: ContextVar[Callable[[Mapping[str, Any], int], None] | None] = ContextVar("jobs", default=None)
-"""Hears each job of a run end: its row of the report, and how many jobs there are."""
+"""Hears each job of a run end: its row of the report, and how many jobs there are.
+
+An empty row starts the run.
+"""
 
 
 class Progress:

@@ -22,9 +22,9 @@ _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[2:]; "
     "from warpcli.jobs.worker import serve; serve()"
 )
-_SECONDS_TO_UNWIND = 1.5
+SECONDS_TO_UNWIND = 1.5
 
-_Answers: TypeAlias = "queue.SimpleQueue[tuple[_Worker, Outcome | None]]"
+Answers: TypeAlias = "queue.SimpleQueue[tuple[WorkerProcess, Outcome | None]]"
 
 
 @contextmanager
@@ -40,8 +40,8 @@ def _ctrl_c_held_back() -> Iterator[None]:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-class _Worker:
-    def __init__(self, turn: int, answers: _Answers) -> None:
+class WorkerProcess:
+    def __init__(self, turn: int, answers: Answers) -> None:
         self.turn = turn
         with _ctrl_c_held_back():
             try:
@@ -55,7 +55,7 @@ class _Worker:
             except (OSError, RuntimeError) as error:
                 raise MachineError(f"No worker could be started: {error}.", "Use fewer --jobs.") from error
 
-    def _listen(self, answers: _Answers) -> None:
+    def _listen(self, answers: Answers) -> None:
         assert self.process.stdout
         with self.process.stdout, suppress(EOFError, pickle.UnpicklingError):
             while True:
@@ -83,16 +83,16 @@ class _Worker:
 class LocalPool:
     def __init__(self, workers: int, threads: int, policy: Policy) -> None:
         self._threads, self._policy = threads, policy
-        self._answers: _Answers = queue.SimpleQueue()
+        self._answers: Answers = queue.SimpleQueue()
         self._vacant = list(range(workers))[::-1]
-        self._idle: list[_Worker] = []
-        self._busy: dict[_Worker, tuple[int, Job]] = {}
+        self._idle: list[WorkerProcess] = []
+        self._busy: dict[WorkerProcess, tuple[int, Job]] = {}
 
     def run(self, jobs: Iterator[tuple[int, Job]]) -> Iterator[tuple[int, Outcome]]:
         """Take each numbered job only when a worker is free for it; yield the outcomes as they come."""
         while True:
             while (self._idle or self._vacant) and (numbered := next(jobs, None)):
-                worker = self._idle.pop() if self._idle else _Worker(self._vacant.pop(), self._answers)
+                worker = self._idle.pop() if self._idle else WorkerProcess(self._vacant.pop(), self._answers)
                 self._busy[worker] = numbered
                 worker.send(numbered[1], self._policy, self._threads, worker.turn)
             if not self._busy:
@@ -104,8 +104,8 @@ class LocalPool:
             else:
                 yield from self._bury(worker)
 
-    def _bury(self, worker: _Worker) -> Iterator[tuple[int, Outcome]]:
-        status = worker.stop(time.monotonic() + _SECONDS_TO_UNWIND)
+    def _bury(self, worker: WorkerProcess) -> Iterator[tuple[int, Outcome]]:
+        status = worker.stop(time.monotonic() + SECONDS_TO_UNWIND)
         self._vacant.append(worker.turn)
         if worker not in self._busy:
             self._idle.remove(worker)
@@ -118,7 +118,7 @@ class LocalPool:
     def close(self) -> None:
         for worker in self._busy:
             worker.process.terminate()
-        deadline = time.monotonic() + _SECONDS_TO_UNWIND
+        deadline = time.monotonic() + SECONDS_TO_UNWIND
         for worker in [*self._idle, *self._busy]:
             worker.stop(deadline)
         for _, job in self._busy.values():

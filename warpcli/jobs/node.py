@@ -20,7 +20,7 @@ from warpcli.errors import InputError
 from warpcli.jobs.claims import is_claimed
 from warpcli.jobs.execute import clear_after
 from warpcli.jobs.job import Job, Outcome, Policy
-from warpcli.jobs.local import _SECONDS_TO_UNWIND, _Answers, _Worker
+from warpcli.jobs.local import SECONDS_TO_UNWIND, Answers, WorkerProcess
 from warpcli.jobs.records import Record
 from warpcli.jobs.sharing import is_seen_as
 from warpcli.machine import usable_cores
@@ -72,16 +72,16 @@ class _Slot:
 
     def __init__(self, index: int) -> None:
         self._index, self._in_use = index, threading.Lock()
-        self._process: _Worker | None = None
+        self._process: WorkerProcess | None = None
 
-    def _start(self, worker: Worker) -> _Worker:
+    def _start(self, worker: Worker) -> WorkerProcess:
         before, self._neighbours = _place_on_machine(worker)
-        self._answers: _Answers = queue.SimpleQueue()
-        self._process, self._last_used = _Worker(before + self._index, self._answers), time.monotonic()
+        self._answers: Answers = queue.SimpleQueue()
+        self._process, self._last_used = WorkerProcess(before + self._index, self._answers), time.monotonic()
         threading.Thread(target=self._retire, args=(worker, self._process), daemon=True).start()
         return self._process
 
-    def _retire(self, worker: Worker, process: _Worker) -> None:
+    def _retire(self, worker: Worker, process: WorkerProcess) -> None:
         while self._process is process:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
             with self._in_use:
@@ -89,10 +89,10 @@ class _Slot:
                 if unwanted and self._process is process:
                     self._stop(process)
 
-    def _stop(self, process: _Worker) -> int:
+    def _stop(self, process: WorkerProcess) -> int:
         self._process = None
         process.process.terminate()
-        return process.stop(time.monotonic() + _SECONDS_TO_UNWIND)
+        return process.stop(time.monotonic() + SECONDS_TO_UNWIND)
 
     def _answer(self, worker: Worker) -> Outcome | None:
         while not _is_called_off(worker):

@@ -125,12 +125,14 @@ def run_steps(steps: Iterable[Step], options: RunnerOptions, tables: Sequence[st
     if not (policy.resume or policy.overwrite):
         refuse_existing(plan, path)
     with ExitStack() as stack:
+        report = Report(path, plan.jobs) if path else None
         pool = _pool(plan, policy, options)
         # Written last, and after Ctrl-C too.
-        if report := Report(path, plan.jobs) if path else None:
+        if report:
             stack.callback(report.write)
+        stack.enter_context(closing(pool))
         run = _Run(plan, policy, report, options["fail_fast"])
-        run.through(stack.enter_context(closing(pool)))
+        run.through(pool)
     failures = [
         {"input": plan.jobs[number].input, "output": plan.jobs[number].output, "error": error}
         for number, error in sorted(run.failures.items())

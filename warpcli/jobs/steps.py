@@ -128,9 +128,10 @@ class Step:
         if is_one_file:
             job = self.job(shown, _with_built_in(shown, root, row))
             return replace(job, refusal=f"{shown} does not exist. Check the row's values.")
-        return Job(
-            self.name, self.command.name, {"input": shown}, refusal=f"{problem} Check the row's values."
-        )
+        known: dict[str, Any] = {"input": shown}
+        if all(name in row for template in templates_of(self.values["output"]) for name in template.names):
+            known["output"] = self.values["output"].path(row)
+        return Job(self.name, self.command.name, known, refusal=f"{problem} Check the row's values.")
 
 
 def templates_of(value: Any) -> list[Template]:

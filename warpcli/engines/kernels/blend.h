@@ -30,12 +30,11 @@ struct TapRow {
 
 // One position, with every check. It adds in the order of the loop below, so both give the same bits.
 template <class T, int K, int C>
-void blend_at_edge(const Source& source, const char* plane, const Footprint& print, const Sum<T> (*weights)[K][RUN],
+void blend_at_edge(const Source& source, const char* plane, const Run& run, const Sum<T> (*weights)[K][RUN],
                    const Sum<T>* fill, int i, Sum<T> (*sums)[RUN]) {
     using F = Sum<T>;
     Index offset[3][K] = {};
-    for (int a = 0; a < source.ndim; ++a)
-        for (int k = 0; k < K; ++k) offset[a][k] = source.offset(a, Index(print.first[a][i]) + k);
+    for (int a = 0; a < source.ndim; ++a) source.offsets<K>(a, run.at[a][i], offset[a]);
     F total[C] = {};
     for (int z = 0; z < (source.ndim == 3 ? K : 1); ++z)
         for (int y = 0; y < K; ++y) {
@@ -78,6 +77,9 @@ CLONED int blend_interior(const Source& source, const char* plane, const Footpri
                 }
             }
         }
+    // A turned image is read in short bursts that the processor does not foresee. The next rows lie nearby.
+    const Index ahead = (K + 2) * source.block.stride[1] + (source.ndim == 3 ? K - 1 : 0) * source.block.stride[2];
+    for (int i = 0; i < count && print.interiors; i += 4) prefetch(plane, print.offset[i] + ahead);
     int spoilt = 0;
     if constexpr (std::is_floating_point_v<T>)
         for (int i = 0; i < count; ++i) spoilt += !is_finite(sums[0][i]);
@@ -108,11 +110,11 @@ void blend(const Source& source, const Run& run, const OutputRow& out) {
         const char* plane = block.data + channel * block.stride[3];
         const F* fill = reinterpret_cast<const F*>(source.fill) + channel;
         const int spoilt = blend_interior<T, K, C>(source, plane, print, weights, fill, run.count, sums);
-        if (print.edges || spoilt)
-            for (int i = 0; i < run.count; ++i)
-                if (print.state[i] == Footprint::edge ||
-                    (spoilt && print.state[i] == Footprint::interior && !is_finite(sums[0][i])))
-                    blend_at_edge<T, K, C>(source, plane, print, weights, fill, i, sums);
+        for (int n = 0; n < print.edges; ++n)
+            blend_at_edge<T, K, C>(source, plane, run, weights, fill, print.edge_list[n], sums);
+        for (int i = 0; spoilt && i < run.count; ++i)
+            if (print.state[i] == Footprint::interior && !is_finite(sums[0][i]))
+                blend_at_edge<T, K, C>(source, plane, run, weights, fill, i, sums);
         out.store<F, C>(sums, run.count, channel);
     }
 }

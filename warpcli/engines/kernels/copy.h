@@ -97,8 +97,7 @@ void copy_label(const Source& source, const Run& run, char* row, char kind) {
                 for (int n = 0; n < 8; ++n) values[n] = load<Bits>(plane + print.offset[i] + corners[n]);
             } else {
                 Index offset[3][2] = {};
-                for (int a = 0; a < source.ndim; ++a)
-                    for (int k = 0; k < 2; ++k) offset[a][k] = source.offset(a, Index(print.first[a][i]) + k);
+                for (int a = 0; a < source.ndim; ++a) source.offsets<2>(a, run.at[a][i], offset[a]);
                 for (int n = 0; n < 8; ++n) {
                     const Index x = offset[0][n & 1], y = offset[1][n >> 1 & 1], z = offset[2][n >> 2];
                     values[n] = (x | y | z) < 0 ? fill : load<Bits>(plane + x + y + z);

@@ -6,8 +6,9 @@
 struct Matrix {
     double m[4][4];
 
+    // Grouped so that along a row of the output only one product changes.
     double row(int r, double x, double y, double z) const {
-        return m[r][0] * x + m[r][1] * y + m[r][2] * z + m[r][3];
+        return m[r][0] * x + (m[r][1] * y + m[r][2] * z + m[r][3]);
     }
     bool projective() const { return m[3][0] != 0 || m[3][1] != 0 || m[3][2] != 0 || m[3][3] != 1; }
 };
@@ -23,12 +24,12 @@ struct Step {
 
 constexpr double NODE_TOLERANCE = 1e-4;
 
-CLONED inline void set_indices(Run& run, Index x, Index y, Index z) {
-    for (int i = 0; i < RUN; ++i) {
-        run.at[0][i] = double(x) + i;
-        run.at[1][i] = double(y);
-        run.at[2][i] = double(z);
-    }
+constexpr Matrix IDENTITY = {{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}}};
+
+// A row of indices from (x, y, z), through an affine matrix.
+CLONED inline void start_row(const Matrix matrix, double x, double y, double z, Run& run) {
+    for (int i = 0, count = run.count; i < count; ++i)
+        for (int a = 0; a < 3; ++a) run.at[a][i] = matrix.row(a, x + i, y, z);
 }
 
 CLONED inline void apply_matrix(const Matrix matrix, Run& run) {
@@ -63,20 +64,33 @@ inline void read_linear(const View& field, const Run& nodes, Run& vectors) {
     }
 }
 
-// The usual case by far: the field lies on the output's grid, so the run is a row of its nodes.
+// The usual case by far: the field lies on the output's grid, so a row of indices is a row of its nodes.
+// False if this one is not.
 template <class T>
-inline bool read_row(const View& field, const Run& nodes, Run& vectors) {
-    const double x = std::floor(nodes.at[0][0]), y = std::floor(nodes.at[1][0]), z = std::floor(nodes.at[2][0]);
-    const int count = nodes.count;
-    Index strays = 0;
-    for (int i = 0; i < count; ++i)
-        strays += (nodes.at[0][i] != x + i) | (nodes.at[1][i] != y) | (nodes.at[2][i] != z);
-    if (strays) return false;
-    const Index step = field.stride[0];
-    for (int c = 0; c < field.shape[3]; ++c) {
-        const char* first = field.row(Index(x), Index(y), Index(z)) + c * field.stride[3];
-        for (int i = 0; i < count; ++i) vectors.at[c][i] = load<T>(first + i * step);
+CLONED bool start_row_on_nodes(const Step& step, double x, double y, double z, Run& run) {
+    const int count = run.count;
+    const char* first = step.field.data;
+    for (int a = 0; a < 3; ++a) {
+        const double from = step.index_from_point.row(a, x, y, z), node = std::nearbyint(from);
+        const double to = step.index_from_point.row(a, x + (count - 1), y, z), last = node + (a ? 0 : count - 1);
+        if (!(std::fabs(from - node) <= NODE_TOLERANCE && std::fabs(to - last) <= NODE_TOLERANCE &&
+              node >= std::max(0.0, step.low[a]) && last < std::min(double(step.field.shape[a]), step.high[a])))
+            return false;
+        first += Index(node) * step.field.stride[a];
     }
+    alignas(64) T vectors[3][RUN];
+    for (int c = 0; c < 3; ++c, first += step.field.stride[3]) {
+        if (c >= step.field.shape[3])
+            std::fill_n(vectors[c], count, T(0));
+        else if (step.field.stride[0] == sizeof(T))
+            std::memcpy(vectors[c], first, count * sizeof(T));
+        else
+            for (int i = 0; i < count; ++i) vectors[c][i] = load<T>(first + i * step.field.stride[0]);
+    }
+    const Matrix matrix = step.matrix, from_vector = step.from_vector;
+    for (int i = 0; i < count; ++i)
+        for (int a = 0; a < 3; ++a)
+            run.at[a][i] = matrix.row(a, x + i, y, z) + from_vector.row(a, vectors[0][i], vectors[1][i], vectors[2][i]);
     return true;
 }
 
@@ -129,7 +143,7 @@ CLONED void apply_lookup(const Step step, Run& run) {
     if (step.field.shape[3] < 3) std::fill_n(vectors.at[2], count, 0.0);
     if (step.spline)
         read_spline<T>(step.field, nodes, vectors);
-    else if (!read_row<T>(step.field, nodes, vectors))
+    else
         read_linear<T>(step.field, nodes, vectors);
     for (int i = 0; i < count; ++i) {
         const double x = run.at[0][i], y = run.at[1][i], z = run.at[2][i];
@@ -149,17 +163,30 @@ struct Positions {
     Index start[3] = {};
     View points;
 
+    // Returns whether the row has also been through the first step.
+    bool start_at(double x, double y, double z, Run& run) const {
+        const Step* step = steps.empty() ? nullptr : &steps[0];
+        if (step && step->field.data && !step->spline &&
+            (step->wide ? start_row_on_nodes<double> : start_row_on_nodes<float>)(*step, x, y, z, run))
+            return true;
+        const bool affine = step && !step->field.data && !step->matrix.projective();
+        start_row(affine ? step->matrix : IDENTITY, x, y, z, run);
+        return affine;
+    }
+
     void locate(Index x, Index y, Index z, int count, Run& run) const {
         run.count = count;
+        std::size_t done = 0;
         if (points.data) {
             const char* first = points.row(x, y, z);
             for (int a = 0; a < 3; ++a)
                 for (int i = 0; i < count; ++i)
                     run.at[a][i] = load<double>(first + i * points.stride[0] + a * points.stride[3]);
         } else {
-            set_indices(run, start[0] + x, start[1] + y, start[2] + z);
+            done = start_at(double(start[0] + x), double(start[1] + y), double(start[2] + z), run);
         }
-        for (const Step& step : steps) {
+        for (; done < steps.size(); ++done) {
+            const Step& step = steps[done];
             if (!step.field.data)
                 apply_matrix(step.matrix, run);
             else if (step.wide)

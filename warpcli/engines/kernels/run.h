@@ -53,6 +53,13 @@ inline T load(const char* address) {
     return value;
 }
 
+// The address need not be valid.
+inline void prefetch([[maybe_unused]] const char* data, [[maybe_unused]] Index offset) {
+#if defined(__GNUC__)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(data) + offset));
+#endif
+}
+
 // A whole number from 0 to 2^52, which adding 2^52 leaves in the low bits. Only AVX-512 has vector
 // instructions for the plain conversion.
 inline Index as_index(double whole) {

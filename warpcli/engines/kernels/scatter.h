@@ -10,12 +10,14 @@ inline void scatter_run(const Source& cells, const Run& run, const View& values,
     find_footprint(cells, run, 0, print);
     for (int i = 0; i < run.count; ++i, row += values.stride[0]) {
         if (print.state[i] == Footprint::blank) continue;
+        Index offsets[3][2];
+        for (int a = 0; a < cells.ndim; ++a) cells.offsets<2>(a, run.at[a][i], offsets[a]);
         for (int corner = 0; corner < (cells.taps == 2 ? 1 << cells.ndim : 1); ++corner) {
             double weight = 1;
             Index at = 0, outside = 0;
             for (int a = 0; a < cells.ndim; ++a) {
                 const int k = corner >> a & 1;
-                const Index offset = cells.offset(a, Index(print.first[a][i]) + k);
+                const Index offset = offsets[a][k];
                 if (cells.taps == 2) weight *= k ? print.fraction[a][i] : 1 - print.fraction[a][i];
                 at += offset;
                 outside |= offset;

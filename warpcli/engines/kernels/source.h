@@ -38,6 +38,17 @@ struct Source {
         return clamped<Index>(k, 0, block.shape[axis] - 1) * block.stride[axis];
     }
 
+    // An odd number of taps is centred on the nearest sample.
+    double lead() const { return taps == 1 ? 0.5 + TIE : taps % 2 * 0.5; }
+
+    // The offsets of the K taps around a position.
+    template <int K>
+    void offsets(int axis, double x, Index* found) const {
+        const double shifted = clamped(x, -FAR, FAR) + lead();
+        const Index whole = Index(shifted), first = whole - (shifted < double(whole)) - (K - 1) / 2;
+        for (int k = 0; k < K; ++k) found[k] = offset(axis, first + k);
+    }
+
     // Outside these bounds a position gives the fill; `reach` is how far the kernel looks.
     double lowest(double reach) const {
         if (cutoff) return -0.5 - TIE;
@@ -51,48 +62,68 @@ struct Source {
 
 // Where the taps of a run lie. Interior positions have all their taps in the block and need no checks.
 struct Footprint {
-    enum State : std::int32_t { interior, edge, blank };
+    enum State : Index { interior, edge, blank };
 
-    alignas(64) double first[3][RUN];  // the first tap's index
     alignas(64) double fraction[3][RUN];
     alignas(64) Index offset[RUN];  // of the first tap, in bytes; 0 unless interior
-    alignas(64) std::int32_t state[RUN];
+    alignas(64) Index state[RUN];
+    std::uint8_t edge_list[RUN + 1];
     int interiors, edges;
 };
 
+template <int NDIM>
+inline void find_interior(const Source& source, const Run& run, Index span, Footprint& __restrict print) {
+    const double lead = source.lead(), limit = double(source.bytes - span);
+    double low[NDIM], high[NDIM], stride[NDIM];
+    for (int a = 0; a < NDIM; ++a) {
+        low[a] = double(source.origin[a] + (source.taps - 1) / 2);
+        high[a] = double(source.block.shape[a] - source.taps);
+        stride[a] = double(source.block.stride[a]);
+    }
+    Index others = 0;
+    for (int i = 0, count = run.count; i < count; ++i) {
+        double offset = 0;
+        bool inside = true;
+        for (int a = 0; a < NDIM; ++a) {
+            const double shifted = run.at[a][i] + lead, whole = std::floor(shifted), local = whole - low[a];
+            print.fraction[a][i] = shifted - whole;
+            offset += local * stride[a];
+            inside &= (local >= 0) & (local <= high[a]);
+        }
+        inside &= offset <= limit;
+        print.offset[i] = as_index(inside ? offset : 0);
+        others += print.state[i] = inside ? Footprint::interior : Footprint::edge;
+    }
+    print.interiors = run.count - int(others);
+}
+
 // `span` is the number of bytes that an interior position reads from its first tap on.
 CLONED inline void find_footprint(const Source& source, const Run& run, Index span, Footprint& __restrict print) {
-    const int count = run.count, taps = source.taps;
-    const double lead = taps == 1 ? 0.5 + TIE : taps % 2 * 0.5, before = (taps - 1) / 2;
-    alignas(64) double offset[RUN], trouble[RUN];
-    for (int i = 0; i < count; ++i) offset[i] = trouble[i] = 0;
-    for (int a = 0; a < source.ndim; ++a) {
-        const double low = source.lowest(taps / 2), high = source.highest(a, taps / 2);
-        const double origin = double(source.origin[a]), last = double(source.block.shape[a] - taps);
-        const double stride = double(source.block.stride[a]);
-        for (int i = 0; i < count; ++i) {
-            const double x = run.at[a][i], shifted = clamped(x, -FAR, FAR) + lead, whole = std::floor(shifted);
-            print.first[a][i] = whole - before;
-            print.fraction[a][i] = shifted - whole;
-            const double local = whole - before - origin;
-            offset[i] += local * stride;
-            const double at_edge = (local >= 0) & (local <= last) ? 0 : double(Footprint::edge);
-            const double state = (x >= low) & (x < high) ? at_edge : double(Footprint::blank);
-            trouble[i] = state > trouble[i] ? state : trouble[i];
+    source.ndim == 2 ? find_interior<2>(source, run, span, print) : find_interior<3>(source, run, span, print);
+    print.edges = 0;
+    // A block that holds its own padding has an interior beyond the cutoff.
+    if (print.interiors == run.count && source.padding != Padding::held) return;
+    const int reach = source.taps / 2, z = source.ndim - 1;
+    const double low = source.lowest(reach);
+    const double high[3] = {source.highest(0, reach), source.highest(1, reach), source.highest(z, reach)};
+    Index interiors = 0, edges = 0;
+    for (int i = 0, count = run.count; i < count; ++i) {
+        const double at[3] = {run.at[0][i], run.at[1][i], run.at[z][i]};
+        bool found = true;
+        for (int a = 0; a < 3; ++a) found &= (at[a] >= low) & (at[a] < high[a]);
+        const Index state = print.state[i] = found ? print.state[i] : Index(Footprint::blank);
+        interiors += state == Footprint::interior;
+        edges += state == Footprint::edge;
+    }
+    print.interiors = int(interiors);
+    print.edges = int(edges);
+    // Edges lie at a row's ends, so it is searched eight at a time.
+    for (int first = 0, listed = 0; listed < edges; first += 8) {
+        Index any = 0;
+        for (int i = first; i < first + 8; ++i) any |= i < run.count ? print.state[i] : 0;
+        for (int i = first; (any & Footprint::edge) && i < std::min(first + 8, run.count); ++i) {
+            print.edge_list[listed] = std::uint8_t(i);
+            listed += print.state[i] == Footprint::edge;
         }
     }
-    const double limit = double(source.bytes - span);
-    for (int i = 0; i < count; ++i) {
-        const double overruns = offset[i] > limit ? double(Footprint::edge) : 0;
-        trouble[i] = overruns > trouble[i] ? overruns : trouble[i];
-        print.offset[i] = as_index(trouble[i] > 0 ? 0 : offset[i]);
-    }
-    for (int i = 0; i < count; ++i) print.state[i] = std::int32_t(trouble[i]);
-    int interiors = 0, edges = 0;
-    for (int i = 0; i < count; ++i) {
-        interiors += print.state[i] == Footprint::interior;
-        edges += print.state[i] == Footprint::edge;
-    }
-    print.interiors = interiors;
-    print.edges = edges;
 }

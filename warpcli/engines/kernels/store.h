@@ -21,19 +21,34 @@ void with_type(Type type, Visit visit) {
 }
 
 template <class Out, class F>
+inline std::int32_t rounded(F value) {
+    using Limits = std::numeric_limits<Out>;
+    // Clamping takes NaN to the lowest value, which only for a signed type is not 0.
+    if (Limits::is_signed) value = value == value ? value : 0;
+    return std::int32_t(std::nearbyint(clamped(value, F(Limits::min()), F(Limits::max()))));
+}
+
+template <class Out, class F>
 inline Out converted(F value) {
-    if constexpr (std::is_floating_point_v<Out>) {
+    if constexpr (std::is_floating_point_v<Out>)
         return Out(value);
-    } else {
-        using Limits = std::numeric_limits<Out>;
-        value = value == value ? value : 0;
-        return Out(std::int32_t(std::nearbyint(clamped(value, F(Limits::min()), F(Limits::max())))));
-    }
+    else
+        return Out(rounded<Out>(value));
 }
 
 template <class Out, class F, int C>
 CLONED void store_as(const F (*sums)[RUN], int count, Out* __restrict out, Index step) {
-    if (step == C) {
+    if constexpr (sizeof(Out) == 1 && C == 3) {
+        // Bytes interleave slowly, so each pixel is packed into a word, whose spare byte the next overwrites.
+        alignas(64) std::int32_t words[RUN];
+        for (int i = 0; i < count; ++i) {
+            words[i] = 0;
+            for (int c = 0; c < C; ++c) words[i] |= rounded<Out>(sums[c][i]) << 8 * c;
+        }
+#pragma GCC unroll 4
+        for (int i = 0; i < count - 1; ++i) std::memcpy(out + i * C, &words[i], 4);
+        std::memcpy(out + (count - 1) * C, &words[count - 1], C);
+    } else if (step == C) {
         for (int i = 0; i < count; ++i)
             for (int c = 0; c < C; ++c) out[i * C + c] = converted<Out>(sums[c][i]);
     } else {

@@ -4,7 +4,9 @@ python benchmarks/run.py [GROUP]... [-k TEXT] [--runs N] [--device cuda]
 """
 
 import argparse
+import compileall
 from importlib import import_module
+from importlib.util import find_spec
 
 from contest import HEADER
 
@@ -20,6 +22,8 @@ def main():
     given = parser.parse_args()
     if unknown := set(given.groups) - set(GROUPS):
         parser.error(f"there is no group {unknown.pop()}")
+    # As pip does on installing; a checkout may not have been.
+    compileall.compile_dir(find_spec("warpcli").submodule_search_locations[0], quiet=1)
     print(HEADER)
     for group in given.groups or [name for name in GROUPS if name != "cuda" or given.device != "cpu"]:
         for name, make in import_module(group).JOBS.items():

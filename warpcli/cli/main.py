@@ -1,8 +1,10 @@
 """The `warpcli` command."""
 
+import gc
 import os
 import signal
 import sys
+from importlib.util import LazyLoader, find_spec, module_from_spec
 from types import FrameType
 
 import click
@@ -32,10 +34,28 @@ def _terminate(number: int, frame: FrameType | None) -> None:
     sys.exit(128 + number)
 
 
+def _defer(name: str) -> None:
+    """Let `from package import module` succeed at once, and load the module only if it is used."""
+    package, _, module = name.rpartition(".")
+    if name not in sys.modules and (spec := find_spec(name)) and spec.loader:
+        spec.loader = LazyLoader(spec.loader)
+        sys.modules[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+        setattr(sys.modules[package], module, sys.modules[name])
+
+
 def run() -> None:
-    """The process's entry point."""
+    """The process's entry point. For a small image, starting and ending take longer than the work."""
     # Only 4x4 matrices meet BLAS here, and starting its threads delays every run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage.
+    gc.set_threshold(200_000)
+    # nibabel imports this for `from_url`, and with it a third of its own start-up.
+    _defer("urllib.request")
     # A scheduler's polite kill then unwinds, and takes the partial file with it.
     signal.signal(signal.SIGTERM, _terminate)
-    main()
+    try:
+        main()
+    finally:
+        # The collection at exit would walk every object of every module.
+        gc.freeze()

@@ -3,27 +3,24 @@
 import io
 import struct
 import zlib
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 from isal import isal_zlib
 
-from warpcli.io.image import SLAB_BYTES, WriteOptions
-
-Chunk: TypeAlias = bytes | memoryview
+from warpcli.io.deflate import BLOCK_BYTES, Chunk, deflate_block, deflated
+from warpcli.io.image import WriteOptions
 
 # Deflate cannot do better than 258 bytes from two bits.
 BEST_RATIO = 1032
 
-_BLOCK_BYTES = 1 << 18
-_WINDOW_BYTES = 1 << 15
+# Past the second, a block is all but empty.
+_FLAT_RATIOS = 16, 400
 # Deflate, with no name, time or system: the same image gives the same file.
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
-_LAST_BLOCK = b"\x03\x00"
 
 
 def is_gzipped(path: Path) -> bool:
@@ -36,7 +33,7 @@ def open_stream(path: Path) -> Iterator[io.BufferedReader]:
     with path.open("rb") as file:
         if is_gzipped(path):
             # `igzip.open` wraps this reader too, but its `readinto` goes through a second buffer.
-            inflated: Any = isal_zlib._GzipReader(file, _BLOCK_BYTES)
+            inflated: Any = isal_zlib._GzipReader(file, BLOCK_BYTES)
             with io.BufferedReader(inflated) as stream:
                 yield stream
         else:
@@ -44,7 +41,7 @@ def open_stream(path: Path) -> Iterator[io.BufferedReader]:
 
 
 def read_to_end(stream: io.BufferedReader) -> None:
-    while stream.read(_BLOCK_BYTES):
+    while stream.read(BLOCK_BYTES):
         pass
 
 
@@ -58,34 +55,26 @@ def write_stream(path: Path, chunks: Iterable[Chunk], options: WriteOptions) -> 
 
 
 def _write_gzip(file: BinaryIO, chunks: Iterable[Chunk], options: WriteOptions) -> None:
-    """Write one gzip member from blocks that are deflated apart, as pigz does."""
-    effort = 1 if options.compression is None else options.compression
-    # Room for a slab or two, so that the caller can go on to make the next.
-    backlog = max(2 * SLAB_BYTES // _BLOCK_BYTES, 2 * options.threads)
-    pending: deque[Future[bytes]] = deque()
-    checksum, size, history = 0, 0, b""
-    pool = ThreadPoolExecutor(options.threads, "warpcli-gzip")
-    try:
-        file.write(_GZIP_HEADER)
+    checksum = size = 0
+
+    def summed() -> Iterator[Chunk]:
+        nonlocal checksum, size
         for chunk in chunks:
-            for start in range(0, len(chunk), _BLOCK_BYTES):
-                block = chunk[start : start + _BLOCK_BYTES]
-                checksum, size = isal_zlib.crc32(block, checksum), size + len(block)
-                pending.append(pool.submit(_deflate, block, history, effort))
-                history = bytes(block[-_WINDOW_BYTES:])
-                while pending and (len(pending) > backlog or pending[0].done()):
-                    file.write(pending.popleft().result())
-        file.writelines(block.result() for block in pending)
-        file.write(_LAST_BLOCK + struct.pack("<II", checksum, size & 0xFFFFFFFF))
-    finally:
-        pool.shutdown(cancel_futures=True)
+            checksum, size = isal_zlib.crc32(chunk, checksum), size + len(chunk)
+            yield chunk
+
+    file.write(_GZIP_HEADER)
+    file.writelines(deflated(summed(), partial(_deflate, effort=options.compression), options.threads))
+    file.write(struct.pack("<II", checksum, size & 0xFFFFFFFF))
 
 
-def _deflate(block: Chunk, history: bytes, effort: int) -> bytes:
-    """Deflate a block that follows `history`, ending on a byte boundary so that blocks can be joined."""
-    # isal cannot store (0), and its best is about as small as level 3 of zlib.
-    library: Any = isal_zlib if 1 <= effort <= 3 else zlib
-    level = min(effort, 2) if library is isal_zlib else effort
-    compressor = library.compressobj(level, zlib.DEFLATED, -zlib.MAX_WBITS, zdict=history)
-    deflated: bytes = compressor.compress(block) + compressor.flush(library.Z_SYNC_FLUSH)
-    return deflated
+def _deflate(block: Chunk, history: bytes, effort: int | None) -> bytes:
+    if effort is not None:
+        # isal cannot store (0), and its best is about as small as level 3 of zlib.
+        return deflate_block(
+            block, history, *((isal_zlib, min(effort, 2)) if 1 <= effort <= 3 else (zlib, effort))
+        )
+    quick = deflate_block(block, history, isal_zlib, 1)
+    # On label maps isal's files are half as large again as zlib's, and there zlib is quick too.
+    flat = _FLAT_RATIOS[0] < len(block) / len(quick) < _FLAT_RATIOS[1]
+    return deflate_block(block, history, zlib, 6) if flat else quick

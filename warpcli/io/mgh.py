@@ -12,7 +12,8 @@ from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, footer_dtype, h
 from warpcli.errors import InputError, warn
 from warpcli.geometry.matrices import Array, transform
 from warpcli.io.atomic import replacing
-from warpcli.io.gzip_streams import Chunk, is_gzipped, open_stream, write_stream
+from warpcli.io.deflate import Chunk
+from warpcli.io.gzip_streams import is_gzipped, open_stream, write_stream
 from warpcli.io.image import Image, Meaning, Store, WriteOptions
 from warpcli.io.placement import in_scanner, placed_grid, placement_of, voxel_sizes
 from warpcli.io.reading import reading

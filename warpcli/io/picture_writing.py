@@ -82,7 +82,15 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
     if image.channels in (2, 4) and not image.meaning.alpha:
         warn(f"{path}: the last of the {image.channels} channels of {image.name} becomes opacity.")
     meaning = _held_by(form, path, image)
-    samples, palette = image.read()[0], meaning.palette
+    plain_png = form is _PNG and meaning.palette is None
+    with replacing(path, options.overwrite) as partial, partial.open("wb") as file:
+        file.writelines(
+            png.encode(image, meaning, options) if plain_png else [_by_pillow(path, image, meaning, options)]
+        )
+
+
+def _by_pillow(path: Path, image: Image, meaning: Meaning, options: WriteOptions) -> memoryview:
+    form, samples, palette = _format(path), image.read()[0], meaning.palette
     if palette is not None:
         raster.check_indices(path, samples, palette)
         if not form.palette or (form is _GIF and not _fits_gif(palette)):
@@ -90,15 +98,10 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
             samples, palette = colours[samples[..., 0]], None
     if form is _GIF and palette is None:
         samples, palette = _gif_indices(path, samples)
-    with replacing(path, options.overwrite) as partial, partial.open("wb") as file:
-        if form is _PNG and palette is None:
-            file.writelines(png.encode(samples, options.compression, meaning.dpi, meaning.icc_profile))
-        else:
-            # Given a real file, Pillow writes to its descriptor and overlooks a short write to a full disk.
-            encoded = io.BytesIO()
-            settings = _settings(form, meaning, palette, options)
-            _to_pillow(form, samples, palette).save(encoded, form.name, **settings)
-            file.write(encoded.getbuffer())
+    # Given a real file, Pillow writes to its descriptor and overlooks a short write to a full disk.
+    encoded = io.BytesIO()
+    _to_pillow(form, samples, palette).save(encoded, form.name, **_settings(form, meaning, palette, options))
+    return encoded.getbuffer()
 
 
 def _held_by(form: _Format, path: Path, image: Image) -> Meaning:

@@ -15,7 +15,7 @@ from warpcli.operations.inputs import as_path
 from warpcli.operations.operation import operation
 from warpcli.operations.result import Result
 from warpcli.operations.route import open_route
-from warpcli.operations.sampling import locator_for, read_options, resampling_for
+from warpcli.operations.sampling import read_options, resampling_for
 from warpcli.resample.coverage import Coverage
 from warpcli.resample.jacobians import Jacobians
 from warpcli.resample.modulate import Modulated
@@ -33,9 +33,8 @@ def apply(
 
     With an `output` the result streams to that file; without, it is made in memory.
     """
-    locator = locator_for(options)
-    inputs, chain, grid = open_route(
-        image, transforms, options, read_options(options, options["interp"]), locator
+    inputs, chain, grid, locator = open_route(
+        image, transforms, options, read_options(options, options["interp"])
     )
     plain = inputs.image
     sampling = resampling_for(options, inputs, options["align_corners"])

@@ -6,15 +6,15 @@ from warpcli.commands import ImageLike, RouteOptions, Transforms
 from warpcli.geometry.grid import Grid
 from warpcli.io.image import ReadOptions
 from warpcli.operations.inputs import Inputs, as_specs, check_frames, open_inputs
-from warpcli.operations.sampling import axes_counted
+from warpcli.operations.sampling import axes_counted, locator_for
 from warpcli.resample.chain import Chain, bind
 from warpcli.resample.locate import Locator
 from warpcli.resample.regrid import fitted, resampled
 
 
 def open_route(
-    image: ImageLike, transforms: Transforms, options: RouteOptions, reading: ReadOptions, locator: Locator
-) -> tuple[Inputs, Chain, Grid]:
+    image: ImageLike, transforms: Transforms, options: RouteOptions, reading: ReadOptions
+) -> tuple[Inputs, Chain, Grid, Locator]:
     inputs = open_inputs(
         image,
         as_specs(transforms),
@@ -29,4 +29,6 @@ def open_route(
     chain = bind(inputs.links, source, inputs.reference, regrid)
     check_frames(chain.maps, inputs.image.frames, inputs.image.name)
     grid = chain.target or source
-    return inputs, chain, fitted(source, grid, chain.maps, locator) if options["fit"] else grid
+    # Only now, so that the image inflates while torch loads.
+    locator = locator_for(options)
+    return inputs, chain, fitted(source, grid, chain.maps, locator) if options["fit"] else grid, locator

@@ -6,6 +6,7 @@ from typing import Unpack
 import numpy as np
 
 from warpcli.commands import FileName, ImageLike, SplatOptions, Transforms
+from warpcli.errors import InputError
 from warpcli.io.image import ArrayStore
 from warpcli.operations.companions import deliver_with, planned_coverage
 from warpcli.operations.describe import describe_resampling
@@ -13,7 +14,7 @@ from warpcli.operations.inputs import as_path
 from warpcli.operations.operation import operation
 from warpcli.operations.result import Result
 from warpcli.operations.route import open_route
-from warpcli.operations.sampling import fill_for, locator_for, read_options
+from warpcli.operations.sampling import fill_for, read_options
 from warpcli.resample.push import Splat
 
 
@@ -28,8 +29,10 @@ def splat(
 
     A forward optical flow is `"flow.flo,invert"`, which needs no numerical inversion.
     """
-    locator, mean = locator_for(options), options["reduce"] == "mean"
-    inputs, chain, grid = open_route(image, transforms, options, read_options(options), locator)
+    mean = options["reduce"] == "mean"
+    inputs, chain, grid, locator = open_route(image, transforms, options, read_options(options))
+    if any(link.spec.modulate for link in inputs.links):
+        raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
     plain = inputs.image
     dtype = np.dtype(options["dtype"] or (plain.dtype if mean else np.float32))
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
@@ -21,6 +21,7 @@ from warpcli.resample.lower import as_affine, as_matrix, lower
 from warpcli.resample.sampler import Sampler, Sampling
 from warpcli.resample.separable import is_separable
 from warpcli.resample.tiles import for_each_tile
+from warpcli.threads import Background
 
 # A rotation's rows have length 1 only up to the rounding of a float32 header.
 _NO_SHRINKING = 1 + 1e-5
@@ -39,7 +40,9 @@ class _Frame:
         self._steps = lower(maps)
         if self._antialias and (shrunk := self._shrunk(image)) is not image:
             self._steps = lower([*maps, shrunk.grid.index_from_world @ image.grid.world_from_index])
-            image = shrunk
+            image, block = shrunk, shrunk.read(index)
+        else:
+            block = warp.samples(index)
         self._widths = None
         if (matrix := as_affine(self._steps)) is not None:
             if self._antialias:
@@ -48,7 +51,7 @@ class _Frame:
             if self._widths is None and (matrix == np.round(matrix)).all():
                 # Every position is a sample, which any kernel gives back as it is.
                 sampling = replace(sampling, kernel=KERNELS["nearest"])
-        self._sampler = Sampler(warp.locator.engine, sampling, sampling.source(image.read(index), image.grid))
+        self._sampler = Sampler(warp.locator.engine, sampling, sampling.source(block, image.grid))
 
     def _shrunk(self, image: Image) -> Image:
         """Do first, and cheaply, the shrinking that all positions share: a wide kernel has too many taps."""
@@ -114,11 +117,20 @@ class Warp:
         self._maps = [grid.world_from_index, *maps, image.grid.index_from_world]
         self._progress = Progress(grid.box.size * image.frames, silent=silent)
         self._frame: _Frame | None = None
+        self._ahead: tuple[int, Background[Array]] | None = None
 
     @cached_property
     def index_maps(self) -> Sequence[Map]:
         """From the output's indices to the input's."""
         return shared_once(self._maps, self.grid, self.locator) if self.image.frames > 1 else self._maps
+
+    def samples(self, frame: int) -> Array:
+        """The input's frame. The next is decoded meanwhile, which a GPU would else wait for."""
+        index, ahead = self._ahead or (None, None)
+        block = ahead.result() if ahead and index == frame else self.image.read(frame)
+        following = frame + 1 < self.image.frames
+        self._ahead = (frame + 1, Background(partial(self.image.read, frame + 1))) if following else None
+        return block
 
     def as_image(self) -> Image:
         return replace(self.image, grid=self.grid, dtype=self.sampling.dtype, store=self)

@@ -6,6 +6,7 @@ import itertools
 import nibabel as nib
 import numpy as np
 import pytest
+import tifffile
 from helpers import (
     assert_close,
     assert_same,
@@ -21,6 +22,7 @@ from helpers import (
     smooth_field,
     volume_at,
 )
+from PIL import Image
 
 import warpcli
 from warpcli import Transform
@@ -126,6 +128,7 @@ def test_sampling_a_series_and_scattering_it_back_restores_it(rng, tmp_path):
         ("x,value\n1,2\n", "no column named y"),
         ("x,y,value\n1,1,2\n1,1,high\n", "line 3"),
         ("x,y,value_0,value_2\n1,1,2,3\n", "no column named value_1"),
+        ("x,y,value,value_0\n1,1,2,3\n", "both a column value and"),
     ],
 )
 def test_a_bad_table_is_refused(cli, tmp_path, text, words):
@@ -218,12 +221,79 @@ def test_no_points_give_an_empty_result(engine):
     [
         (np.array([[0, 0.5, 0, 0]]), "row 0"),
         (np.array([[0, 100, 0, 0]], np.int8), "int8"),
+        (np.array([[0, 2000, 0, 0]], np.float16), "float16"),
         (np.eye(3), "shape"),
     ],
 )
 def test_voxels_that_cannot_be_kept_exactly_are_refused(rows, words):
     with pytest.raises(warpcli.InputError, match=words):
-        warpcli.upsample_voxels(rows, range=1000)
+        warpcli.upsample_voxels(rows, range=9000)
+
+
+def test_an_empty_last_column_is_not_said_to_be_lost(tmp_path):
+    (tmp_path / "in.csv").write_text("batch,x,y,z,\n0,1,1,1,\n")
+    assert not warpcli.upsample_voxels(tmp_path / "in.csv", range=4).warnings
+
+
+def test_an_empty_z_column_is_no_obstacle_in_2d(tmp_path):
+    (tmp_path / "in.csv").write_text("x,y,z\n2,0,\n")
+    image = nifti(np.float32([[1, 2], [3, 4]]), np.diag([2.0, 2, 2, 1]))
+    assert warpcli.sample(image, tmp_path / "in.csv").data.tolist() == [3]
+    assert warpcli.scatter(tmp_path / "in.csv", reference=image).data.tolist() == [[0, 0], [1, 0]]
+
+
+@pytest.mark.parametrize(("interp", "channels"), [("linear", 4), ("bspline", 3)])
+def test_whole_indices_are_a_plain_gather(engine, rng, tmp_path, interp, channels):
+    picture = rng.integers(1, 256, (4, 5, channels), np.uint8)
+    picture[1, 2, -1] = 0
+    Image.fromarray(picture).save(tmp_path / "in.png")
+    points = np.argwhere(np.ones((4, 5)))[:, ::-1]
+    found = warpcli.sample(tmp_path / "in.png", points, interp=interp, **engine).data
+    assert found.tolist() == picture.reshape(-1, channels).tolist()
+
+
+def test_only_a_csv_needs_new_names_for_the_values(tmp_path):
+    with pytest.raises(warpcli.InputError, match="--column"):
+        warpcli.sample(np.eye(2), [[1, 1]], output=tmp_path / "out.csv", column="X")
+    (tmp_path / "in.csv").write_text("x,y,value\n0,0,7\n")
+    with pytest.warns(warpcli.WarpWarning, match="other columns"):
+        warpcli.sample(np.eye(2), tmp_path / "in.csv", output=tmp_path / "out.npy")
+    assert np.load(tmp_path / "out.npy").tolist() == [[0, 0, 1]]
+
+
+def test_modulate_is_never_ignored():
+    with pytest.raises(warpcli.InputError, match="modulate"):
+        warpcli.sample(np.eye(2), [[1, 1]], "scale:2,modulate")
+    with pytest.raises(warpcli.InputError, match="modulate"):
+        warpcli.splat(np.eye(2), "scale:2,modulate")
+
+
+def test_a_grid_too_large_to_sum_on_is_refused_before_it_is_made():
+    with pytest.raises(warpcli.InputError, match="smaller grid"):
+        warpcli.splat(np.ones((2, 2, 2)), "scale:2", shape=(30_000,) * 3, dry_run=True)
+
+
+def test_a_missing_value_is_named(tmp_path):
+    (tmp_path / "in.csv").write_text("x,y,value\n0,0,5\n0,0,\n")
+    with pytest.warns(warpcli.WarpWarning, match="missing value.*line 3"):
+        assert np.isnan(warpcli.scatter(tmp_path / "in.csv", reference=np.eye(2)).data[0, 0])
+
+
+def test_scattering_keeps_the_size_of_the_references_cells(tmp_path):
+    Image.new("L", (5, 4)).save(tmp_path / "scan.tif", dpi=(300, 300))
+    warpcli.scatter([[1, 1]], tmp_path / "flat.tif", reference=tmp_path / "scan.tif")
+    with Image.open(tmp_path / "flat.tif") as written:
+        assert written.info["dpi"] == pytest.approx((300, 300))
+    size = {"resolution": (2, 2), "metadata": {"axes": "ZYX", "spacing": 3, "unit": "um"}}
+    tifffile.imwrite(tmp_path / "stack.tif", np.zeros((2, 5, 5), np.uint8), imagej=True, **size)
+    warpcli.scatter([[1, 1, 1]], tmp_path / "deep.tif", reference=tmp_path / "stack.tif")
+    with tifffile.TiffFile(tmp_path / "deep.tif") as written:
+        assert (written.imagej_metadata["spacing"], written.imagej_metadata["unit"]) == (3, "um")
+
+
+def test_scattering_into_a_png_names_a_way_out_that_exists(tmp_path):
+    with pytest.raises(warpcli.InputError, match="float32 that scatter writes"):
+        warpcli.scatter([[1, 1]], tmp_path / "out.png", reference=np.eye(2))
 
 
 def test_all_four_are_pipeline_steps(cli, tmp_path):

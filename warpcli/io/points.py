@@ -82,13 +82,21 @@ def write_points(path: Path, points: Points, overwrite: bool) -> None:
             table = table.with_column(axis, _as_cells(values))
         write_table(path, table, overwrite)
         return
-    if any(title.strip().lower() not in "xyz" for title in points.table.header):
+    if any(title.strip().lower() not in ("", "x", "y", "z") for title in points.table.header):
         warn(f"{path} holds only the positions; a .csv would keep the other columns of {points.name}.")
     save_array(path, points.positions, overwrite)
 
 
 def value_columns(name: str, count: int) -> list[str]:
     return [name] if count == 1 else [f"{name}_{number}" for number in range(count)]
+
+
+def check_new_columns(path: Path, points: Points, names: Sequence[str]) -> None:
+    """In a CSV file, no name may come twice."""
+    taken = {title.strip().lower() for title in (*points.table.header, *"xyz"[: points.ndim])}
+    for name in names if path.suffix.lower() == ".csv" else ():
+        if name.strip().lower() in taken:
+            raise InputError(f"{points.name} already has a column {name}.", "Name the new one with --column.")
 
 
 def write_samples(path: Path, points: Points, names: Sequence[str], values: Array, overwrite: bool) -> None:
@@ -136,6 +144,11 @@ def point_values(points: Points, name: str, given: Any) -> Array:
     found = [title for title in titles if re.fullmatch(rf"{re.escape(name.lower())}(_\d+)?", title)]
     if not found and name == "value":
         return np.ones((count, 1))
+    if name.lower() in found and len(set(found)) > 1:
+        raise InputError(
+            f"{table.name} has both a column {name} and columns numbered from {name}_0.",
+            hint="Rename the ones that are not the values, or pick one with --column.",
+        )
     names = [f"{name}_0"] if found == [f"{name.lower()}_0"] else value_columns(name, max(1, len(found)))
     columns = [at for at in map(table.find, names) if at is not None]
     if len(columns) < len(names):

@@ -23,7 +23,7 @@ def open_voxels(voxels: Any) -> tuple[Array, str]:
     else:
         table = read_table(path)
         rows = table.numbers([_column(table, name) for name in COLUMNS])
-        if len(table.header) > len(COLUMNS):
+        if sum(bool(title.strip()) for title in table.header) > len(COLUMNS):
             warn(f"Only batch, x, y and z of {path} are kept, since the children of several voxels merge.")
     if rows.dtype.kind not in "iuf" or rows.shape[1:] != (4,):
         raise InputError(
@@ -32,7 +32,7 @@ def open_voxels(voxels: Any) -> tuple[Array, str]:
         )
     if (
         rows.dtype.kind == "f"
-        and not (whole := ((rows == np.floor(rows)) & (abs(rows) < 2.0**53)).all(1)).all()
+        and not (whole := ((rows == np.floor(rows)) & (abs(rows) < np.float64(2**53))).all(1)).all()
     ):
         row = int(whole.argmin())
         where = table.where(row) if table.lines else f"{table.name}, row {row}"

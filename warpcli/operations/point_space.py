@@ -35,7 +35,8 @@ def positions_in(points: Points, ndim: int, what: str) -> Array:
             f"The dimensions differ: {points.name} is {points.ndim}D, but {what} is {ndim}D.",
             hint="Give the points a column named z." if ndim == 3 else "Remove or rename the column z.",
         )
-    return points.positions if points.ndim == 3 else np.pad(points.positions, [(0, 0), (0, 1)])
+    # In 2D an empty z must not make the point's x and y NaN on its way through a matrix.
+    return points.positions if ndim == 3 else np.pad(points.positions[:, :2], [(0, 0), (0, 1)])
 
 
 def count_outside(points: Points, inside: Array, image: str, space: PointSpace, fate: str) -> int:

@@ -6,7 +6,13 @@ from typing import Any, Unpack
 from warpcli.commands import FileName, ImageLike, SampleOptions, Transforms
 from warpcli.engines.dtypes import cast, sum_type
 from warpcli.errors import InputError
-from warpcli.io.points import check_points_output, open_points, value_columns, write_samples
+from warpcli.io.points import (
+    check_new_columns,
+    check_points_output,
+    open_points,
+    value_columns,
+    write_samples,
+)
 from warpcli.operations.describe import describe_resampling, in_words
 from warpcli.operations.inputs import as_path, as_specs, check_frames, open_inputs
 from warpcli.operations.operation import operation
@@ -41,15 +47,16 @@ def sample(
         align_corners=options["align_corners"],
         ndim_hint=given.ndim,
     )
+    if any(link.spec.modulate for link in inputs.links):
+        raise InputError("sample cannot modulate.", hint="Make the image with apply, and sample that.")
     opened = inputs.image
     chain = bind(inputs.links, opened.grid, inputs.reference)
     check_frames(chain.maps, opened.frames, opened.name)
     positions = positions_in(given, opened.grid.ndim, opened.name)
     space = point_space(chain.target, lps=options["lps"], voxel=options["voxel"])
     columns = value_columns(options["column"], opened.frames * opened.channels)
-    for name in columns if path else ():
-        if given.table.find(name) is not None:
-            raise InputError(f"{given.name} already has a column {name}.", "Name the new one with --column.")
+    if path:
+        check_new_columns(path, given, columns)
 
     sampling = sampling_for(options, opened, inputs.links, sum_type(opened.dtype), options["align_corners"])
     if sampling.kernel.copies and (cast(sampling.fill, opened.dtype) == sampling.fill).all():

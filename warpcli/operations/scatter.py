@@ -8,13 +8,14 @@ import numpy as np
 from warpcli.commands import FileName, ScatterOptions
 from warpcli.engines.dtypes import cast
 from warpcli.engines.plan import TIE
-from warpcli.errors import InputError
+from warpcli.errors import InputError, warn
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
 from warpcli.io.arrays import AmbiguousAxes
 from warpcli.io.files import open_image
-from warpcli.io.image import ArrayStore, Image
-from warpcli.io.points import open_points, point_values
+from warpcli.io.image import ArrayStore, Image, Meaning
+from warpcli.io.names import family
+from warpcli.io.points import Points, open_points, point_values
 from warpcli.operations.inputs import as_path
 from warpcli.operations.operation import operation
 from warpcli.operations.outputs import deliver
@@ -34,6 +35,12 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
     """Put each point's values, or 1 if it has none, into the nearest cell of the grid of `reference`."""
     if options["reference"] is None:
         raise InputError("scatter needs the grid to write into.", hint="Give an image on that grid with -r.")
+    path = as_path(output)
+    if path and family(path) == "pictures":
+        raise InputError(
+            f"{path} cannot hold the float32 that scatter writes.",
+            hint="Write a .tif, .npy or .nii; apply --dtype uint8 makes a picture of that.",
+        )
     locator, given = locator_for(options), open_points(points)
     try:
         reference = open_image(options["reference"], read_options(options))
@@ -45,6 +52,7 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
     indices = located(locator, [space.world_from_point, grid.index_from_world], positions)
     kept = within(indices, grid)
     dropped = count_outside(given, kept, reference.name, space, "are dropped")
+    _warn_of_missing(given, kept & np.isnan(values).any(axis=1))
     image = _shell(reference, values.shape[1], options["onto"])
     fill = fill_for(options["fill"], replace(image, channels=values.shape[1]), _FLOAT32)
     if not options["dry_run"]:
@@ -57,7 +65,15 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
         image = replace(image, store=ArrayStore(stored))
     details = {"input": given.name, "units": space.units, "points": len(kept), "dropped": dropped}
     details |= {"reduce": options["reduce"], "engine": locator.engine.name, "device": locator.engine.device}
-    return deliver(image, as_path(output), options, details, options["threads"], options["channels"])
+    return deliver(image, path, options, details, options["threads"], options["channels"])
+
+
+def _warn_of_missing(given: Points, missing: Array) -> None:
+    if missing.any():
+        warn(
+            f"{missing.sum()} of {len(missing)} points have a missing value, which puts nan in their cell. "
+            f"The first is at {given.where(int(missing.argmax()))}."
+        )
 
 
 def _shell(reference: Image, columns: int, onto: bool) -> Image:
@@ -70,12 +86,15 @@ def _shell(reference: Image, columns: int, onto: bool) -> Image:
             )
         return replace(reference, dtype=_FLOAT32)
     grid = reference.grid
+    # These two belong to the grid: they say how large a cell is.
+    meaning = Meaning(dpi=reference.meaning.dpi, length_unit=reference.meaning.length_unit)
+    single = Image("the points", grid, _FLOAT32, reference.store, grid.axes, meaning=meaning)
     if columns == 1:
-        return Image("the points", grid, _FLOAT32, reference.store, grid.axes)
+        return single
     if grid.anatomical:
         # Viewers show a fourth axis, and `sample` took the columns from one.
-        return Image("the points", grid, _FLOAT32, reference.store, "xyzt", frames=columns)
-    return Image("the points", grid, _FLOAT32, reference.store, f"{grid.axes}c", channels=columns)
+        return replace(single, axes="xyzt", frames=columns)
+    return replace(single, axes=f"{grid.axes}c", channels=columns)
 
 
 def _as_columns(image: Image) -> Array:

@@ -55,14 +55,19 @@ def upsample_voxels(
             f"{strays} of {len(rows)} voxels lie outside --range, and are clamped to its edge. Check --range."
         )
     children = [each for each, _ in spawned]
-    if rows.dtype.kind != "f" and max(each.max(initial=0) for each in children) > np.iinfo(rows.dtype).max:
+    if max(each.max(initial=0) for each in children) > _largest_index(rows.dtype):
         raise InputError(
-            f"The fine indices do not fit {rows.dtype}, the type of {name}.", "Store it as int32."
+            f"The fine indices do not fit {rows.dtype}, the type of {name}.", "Store it as int64."
         )
     fine = _unique_rows(engine, rows[:, 0], children, size)
     if path:
         write_voxels(path, fine, options["overwrite"])
     return Result(details | {"children": len(fine)}, output=path, load=lambda: fine)
+
+
+def _largest_index(dtype: np.dtype[Any]) -> int:
+    """Beyond this a float skips whole numbers, so that neighbours would merge."""
+    return 1 << (int(np.finfo(dtype).nmant) + 1) if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
 def _children(parents: Array, stride: int, kernel: int, size: int) -> tuple[Array, Array]:

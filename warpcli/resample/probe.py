@@ -50,10 +50,20 @@ def probe(
     for frame in range(image.frames if len(points) else 0):
         if frame < frame_count(maps):
             indices = located(locator, of_frame(maps, frame), points)[None, None]
-        sampler = Sampler(locator.engine, sampling, sampling.source(image.read(frame), image.grid))
+        block = image.read(frame)
+        sampler = Sampler(locator.engine, sampling, sampling.source(block, image.grid))
         _read(locator, sampler, image.grid, indices, values[frame], inside)
+        if sampling.alpha or sampling.kernel.family == "bspline":
+            _copy_whole(block, image.grid, indices[0, 0], values[frame, 0, 0])
         progress.advance(1)
     return values[:, 0, 0].swapaxes(0, 1), inside
+
+
+def _copy_whole(block: Array, grid: Grid, indices: Array, out: Array) -> None:
+    """A point on a sample is that sample, which premultiplying or a prefilter would give back changed."""
+    whole = within(indices, grid) & (indices == np.floor(indices)).all(axis=1)
+    x, y, z = indices[whole].astype(np.int64).T
+    out[whole] = block[z if grid.ndim == 3 else 0, y, x]
 
 
 def _read(locator: Locator, sampler: Sampler, grid: Grid, indices: Array, out: Array, inside: Array) -> None:

@@ -24,10 +24,14 @@ from warpcli.resample.warp import shared_once
 _HOLE = 1e-6
 
 
-def empty_cells(engine: Engine, grid: Grid, channels: int, kernel: str) -> Scatterer:
-    shape = (*grid.shape[::-1], channels + 1)
+def _require_room(grid: Grid, channels: int) -> None:
     what = f"Summing onto a grid of {show_shape(grid.sizes)}"
-    require_memory(grid.box.size * shape[3] * 8, what, hint="Ask for a smaller grid.")
+    require_memory(grid.box.size * (channels + 1) * 8, what, hint="Ask for a smaller grid.")
+
+
+def empty_cells(engine: Engine, grid: Grid, channels: int, kernel: str) -> Scatterer:
+    _require_room(grid, channels)
+    shape = (*grid.shape[::-1], channels + 1)
     cells = Source(np.zeros(shape), grid.shape, grid.ndim, KERNELS[kernel], "zeros", np.zeros(shape[3]))
     return engine.scatterer(cells)
 
@@ -54,6 +58,7 @@ class Splat:
     """Where every frame so far has left a value."""
 
     def __post_init__(self) -> None:
+        _require_room(self.grid, self.image.channels)
         self.reached = np.ones((*self.grid.shape[::-1], 1), bool)
         self._progress = Progress(self.image.grid.box.size * self.image.frames)
         self._alpha = self.mean and self.image.meaning.alpha

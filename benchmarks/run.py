@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 from contest import HEADER
 
-GROUPS = ("commands", "arrays", "scaling", "batches", "points", "large", "cuda")
+GROUPS = ("commands", "arrays", "scaling", "batches", "points", "large", "gpu")
 
 
 def main():
@@ -25,7 +25,7 @@ def main():
     # As pip does on installing; a checkout may not have been.
     compileall.compile_dir(find_spec("warpcli").submodule_search_locations[0], quiet=1)
     print(HEADER)
-    for group in given.groups or [name for name in GROUPS if name != "cuda" or given.device != "cpu"]:
+    for group in given.groups or [name for name in GROUPS if name != "gpu" or given.device != "cpu"]:
         for name, make in import_module(group).JOBS.items():
             if given.k in name:
                 print(make(given.device).hold(name, given.runs), flush=True)

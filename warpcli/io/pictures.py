@@ -21,6 +21,7 @@ PIL.Image.MAX_IMAGE_PIXELS = None
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP")
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_BAND = 32
 _ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 274, 282, 283, 296
 
 
@@ -51,9 +52,11 @@ class _Pixels:
         return raster.upright(samples, self.orientation)
 
     def _decode_by_pillow(self) -> Array:
+        mode = "P" if self.indexed else _MODES[self.channels]
+        if self.format in ("JPEG", "MPO"):
+            return self._decode_jpeg(mode)
         import imageio.v3 as iio
 
-        mode = "P" if self.indexed else _MODES[self.channels]
         if self.format == "PNG":
             # Decoding alone stops at the last row, and reads no checksum.
             with PIL.Image.open(self.path, formats=["PNG"]) as picture:
@@ -67,6 +70,17 @@ class _Pixels:
             # Naming the stored mode costs a copy, but without a mode imageio applies a palette.
             wanted = None if mode == self.stored_mode != "P" else mode
             return iio.imread(file, plugin="pillow", index=0, mode=wanted, writeable_output=False)
+
+    def _decode_jpeg(self, mode: str) -> Array:
+        """In bands: imageio's loading of every plugin and two whole copies would cost as much as decoding."""
+        width, height = self.size
+        samples = np.empty((height, width, self.channels), np.uint8)
+        with _open(self.path) as picture:
+            for top in range(0, height, _BAND):
+                band = picture.crop((0, top, width, min(top + _BAND, height)))
+                band = band if band.mode == mode else band.convert(mode)
+                samples[top : top + _BAND] = np.asarray(band).reshape(-1, width, self.channels)
+        return samples
 
 
 def read(path: Path, options: ReadOptions) -> Image:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from warpcli.jobs.run import run
     from warpcli.operations.apply import apply
     from warpcli.operations.convert import convert
+    from warpcli.operations.identify import identify
     from warpcli.operations.info import info
     from warpcli.operations.jacobian import jacobian
     from warpcli.operations.points import points
@@ -33,6 +34,7 @@ __all__ = [
     "apply",
     "batch",
     "convert",
+    "identify",
     "info",
     "jacobian",
     "points",

@@ -23,6 +23,7 @@ from warpcli.options import (
     positive,
     several,
     whole,
+    words,
 )
 from warpcli.spec import ALIASES, WRITABLE, Transform
 
@@ -58,6 +59,7 @@ _INTERP = Choice(
     tricubic="cubic",
 )
 _PADDING = Choice("zeros", "border", "reflection", "symmetric", "reflect", "periodic", "cutoff")
+CHECKS = ("overlap", "labels", "order", "shrinking", "directions")
 _INTEGERS = [f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64)]
 _DTYPE = TypeName(*_INTEGERS, "float32", "float64")
 
@@ -72,6 +74,7 @@ class EngineOptions(TypedDict, total=False):
         RUNNING, "auto|torch|fused", Choice("auto", "torch", "fused"),
         "auto is torch on CUDA, and the compiled kernels on the CPU.", "auto", env="WARPCLI_ENGINE")]
     threads: Annotated[int | None, Option(RUNNING, "N", whole(1, 4096), "Threads; by default one a core.")]
+    strict: Annotated[bool, flag(RUNNING, "Take any warning for an error, and write nothing.")]
 
 
 class WriteOptions(TypedDict, total=False):
@@ -157,12 +160,19 @@ class TypeOptions(TypedDict, total=False):
         "uint8 to int64, float32 or float64. By default the input's, rounded and saturated.")]
 
 
-class ResampleOptions(KernelOptions, TypeOptions, AxesOptions, EncodeOptions, EngineOptions, total=False):
+class PreviewOptions(EncodeOptions, EngineOptions, total=False):
+    preview: Annotated[FileName | None, Option(
+        OUTPUT, "FILE.png", file_name, "Also draw the result, to be checked by eye.", role="output")]
+
+
+class ResampleOptions(KernelOptions, TypeOptions, AxesOptions, PreviewOptions, total=False):
+    ignore: Annotated[str | Sequence[str], Option(
+        RUNNING, "CHECK[,...]", words(Choice(*CHECKS)), f"Leave out these warnings: {', '.join(CHECKS)}.", ())]
     antialias: Annotated[bool, flag(SAMPLING, "Filter where the image shrinks.", negatable=True)]
     clip: Annotated[bool, flag(SAMPLING, "Keep the output within the input's range.")]
 
 
-class RouteOptions(ChainOptions, GridOptions, AxesOptions, EncodeOptions, EngineOptions, total=False):
+class RouteOptions(ChainOptions, GridOptions, AxesOptions, PreviewOptions, total=False):
     coverage: Annotated[FileName | None, Option(
         OUTPUT, "FILE", file_name, "Also write the mask of the voxels that every frame covers.",
         role="output")]
@@ -208,7 +218,7 @@ class SampleOptions(ChainOptions, ValueOptions, KernelOptions, total=False):
     pass
 
 
-class ScatterOptions(ValueOptions, FillOptions, EncodeOptions, total=False):
+class ScatterOptions(ValueOptions, FillOptions, TypeOptions, EncodeOptions, total=False):
     reduce: Annotated[str, Option(
         SAMPLING, "add|mean|replace", Choice("add", "mean", "replace"),
         "What a cell holds of its rows; replace keeps the last.", "add")]
@@ -232,13 +242,17 @@ class UpsampleOptions(WriteOptions, EngineOptions, total=False):
         GRID, "X,Y,Z", several(whole(1, 2**40), 1, 3), "The fine lattice, to which children are clamped.")]
 
 
-class JacobianOptions(SourceOptions, ReferenceOptions, EncodeOptions, EngineOptions, total=False):
+class JacobianOptions(SourceOptions, ReferenceOptions, PreviewOptions, total=False):
     log: Annotated[bool, flag(OUTPUT, "Write the natural logarithm.")]
 
 
 class ResizeOptions(ShapeOptions, ResampleOptions, total=False):
     factor: Annotated[Numbers | None, Option(
         GRID, "F", several(positive, 1, 2, 3), "Multiply the number of samples on each axis.")]
+
+
+class IdentifyOptions(EndsOptions, EngineOptions, total=False):
+    pass
 
 
 class InfoOptions(AxesOptions, total=False):
@@ -252,7 +266,7 @@ class RunnerOptions(WriteOptions, total=False):
     resume: Annotated[bool, flag(JOBS, "Do only the jobs that are missing, failed or stale.")]
     fail_fast: Annotated[bool, flag(JOBS, "Start no job after one has failed.")]
     report: Annotated[FileName | None, Option(
-        JOBS, "FILE", file_name, "Write a row for each job, as .csv or .json.", role="output")]
+        JOBS, "FILE", file_name, "Write a row for each job, as .csv, .json or .html.", role="output")]
     jobs: Annotated[int | None, Option(
         JOBS, "N", whole(1, 4096), "Jobs at once; by default one a core, as far as memory allows.")]
     scheduler: Annotated[str | None, Option(
@@ -350,6 +364,7 @@ class Command:
 
 
 _SUBJECT = "sample_data/subjects/sub-01"
+_TEMPLATE = "sample_data/template.nii.gz"
 _TO_TEMPLATE = f"-t {_SUBJECT}/0GenericAffine.mat -t {_SUBJECT}/1Warp.nii.gz"
 
 COMMANDS = {
@@ -465,6 +480,14 @@ COMMANDS = {
             (Argument("input", "voxels", "INPUT"), RESULT),
             UpsampleOptions,
             ("upsample-voxels sample_data/voxels.csv out/fine.csv --kernel-size 3 --range 32,32,32",),
+        ),
+        Command(
+            "identify",
+            "Find which convention and direction a transform is in.\n\n"
+            "It tries each on small copies of --source and --target, and ranks them by how well they align.",
+            (Argument("transform", "transform", "TRANSFORM"),),
+            IdentifyOptions,
+            (f"identify {_SUBJECT}/0GenericAffine.mat --source {_SUBJECT}/T1w.nii.gz --target {_TEMPLATE}",),
         ),
         Command(
             "info",

@@ -26,6 +26,10 @@ class InputError(WarpError):
     exit_status = 2
 
 
+class StrictError(InputError):
+    """A warning, under `--strict`."""
+
+
 class MachineError(WarpError):
     """The machine failed a sound job: a full disk, or no memory left."""
 
@@ -35,10 +39,16 @@ class WarpWarning(UserWarning):
 
 
 _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+_strict: ContextVar[bool] = ContextVar("strict", default=False)
 
 
-def warn(message: str) -> None:
-    """Record a one-line warning with the running job, or issue it as a Python warning."""
+def warn(message: str, *, harmless: bool = False) -> None:
+    """Record a one-line warning with the running job, or issue it as a Python warning.
+
+    Call it before the output takes its name: under `--strict` it ends the job, unless it is `harmless`.
+    """
+    if _strict.get() and not harmless:
+        raise StrictError(message, hint="With --strict, a warning stops the job.")
     collected = _collected.get()
     if collected is None:
         warnings.warn(message, WarpWarning, stacklevel=2)
@@ -55,6 +65,15 @@ def collecting_warnings() -> Iterator[list[str]]:
         yield collected
     finally:
         _collected.reset(token)
+
+
+@contextmanager
+def being_strict(strict: bool) -> Iterator[None]:
+    token = _strict.set(strict)
+    try:
+        yield
+    finally:
+        _strict.reset(token)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

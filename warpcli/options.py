@@ -169,6 +169,11 @@ def each(parse: Parser) -> Callable[[Any], tuple[Any, ...]]:
     return parse_all
 
 
+def words(parse: Parser) -> Callable[[Any], tuple[Any, ...]]:
+    """Words parted by commas, or a sequence of them."""
+    return lambda value: tuple(map(parse, value.split(",") if isinstance(value, str) else value))
+
+
 def assignment(value: Any) -> tuple[str, str]:
     name, equals, text = str(value).partition("=")
     if not (name.strip() and equals):

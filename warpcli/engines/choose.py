@@ -42,7 +42,10 @@ def cuda_count() -> int:
 
 @cache
 def _say_once_that_kernels_are_missing() -> None:
-    warn(f"The compiled kernels are not installed, so warpcli runs on torch, which is slower. {_GET_KERNELS}")
+    warn(
+        f"The compiled kernels are not installed, so warpcli runs on torch, which is slower. {_GET_KERNELS}",
+        harmless=True,
+    )
 
 
 def choose_engine(engine: str, device: str, threads: int | None) -> Engine:

@@ -50,6 +50,8 @@ class Meaning:
     """The input's NIfTI or MGH header, from which a writer takes what is not space."""
     palette: Array | None = None
     """With this `(N, 4)` RGBA table, the one channel holds indices into it."""
+    from_palette: bool = False
+    """The colours were looked up in a palette on reading."""
     icc_profile: bytes | None = None
     dpi: tuple[float, float] | None = None
     length_unit: str | None = None

@@ -93,6 +93,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         exif = PIL.Image.Image.getexif(picture)
         orientation = exif.get(_ORIENTATION, 1)
         palette = _palette(picture) if options.keep_indices and picture.mode == "P" else None
+        from_palette = picture.mode == "P" and palette is None
         channels, dtype = (1, np.uint8) if palette is not None else _layout(path, picture)
         pixels = _Pixels(
             path,
@@ -118,7 +119,9 @@ def read(path: Path, options: ReadOptions) -> Image:
         store=raster.DecodedStore(pixels.decode),
         axes="yx" if channels == 1 else "yxc",
         channels=channels,
-        meaning=Meaning(alpha=channels in (2, 4), palette=palette, icc_profile=profile, dpi=dpi),
+        meaning=Meaning(
+            alpha=channels in (2, 4), palette=palette, from_palette=from_palette, icc_profile=profile, dpi=dpi
+        ),
     )
 
 

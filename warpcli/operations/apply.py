@@ -9,6 +9,7 @@ from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
 from warpcli.engines.dtypes import sum_type
 from warpcli.errors import InputError
 from warpcli.geometry.maps import frame_count
+from warpcli.operations.checks import check_warp
 from warpcli.operations.companions import deliver_with, planned_bvecs, planned_coverage
 from warpcli.operations.describe import describe_resampling
 from warpcli.operations.inputs import as_path
@@ -62,6 +63,7 @@ def apply(
     elif options["layout"]:
         raise InputError("--layout means nothing by itself.", hint="Add --reorient vector or tensor.")
 
+    check_warp(plain, grid, chain, locator, options)
     companions = planned_coverage(grid, Coverage(warp), options) | planned_bvecs(plain, grid, chain, options)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
     result = deliver_with(warped, as_path(output), companions, options, details)

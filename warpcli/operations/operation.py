@@ -6,7 +6,7 @@ from functools import wraps
 from typing import ParamSpec
 
 from warpcli.commands import COMMANDS
-from warpcli.errors import MachineError, collecting_warnings, warn
+from warpcli.errors import MachineError, being_strict, collecting_warnings, warn
 from warpcli.operations.result import Result
 from warpcli.options import declared, settle
 
@@ -28,7 +28,7 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
         }
         kwargs.update(settle(own, given, command.defaults))
         try:
-            with collecting_warnings() as warnings:
+            with collecting_warnings() as warnings, being_strict(kwargs.get("strict") is True):
                 result = function(*args, **kwargs)
         except MemoryError as error:
             raise MachineError(
@@ -37,7 +37,7 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
             ) from error
         finally:
             for message in warnings:
-                warn(message)
+                warn(message, harmless=True)
         result.warnings = warnings
         result.details |= {"warnings": warnings, "seconds": round(time.perf_counter() - started, 3)}
         return result

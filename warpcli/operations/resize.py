@@ -4,6 +4,7 @@ from typing import Unpack
 
 from warpcli.commands import FileName, ImageLike, ResizeOptions
 from warpcli.errors import InputError
+from warpcli.operations.checks import check_labels
 from warpcli.operations.describe import describe_resampling
 from warpcli.operations.inputs import as_path, open_inputs
 from warpcli.operations.operation import operation
@@ -26,6 +27,7 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     )
     plain, sampling, locator = inputs.image, resampling_for(options, inputs), locator_for(options)
     warped = Warp(plain, resampled(plain.grid, *sizes), [], sampling, locator).as_image()
+    check_labels(plain, options)
     chain = bind([], plain.grid, None)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
     return deliver(warped, as_path(output), options, details, options["threads"], options["channels"])

@@ -1,0 +1,1 @@
+"""Pictures of a result, to be checked by eye."""

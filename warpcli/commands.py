@@ -167,7 +167,8 @@ class PreviewOptions(EncodeOptions, EngineOptions, total=False):
 
 class ResampleOptions(KernelOptions, TypeOptions, AxesOptions, PreviewOptions, total=False):
     ignore: Annotated[str | Sequence[str], Option(
-        RUNNING, "CHECK[,...]", words(Choice(*CHECKS)), f"Leave out these warnings: {', '.join(CHECKS)}.", ())]
+        RUNNING, "CHECK[,...]", words(Choice(*CHECKS)),
+        f"Leave out the warnings: {', '.join(CHECKS)}.", ())]
     antialias: Annotated[bool, flag(SAMPLING, "Filter where the image shrinks.", negatable=True)]
     clip: Annotated[bool, flag(SAMPLING, "Keep the output within the input's range.")]
 
@@ -218,7 +219,7 @@ class SampleOptions(ChainOptions, ValueOptions, KernelOptions, total=False):
     pass
 
 
-class ScatterOptions(ValueOptions, FillOptions, TypeOptions, EncodeOptions, total=False):
+class ScatterOptions(ValueOptions, FillOptions, EncodeOptions, total=False):
     reduce: Annotated[str, Option(
         SAMPLING, "add|mean|replace", Choice("add", "mean", "replace"),
         "What a cell holds of its rows; replace keeps the last.", "add")]

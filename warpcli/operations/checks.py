@@ -101,9 +101,9 @@ def _check_overlap(image: Image, glance: _Glance) -> None:
         affine_part = not is_singular(glance.matrix)
         read = transform(glance.matrix, glance.target.corners(0.5)) if affine_part else glance.positions
         warn(
-            f"The output hardly overlaps {image.name} ({overlap:.0%}): it reads {_extent(read, image.grid)}, but "
-            f"the image spans {_extent(image.grid.corners(0.5), image.grid)}. Check -r, and each transform's "
-            "direction and format (warpcli identify); or add --fit."
+            f"The output hardly overlaps {image.name} ({overlap:.0%}): it reads {_extent(read, image.grid)}, "
+            f"but the image spans {_extent(image.grid.corners(0.5), image.grid)}. Check -r, and each "
+            "transform's direction and format (warpcli identify); or add --fit."
         )
 
 
@@ -144,8 +144,8 @@ def check_labels(image: Image, options: ResampleOptions) -> None:
     blends = not KERNELS[options["interp"]].copies
     if blends and "labels" not in options["ignore"] and not options["dry_run"] and looks_like_labels(image):
         warn(
-            f"{image.name} looks like a label map, and -i {options['interp']} makes new values between labels. "
-            "Use -i label."
+            f"{image.name} looks like a label map, and -i {options['interp']} makes new values between "
+            "labels. Use -i label."
         )
 
 

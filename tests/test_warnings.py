@@ -1,0 +1,141 @@
+"""Each common mistake draws one warning with the way out, and a correct job draws none."""
+
+import json
+import shutil
+
+import nibabel as nib
+import numpy as np
+import PIL.Image
+import pytest
+from helpers import nifti, noise, random_volume, saved
+from scipy import ndimage
+
+import warpcli
+
+pytestmark = pytest.mark.filterwarnings("ignore::warpcli.WarpWarning")
+SUBJECT = "subjects/sub-01"
+AFFINE, WARP, BACK = (
+    f"{SUBJECT}/{name}" for name in ("0GenericAffine.mat", "1Warp.nii.gz", "1InverseWarp.nii.gz")
+)
+T1 = f"{SUBJECT}/T1w.nii.gz"
+
+
+@pytest.fixture(autouse=True)
+def in_sample_data(monkeypatch, sample_data):
+    monkeypatch.chdir(sample_data)
+
+
+def only_warning(result):
+    (warning,) = result.warnings
+    assert "\n" not in warning
+    return warning
+
+
+@pytest.mark.parametrize(
+    ("image", "chain", "options"),
+    [
+        (T1, [AFFINE, WARP], {}),
+        ("template.nii.gz", [BACK, f"{AFFINE},invert"], {"reference": T1, "interp": "bspline"}),
+        ("atlas.nii.gz", ["rotate:10"], {"interp": "label"}),
+        ("atlas.nii.gz", ["flip:x"], {}),
+        ("atlas.nii.gz", [], {"interp": "nearest", "spacing": 9}),
+        (f"{SUBJECT}/bold.nii.gz", [f"{SUBJECT}/motion.txt", AFFINE, WARP], {}),
+        ("card.png", ["scale:20"], {}),
+        ("card.png", ["scale:0.1"], {"antialias": True}),
+        ("card.png", ["scale:0.5", "rotate:45"], {"fit": True}),
+        ("card.png", ["translate:5000,0"], {"padding": "periodic"}),
+        ("photos/desk.jpg", ["pixel:photos/desk_homography.txt"], {"shape": (400, 300)}),
+    ],
+)
+def test_a_correct_job_draws_none(engine, image, chain, options):
+    assert warpcli.apply(image, chain, strict=True, **options, **engine).warnings == []
+
+
+def test_an_empty_result_gives_both_extents(engine):
+    volume = nifti(noise(np.random.default_rng(0), (10, 10, 10)), np.diag([2.0, 2, 2, 1]))
+    warning = only_warning(warpcli.apply(volume, "translate:100,0,0", **engine))
+    assert "reads x -101 to -81, y -1 to 19, z -1 to 19 mm" in warning
+    assert "spans x -1 to 19," in warning
+
+
+def test_a_slice_inside_a_volume_overlaps_it_either_way(rng):
+    volume, thin = random_volume(rng, (40, 40, 40)), random_volume(rng, (12, 12, 1))
+    assert (
+        warpcli.apply(thin, reference=volume).warnings == warpcli.apply(volume, reference=thin).warnings == []
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float32])
+@pytest.mark.parametrize("interp", ["linear", "bspline"])
+def test_labels_with_a_blending_kernel(dtype, interp):
+    atlas = nib.load("atlas.nii.gz")
+    labels = nifti(np.asarray(atlas.dataobj).astype(dtype), atlas.affine)
+    assert "-i label" in only_warning(warpcli.apply(labels, "rotate:5", interp=interp))
+    assert "-i label" in only_warning(warpcli.resize(labels, factor=1.5, interp=interp))
+
+
+def test_a_palette_of_classes_is_labels(rng, tmp_path):
+    picture = PIL.Image.fromarray(rng.integers(0, 6, (6, 6), np.uint8).repeat(12, 0).repeat(12, 1))
+    picture.putpalette(rng.integers(0, 256, 18).tolist())
+    picture.save(tmp_path / "classes.png")
+    assert "-i label" in only_warning(warpcli.apply(tmp_path / "classes.png", "rotate:5"))
+
+
+@pytest.mark.parametrize("kind", ["smooth", "masked", "counts", "mask", "constant"])
+def test_amounts_are_not_taken_for_labels(rng, kind):
+    smooth = ndimage.gaussian_filter(rng.normal(size=(200, 200)), 12) * 400 + 100
+    picture = {
+        "smooth": smooth,
+        "masked": (smooth + rng.normal(0, 2, smooth.shape)) * (smooth > 105),
+        "counts": rng.poisson(0.2, smooth.shape),
+        "mask": (smooth > 100) * 255,
+        "constant": smooth * 0,
+    }[kind]
+    assert warpcli.apply(picture.astype(np.uint8), "rotate:5").warnings == []
+
+
+@pytest.mark.parametrize("chain", [[WARP, AFFINE], [f"{AFFINE},invert", BACK]])
+def test_ants_own_order(chain):
+    assert "swap them" in only_warning(warpcli.apply(T1, chain))
+
+
+def test_one_registrations_warp_may_precede_anothers_affine():
+    assert warpcli.apply(T1, [AFFINE, WARP, AFFINE.replace("01", "02")]).warnings == []
+
+
+def test_shrinking_by_more_than_two(engine):
+    assert "shrinks 2.5 times" in only_warning(warpcli.apply("card.png", "scale:0.4,1", **engine))
+
+
+def test_vectors_that_are_moved_but_not_turned(rng):
+    vectors = nifti(noise(rng, (8, 8, 8, 1, 3)), np.eye(4))
+    vectors.header.set_intent("vector")
+    assert "--reorient vector" in only_warning(warpcli.apply(vectors, "rotate:20"))
+    assert warpcli.apply(vectors, "translate:0.5,0,0").warnings == []
+    assert warpcli.apply(vectors, "rotate:20", reorient="vector").warnings == []
+
+
+def test_a_bvec_file_beside_a_turned_series(rng, tmp_path):
+    series = saved(nifti(noise(rng, (8, 8, 8, 4)), np.eye(4)), tmp_path / "dwi.nii.gz")
+    np.savetxt(tmp_path / "dwi.bvec", np.eye(3, 4))
+    assert "--bvecs" in only_warning(warpcli.apply(series, "rotate:20"))
+    assert warpcli.apply(series, spacing=0.7).warnings == []
+    assert (
+        warpcli.apply(series, "rotate:20", bvecs=(tmp_path / "dwi.bvec", tmp_path / "o.bvec")).warnings == []
+    )
+
+
+def test_forms_that_disagree(rng, tmp_path):
+    volume = random_volume(rng)
+    volume.set_qform(np.eye(4), 1, update_affine=False)
+    assert "qform" in only_warning(warpcli.apply(saved(volume, tmp_path / "in.nii")))
+
+
+def test_strict_makes_a_warning_exit_2_with_no_output(cli, sample_data, tmp_path):
+    shutil.copy("card.png", old := tmp_path / "out.png")
+    job = ("apply", "card.png", old, "-t", "scale:0.2", "--overwrite")
+    refused = cli(*job, "--strict")
+    assert (refused.exit_code, "--antialias" in refused.stderr) == (2, True)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [(sample_data / "card.png").read_bytes()]
+    assert len(json.loads(cli(*job, "--json").stdout)["warnings"]) == 1
+    assert cli(*job, "--strict", "--ignore", "shrinking,labels").exit_code == 0

@@ -1,6 +1,7 @@
 """Which format a file is in, where the file itself says so. A guess would be a silently wrong image."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +104,8 @@ def _candidates(path: Path | None) -> str:
     return "fsl, niftyreg, mrtrix, afni, theta, pixel or world"
 
 
-def refuse_unmarked(name: str, path: Path | None, folder: Path | None = None) -> InputError:
+def no_transform(name: str, path: Path | None) -> InputError | None:
+    """The refusal of an unmarked file that no format would read."""
     if path and family(path) in ("pictures", "tiff"):
         return InputError(f"{name} is an image, not a transform.", hint="To land on its grid, pass it to -r.")
     if path and not is_nifti(path) and is_hdf5(first_bytes(path)):
@@ -111,7 +113,13 @@ def refuse_unmarked(name: str, path: Path | None, folder: Path | None = None) ->
             f"{name} is an HDF5 file, but neither itk nor x5.",
             hint="Expected a /TransformGroup, or the attribute Format = X5. Save an array as .npy.",
         )
-    return InputError(
+    return None
+
+
+def refuse_unmarked(name: str, path: Path | None, folder: Path | None = None) -> InputError:
+    given = folder or path or "NUMBERS"
+    return no_transform(name, path) or InputError(
         f"{name} does not say which convention it is in; it could be {_candidates(path)}.",
-        hint=f"Name the one that it was made in: -t FORMAT:{folder or path or 'NUMBERS'}.",
+        hint=f"Name the one that it was made in: -t FORMAT:{given}. "
+        f"To find it: warpcli identify {shlex.quote(str(given))} --source MOVING --target FIXED",
     )

@@ -8,9 +8,9 @@ from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
 
-BINS = 32
+_BINS = 32
 # With fewer, the joint histogram is too sparse to tell dependence from chance.
-FEWEST_SAMPLES = 64
+_FEWEST_SAMPLES = 64
 
 _SLICES, _SAMPLES = 8, 1 << 15
 
@@ -26,7 +26,11 @@ def alignment(a: Image, b: Image) -> float | None:
     reference = _subsample(b)
     if not has_contrast(reference):
         return None
-    return shared_information(_subsample(a), reference)
+    values = _subsample(a)
+    overlap = np.isfinite(values) & np.isfinite(reference)
+    # A close match on a sliver of the reference is worth little.
+    share = overlap.sum() / np.isfinite(reference).sum()
+    return float(share * shared_information(values[overlap], reference[overlap]))
 
 
 def _subsample(image: Image) -> Array:
@@ -49,40 +53,28 @@ def brightness(image: Image, block: Array) -> Array:
 
 def has_contrast(values: Array) -> bool:
     known = values[np.isfinite(values)]
-    return len(known) >= FEWEST_SAMPLES and bool(known.min() < known.max())
+    return len(known) >= _FEWEST_SAMPLES and bool(known.min() < known.max())
 
 
-def binned(values: Array, bins: int) -> Array:
-    """Each value's bin; -1 for NaN. A few hot samples do not squeeze the rest into one bin."""
-    known = np.isfinite(values)
-    if not has_contrast(values):
-        return np.where(known, 0, -1)
-    low, high = np.percentile(values[known], (0.5, 99.5))
+def _binned(values: Array, bins: int) -> Array:
+    # A few hot samples must not squeeze the rest into one bin.
+    low, high = np.percentile(values, (0.5, 99.5))
     if low == high:
-        low, high = values[known].min(), values[known].max()
-    scaled = np.clip((values - low) / (high - low) * bins, 0, bins - 1)
-    return np.where(known, scaled, -1).astype(np.intp)
+        low, high = values.min(), values.max()
+    return np.asarray(np.clip((values - low) / (high - low) * bins, 0, bins - 1), np.intp)
 
 
-def _entropy(counts: Array) -> float:
+def _entropy(bins: Array) -> float:
     """With Miller and Madow's correction, without which few samples look related."""
-    counts = counts[counts > 0]
-    shares = counts / counts.sum()
-    return float(-(shares * np.log(shares)).sum() + (len(counts) - 1) / (2 * counts.sum()))
+    counts = np.bincount(bins)
+    shares = counts[counts > 0] / len(bins)
+    return float(-(shares * np.log(shares)).sum() + (len(shares) - 1) / (2 * len(bins)))
 
 
 def shared_information(a: Array, b: Array) -> float:
-    """Twice the mutual information over the sum of the entropies, for samples of `a` at those of `b`.
-
-    Where `a` is NaN it tells nothing of `b`, so a close match on a sliver of overlap scores little.
-    """
-    a, b = a[np.isfinite(b)], b[np.isfinite(b)]
-    overlap = np.isfinite(a)
-    if (count := int(overlap.sum())) < FEWEST_SAMPLES:
+    """Twice the mutual information of paired, finite samples, over the sum of their entropies."""
+    if not (has_contrast(a) and has_contrast(b)):
         return 0.0
-    bins = min(BINS, max(2, math.isqrt(count // 8)))
-    of_a, of_b = binned(a, bins)[overlap], binned(b, bins)
-    own_a, own_b = _entropy(np.bincount(of_a)), _entropy(np.bincount(of_b[overlap]))
-    mutual = own_a + own_b - _entropy(np.bincount(of_a * bins + of_b[overlap]))
-    total = own_a + _entropy(np.bincount(of_b))
-    return min(1.0, max(0.0, 2 * mutual * count / len(b) / total)) if total else 0.0
+    bins = min(_BINS, math.isqrt(len(a) // 8))
+    of_a, of_b = _binned(a, bins), _binned(b, bins)
+    return max(0.0, 2 - 2 * _entropy(of_a * bins + of_b) / (_entropy(of_a) + _entropy(of_b)))

@@ -1,0 +1,56 @@
+"""Every way in which a transform might be meant."""
+
+import os
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from warpcli.formats.detect import marked_format, no_transform
+from warpcli.formats.folders import frame_files
+from warpcli.spec import Transform
+
+NORMALISED = ("theta", "grid")
+"""The formats that `--align-corners` changes."""
+ON_GRIDS = (*NORMALISED, "pixel", "fsl", "afni")
+"""The formats whose numbers mean another map between other grids."""
+
+_ORDER: dict[str, Any] = {"order": "zyx"}
+_LAYOUT = _ORDER | {"components": "first"}
+# The formats that a file can be in without saying so, and the options that each may need.
+_UNMARKED: dict[str, dict[str, Any]] = {
+    "fsl": {"absolute": True},
+    "niftyreg": {},
+    "mrtrix": {},
+    "afni": {},
+    "theta": _ORDER,
+    "grid": _LAYOUT,
+    "pixel": _LAYOUT | {"absolute": True},
+    "world": _LAYOUT | {"absolute": True},
+    "itk": {},
+    "freesurfer": {},
+    "spm": {},
+}
+
+
+def readings(spec: Transform) -> list[Transform]:
+    """The plainest come first. Readers refuse most of them; what `spec` states, but for `invert`, is kept."""
+    mark = _mark(spec)
+    stated = spec.format or mark
+    found = []
+    for name in [stated] if stated else _UNMARKED:
+        options = {} if mark else _UNMARKED.get(name, {})
+        choices = [({}, {key: value}) for key, value in options.items() if key not in spec.options]
+        for invert, *chosen in product((False, True), *choices):
+            added = {key: value for choice in chosen for key, value in choice.items()}
+            found.append(replace(spec, format=name, invert=invert, **added))
+    return sorted(found, key=lambda reading: len(reading.options))
+
+
+def _mark(spec: Transform) -> str | None:
+    if spec.path is None:
+        return None
+    path = frame_files(spec.path)[0] if os.path.isdir(spec.path) else spec.path  # noqa: PTH112
+    mark = marked_format(path)
+    if not mark and (refusal := no_transform(spec.name, path)):
+        raise refusal
+    return mark

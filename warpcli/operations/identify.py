@@ -1,0 +1,226 @@
+"""`identify`: which convention and direction a transform is in."""
+
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any, Unpack
+
+import numpy as np
+
+from warpcli.commands import IdentifyOptions
+from warpcli.errors import InputError, being_strict, collecting_warnings
+from warpcli.formats.link import Context
+from warpcli.formats.read import read_link
+from warpcli.formats.readings import NORMALISED, ON_GRIDS, readings
+from warpcli.geometry.grid import same_place
+from warpcli.geometry.maps import Map, frame_count, of_frame
+from warpcli.io.arrays import AmbiguousAxes
+from warpcli.io.files import open_image
+from warpcli.io.image import Image, ReadOptions
+from warpcli.io.tracking import Memo
+from warpcli.operations.inputs import check_frames, unbound
+from warpcli.operations.operation import operation
+from warpcli.operations.result import Result
+from warpcli.operations.sampling import locator_for
+from warpcli.resample.chain import bind, likely_ndim
+from warpcli.resample.locate import Locator
+from warpcli.resample.trials import Miniature, Trial
+from warpcli.spec import Transform, parse_transform
+from warpcli.threads import Background
+
+# A rival with this share of the best score is too close to call.
+_CLOSE = 0.9
+# The two settings of --align-corners are a fraction of a sample apart, so their scores are too.
+_CLOSE_CORNERS = 0.98
+# Unrelated images reach this by chance.
+_CHANCE = 0.05
+_ROWS = 8
+
+
+@dataclass
+class _Candidate:
+    spec: Transform
+    trial: Trial
+    score: float
+    align_corners: bool | None
+    """None where it matters, but the images do not tell."""
+    same: list[Transform] = field(default_factory=list)
+    """The other formats' readings that give this map."""
+
+
+class _Pair:
+    """The two images, between which readings are tried."""
+
+    def __init__(self, source: Image, target: Image, locator: Locator) -> None:
+        self._source, self._target, self._locator = source, target, locator
+        self._small_source = cache(partial(Miniature, source, locator=locator))
+        # The two files inflate at once.
+        small_target = Background(partial(Miniature, target, 0, locator))
+        self._small_source(0)
+        self._small_target = small_target.result()
+        self._frame = 0
+
+    def trial(self, spec: Transform, align_corners: bool) -> Trial:
+        source, target = self._source.grid, self._target.grid
+        link = read_link(spec, Context(source.anatomical, source.ndim, align_corners))
+        maps = bind(unbound([spec], [link], ReadOptions(source.ndim)), source, target).maps
+        check_frames(maps, self._source.frames, self._source.name)
+        # Motion is corrected towards the first or the middle frame, whose matrix then tells nothing.
+        self._frame = frame_count(maps) - 1
+        return self._tried(of_frame(maps, self._frame))
+
+    def unmoved(self) -> Trial:
+        return self._tried([same_place(self._source.grid, self._target.grid)])
+
+    def _tried(self, maps: Sequence[Map]) -> Trial:
+        return Trial.of(maps, self._small_source(self._frame), self._small_target, self._locator)
+
+
+@operation
+def identify(transform: Any, **options: Unpack[IdentifyOptions]) -> Result:
+    """Rank the readings of `transform` by how well each lines `source` up with `target`.
+
+    `.details` has `confident`, and the `candidates`, best first, each with its text for `-t`.
+    """
+    if options["source"] is None or options["target"] is None:
+        raise InputError(
+            "identify needs the two images that the transform joins.",
+            hint="Give the moving one with --source, and the fixed one with --target.",
+        )
+    named = isinstance(transform, str | os.PathLike | Transform)
+    specs = readings(parse_transform(transform) if named else Transform(None, transform))
+    source, target = _open_images(specs, options)
+    pair = _Pair(source, target, locator_for(options))
+    # Most readings are wrong, and what is said of those is no news. The memo reads a field's file once.
+    with collecting_warnings(), being_strict(False), np.errstate(all="ignore"), Memo().next_job():
+        candidates = _ranked(specs, partial(_candidate, pair, options["align_corners"]))
+        unmoved = pair.unmoved().score()
+        doubt = _doubt(candidates, unmoved)
+    details = {
+        "confident": doubt is None,
+        "doubt": doubt,
+        "candidates": [
+            {
+                "transform": str(_with_grids(candidate.spec, options)),
+                "score": round(candidate.score, 4),
+                "align_corners": candidate.align_corners,
+                "same_as": [str(_with_grids(spec, options)) for spec in candidate.same],
+            }
+            for candidate in candidates
+        ],
+        "score_without_transform": round(unmoved, 4),
+    }
+    return Result(details, f"{_table(candidates, unmoved)}\n\n{doubt or _advice(candidates[0], options)}")
+
+
+def _open_images(specs: list[Transform], options: IdentifyOptions) -> tuple[Image, Image]:
+    try:
+        source = open_image(options["source"], ReadOptions(options["ndim"]))
+    except AmbiguousAxes:
+        source = open_image(options["source"], ReadOptions(_ndim_of(specs)))
+    return source, open_image(options["target"], ReadOptions(source.grid.ndim))
+
+
+def _ndim_of(specs: list[Transform]) -> int | None:
+    """What tells an array's channel axis from z, if all the readings agree on it."""
+    said = set()
+    for spec in specs:
+        with suppress(InputError), collecting_warnings(), being_strict(False):
+            said.add(likely_ndim([read_link(spec, Context(anatomical=False))]))
+    return said.pop() if len(said) == 1 else None
+
+
+def _candidate(pair: _Pair, align_corners: bool, spec: Transform) -> _Candidate:
+    def tried(aligned: bool) -> _Candidate:
+        trial = pair.trial(spec, aligned)
+        return _Candidate(spec, trial, trial.score(), aligned)
+
+    if align_corners or spec.format not in NORMALISED:
+        return tried(spec.format in NORMALISED)
+    plain, aligned = tried(False), tried(True)
+    if plain.trial.same_as(aligned.trial) or aligned.score < _CLOSE_CORNERS * plain.score:
+        return plain
+    return aligned if plain.score < _CLOSE_CORNERS * aligned.score else replace(plain, align_corners=None)
+
+
+def _ranked(specs: list[Transform], attempt: Callable[[Transform], _Candidate]) -> list[_Candidate]:
+    """One candidate for each map, under the name of its plainest reading."""
+    candidates: list[_Candidate] = []
+    refusals: dict[str | None, InputError] = {}
+    for spec in specs:
+        try:
+            new = attempt(spec)
+        except InputError as refusal:
+            refusals.setdefault(spec.format, refusal)
+            continue
+        twin = next((each for each in candidates if each.trial.same_as(new.trial)), None)
+        if twin is None:
+            candidates.append(new)
+        elif spec.format not in [each.format for each in (twin.spec, *twin.same)] and not new.align_corners:
+            twin.same.append(spec)
+    if not candidates:
+        # Of all formats `pixel` takes the most, so its objection is the one that is about the file.
+        raise refusals.get("pixel") or refusals.popitem()[1]
+    return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
+def _doubt(candidates: list[_Candidate], unmoved: float) -> str | None:
+    """Why the best reading cannot be trusted, if it cannot."""
+    best, *rivals = candidates
+    if best.score < _CHANCE or not _is_peak(best.trial):
+        return (
+            "Not sure: no reading lines the images up. Check that they are the two that were registered, "
+            "and that this is the whole transform between them, not one link of a chain."
+        )
+    if unmoved >= _CLOSE * best.score:
+        return (
+            "Not sure: no reading is clearly better than no transform at all. "
+            "Check that --source is the image from before the registration."
+        )
+    if rivals and rivals[0].score >= _CLOSE * best.score:
+        return (
+            "Not sure: the best readings score too much alike. "
+            "Try a transform from the same tool that moves its image further."
+        )
+    return None
+
+
+def _is_peak(trial: Trial) -> bool:
+    """One of many wrong readings can stand out too, but a registration ends where every move is a loss."""
+    left = trial.nudged()
+    return bool(left) and max(left) < 1 and sum(left) / len(left) < _CLOSE
+
+
+def _with_grids(spec: Transform, options: IdentifyOptions) -> Transform:
+    """Name the images where the map depends on them, so that the text means the same in any job."""
+    images = [options["source"], options["target"]]
+    if spec.format not in ON_GRIDS or not all(isinstance(image, str | os.PathLike) for image in images):
+        return spec
+    source, target = images[::-1] if spec.invert else images
+    return replace(spec, source=spec.source or source, target=spec.target or target)
+
+
+def _words(spec: Transform, align_corners: bool | None) -> str:
+    return shlex.join(["-t", str(spec), *["--align-corners"] * bool(align_corners)])
+
+
+def _table(candidates: list[_Candidate], unmoved: float) -> str:
+    rows = []
+    for candidate in candidates[:_ROWS]:
+        same = " or ".join(str(spec).replace(f":{spec.data}", "", 1) for spec in candidate.same)
+        words = _words(candidate.spec, candidate.align_corners)
+        rows.append((candidate.score, f"{words}  (the same as {same})" if same else words))
+    rows.append((unmoved, "no transform"))
+    lines = [f"{score:.3f}  {words}" for score, words in sorted(rows, key=lambda row: -row[0])]
+    more = [f"and {len(candidates) - _ROWS} more, which --json lists"] * (len(candidates) > _ROWS)
+    return "\n".join(["score  reading", *lines, *more])
+
+
+def _advice(best: _Candidate, options: IdentifyOptions) -> str:
+    advice = f"Use: {_words(_with_grids(best.spec, options), best.align_corners)}"
+    if best.align_corners is None:
+        advice += "\nThe images do not tell whether it needs --align-corners. Look at the code that made it."
+    return advice

@@ -10,7 +10,7 @@ from warpcli.engines.dtypes import sum_type
 from warpcli.errors import InputError
 from warpcli.geometry.maps import frame_count
 from warpcli.operations.checks import check_warp
-from warpcli.operations.companions import deliver_with, planned_bvecs, planned_coverage
+from warpcli.operations.companions import deliver_with, planned_bvecs, planned_coverage, planned_preview
 from warpcli.operations.describe import describe_resampling
 from warpcli.operations.inputs import as_path
 from warpcli.operations.operation import operation
@@ -65,7 +65,10 @@ def apply(
 
     check_warp(plain, grid, chain, locator, options)
     companions = planned_coverage(grid, Coverage(warp), options) | planned_bvecs(plain, grid, chain, options)
+    warped, preview = planned_preview(warped, plain, output, chain, locator, options)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
-    result = deliver_with(warped, as_path(output), companions, options, details)
+    result = deliver_with(
+        warped, as_path(output), companions | preview, options, details, options["channels"]
+    )
     result.details |= locator.report()
     return result

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpcli.commands import ApplyOptions, RouteOptions
+from warpcli.commands import ApplyOptions, FileName, PreviewOptions, RouteOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.io.atomic import check_output, write_text
@@ -16,6 +16,7 @@ from warpcli.io.image import Image, Store, WriteOptions
 from warpcli.operations.outputs import deliver
 from warpcli.operations.result import Result
 from warpcli.resample.chain import Chain
+from warpcli.resample.locate import Locator
 from warpcli.resample.lower import frame_matrices
 
 
@@ -44,18 +45,37 @@ def planned_bvecs(image: Image, grid: Grid, chain: Chain, options: ApplyOptions)
     return {"bvecs": Companion(path, partial(write_text, path, text, options["overwrite"]))}
 
 
+def planned_preview(
+    image: Image,
+    source: Image,
+    output: FileName | None,
+    chain: Chain,
+    locator: Locator,
+    options: PreviewOptions,
+) -> tuple[Image, dict[str, Companion]]:
+    """Return the image to deliver, from which the preview takes its samples as they are made."""
+    if not options["preview"]:
+        return image, {}
+    from warpcli.operations.previews import Preview
+
+    preview = Preview(image, output, chain, locator, options)
+    write = partial(preview.write_warp, source, options.get("interp") == "label")
+    return preview.watched, {"preview": Companion(preview.path, write)}
+
+
 def deliver_with(
     image: Image,
     output: Path | None,
     companions: Mapping[str, Companion],
-    options: RouteOptions,
+    options: PreviewOptions,
     details: dict[str, Any],
+    channels: str | None = None,
 ) -> Result:
     paths = [file.resolve() for file in (output, *(item.path for item in companions.values())) if file]
     if len(set(paths)) < len(paths):
         raise InputError("Two of the outputs are the same file.", hint="Give each its own name.")
     details |= {name: str(item.path) for name, item in companions.items()}
-    result = deliver(image, output, options, details, options["threads"], options["channels"])
+    result = deliver(image, output, options, details, options["threads"], channels)
     for companion in () if options["dry_run"] else companions.values():
         companion.write()
     return result

@@ -1,6 +1,6 @@
 """`jacobian`: how much a chain changes volume."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Unpack
 
 import numpy as np
@@ -11,10 +11,10 @@ from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import frame_count
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
+from warpcli.operations.companions import Companion, deliver_with
 from warpcli.operations.describe import describe_job
 from warpcli.operations.inputs import as_path, as_specs, open_chain
 from warpcli.operations.operation import operation
-from warpcli.operations.outputs import deliver
 from warpcli.operations.result import Result
 from warpcli.operations.sampling import locator_for
 from warpcli.progress import Progress
@@ -24,12 +24,24 @@ from warpcli.resample.jacobians import Jacobians
 @dataclass(frozen=True)
 class _Determinants:
     jacobians: Jacobians
-    log: bool
     progress: Progress
+    folded: dict[tuple[int, Box], int] = field(default_factory=dict)
+    """How many of each block's determinants are not positive."""
 
     def read(self, frame: int, box: Box) -> Array:
         values = self.jacobians.determinants(frame, box)[..., None]
         self.progress.advance(box.size)
+        self.folded[frame, box] = int(np.count_nonzero(values <= 0))
+        return values
+
+
+@dataclass(frozen=True)
+class _Written:
+    determinants: Image
+    log: bool
+
+    def read(self, frame: int, box: Box) -> Array:
+        values = self.determinants.read(frame, box)
         if self.log:
             if (values <= 0).any():
                 warn("The logarithm is NaN where the chain folds or mirrors. Leave out --log to see that.")
@@ -55,10 +67,20 @@ def jacobian(
         raise InputError("Nothing names the grid of the output.", hint="Give an image on that grid with -r.")
     frames = frame_count(chain.maps)
     store = _Determinants(
-        Jacobians(locator, grid, chain.maps, chain.source), options["log"], Progress(grid.box.size * frames)
+        Jacobians(locator, grid, chain.maps, chain.source), Progress(grid.box.size * frames)
     )
     axes = grid.axes if frames == 1 else "xyzt" if grid.anatomical else f"t{grid.axes}"
     image = Image("the Jacobian", grid, np.dtype(np.float32), store, axes, frames)
-    result = deliver(image, as_path(output), options, describe_job(chain, locator), options["threads"])
+    companions = {}
+    if options["preview"]:
+        from warpcli.operations.previews import Preview
+
+        preview = Preview(image, output, chain, locator, options)
+        image = preview.watched
+        companions["preview"] = Companion(
+            preview.path, lambda: preview.write_jacobian(sum(store.folded.values()))
+        )
+    written = replace(image, store=_Written(image, options["log"]))
+    result = deliver_with(written, as_path(output), companions, options, describe_job(chain, locator))
     result.details |= locator.report()
     return result

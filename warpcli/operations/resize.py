@@ -5,10 +5,10 @@ from typing import Unpack
 from warpcli.commands import FileName, ImageLike, ResizeOptions
 from warpcli.errors import InputError
 from warpcli.operations.checks import check_labels
+from warpcli.operations.companions import deliver_with, planned_preview
 from warpcli.operations.describe import describe_resampling
 from warpcli.operations.inputs import as_path, open_inputs
 from warpcli.operations.operation import operation
-from warpcli.operations.outputs import deliver
 from warpcli.operations.result import Result
 from warpcli.operations.sampling import axes_counted, locator_for, read_options, resampling_for
 from warpcli.resample.chain import bind
@@ -30,4 +30,5 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     check_labels(plain, options)
     chain = bind([], plain.grid, None)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
-    return deliver(warped, as_path(output), options, details, options["threads"], options["channels"])
+    warped, preview = planned_preview(warped, plain, output, chain, locator, options)
+    return deliver_with(warped, as_path(output), preview, options, details, options["channels"])

@@ -8,7 +8,7 @@ import numpy as np
 from warpcli.commands import FileName, ImageLike, SplatOptions, Transforms
 from warpcli.errors import InputError
 from warpcli.io.image import ArrayStore
-from warpcli.operations.companions import deliver_with, planned_coverage
+from warpcli.operations.companions import deliver_with, planned_coverage, planned_preview
 from warpcli.operations.describe import describe_resampling
 from warpcli.operations.inputs import as_path
 from warpcli.operations.operation import operation
@@ -40,6 +40,7 @@ def splat(
     details = describe_resampling(plain, chain, locator, "linear", "zeros") | {"reduce": options["reduce"]}
     coverage = planned_coverage(grid, ArrayStore(store.reached[None].view(np.uint8)), options)
     pushed = replace(plain, grid=grid, dtype=dtype, store=store)
-    result = deliver_with(pushed, as_path(output), coverage, options, details)
+    pushed, preview = planned_preview(pushed, plain, output, chain, locator, options)
+    result = deliver_with(pushed, as_path(output), coverage | preview, options, details, options["channels"])
     result.details |= locator.report()
     return result

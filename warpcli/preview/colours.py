@@ -33,6 +33,8 @@ _DIVERGING = np.array(
     ]
 )
 _GOLDEN = (5**0.5 - 1) / 2
+# Of the strides tried, these keep the first 64 labels the farthest apart.
+_PALER, _DARKER = 0.958, 0.016
 _SQUARE = 8
 # Beyond this many pixels to a sample, a picture is shown as the squares that it is made of.
 _BLOCKY = 4
@@ -51,8 +53,8 @@ def diverging(values: Array) -> Array:
 def label_colours(labels: Array) -> Array:
     """A label has the same colour in every preview, far from its neighbours' in number. 0 is black."""
     names, places = np.unique(labels, return_inverse=True)
-    hue, saturation = names * _GOLDEN % 1, 0.45 + 0.4 * (names * 2**0.5 % 1)
-    brightness = 255 * (1 - 0.35 * (names * 3**0.5 % 1)) * (names != 0)
+    hue, saturation = names * _GOLDEN % 1, 0.4 + 0.55 * (names * _PALER % 1)
+    brightness = 255 * (1 - 0.45 * (names * _DARKER % 1)) * (names != 0)
     pure = (np.abs((hue[:, None] * 6 + [0, 4, 2]) % 6 - 3) - 1).clip(0, 1)
     table = brightness[:, None] * (1 - saturation[:, None] * (1 - pure))
     return np.asarray(table[places.reshape(labels.shape)])
@@ -94,6 +96,11 @@ class Tones:
     def of(images: Sequence[Image], labels: bool) -> "Tones":
         return Tones(labels and images[0].channels == 1, *_window(images))
 
+    @property
+    def edge(self) -> Colour:
+        """Labels take up every hue, so outlines over them have none."""
+        return INK if self.labels else EDGE
+
     def paint(self, image: Image, view: View, locator: Locator) -> Array:
         palette = image.meaning.palette
         blocky = self.labels or palette is not None or (image.grid.ndim == 2 and view.zoom > _BLOCKY)
@@ -114,7 +121,7 @@ class Tones:
         if opacity is not None:
             colours = overlaid(_chequered(blank.shape), colours, opacity.clip(0, 1))
         colours[blank] = BLANK
-        return colours
+        return np.asarray(colours)
 
 
 def _opaque(image: Image) -> float:

@@ -53,8 +53,8 @@ def _borders(labels: Array) -> Array:
 
 class Edges:
     def __init__(self, reference: Image) -> None:
-        self.name, self._image = reference.name, Miniature(reference).filled()
-        self._tones = Tones.of([self._image], looks_like_labels(self._image))
+        self.name, self.image = reference.name, Miniature(reference).filled()
+        self._tones = Tones.of([self.image], looks_like_labels(self.image))
 
     @staticmethod
     def of(reference: Image | None) -> "Edges | None":
@@ -62,7 +62,7 @@ class Edges:
         return Edges(reference) if reference and reference.meaning.intent not in _VECTOR_INTENTS else None
 
     def opacity(self, view: View, locator: Locator) -> Array:
-        image, tones = self._image, self._tones
+        image, tones = self.image, self._tones
         values = np.nan_to_num(view.sample(image, "label" if tones.labels else "linear", locator))
         if tones.labels:
             lines = _borders(values[..., 0])

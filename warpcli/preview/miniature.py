@@ -46,7 +46,7 @@ class Miniature:
             here.append(slice(first, end))
             there.append(slice(start + first * step - at, start + (end - 1) * step - at + 1, step))
         for to, channel in enumerate(self._channels):
-            self._samples[(*here[::-1], to)] = block[(*there[::-1], channel)]
+            self._samples[..., to][tuple(here[::-1])] = block[..., channel][tuple(there[::-1])]
 
     def filled(self) -> Image:
         """Read the slices that are kept, a band of rows at a time."""

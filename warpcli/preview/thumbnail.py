@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import PIL.Image
 
 from warpcli.engines.choose import choose_engine
 from warpcli.io.image import Image
 from warpcli.io.labels import looks_like_labels
-from warpcli.preview.colours import EDGE, Tones, overlaid
+from warpcli.preview.colours import Tones, overlaid
 from warpcli.preview.edges import Edges
 from warpcli.preview.miniature import Miniature
 from warpcli.preview.tiles import side_by_side, tile
@@ -26,6 +27,7 @@ def _laid_on(reference: Image | None, after: Image) -> Image | None:
     return reference
 
 
+@np.errstate(all="ignore")
 def thumbnail(after: Image, reference: Image | None, height: int) -> PIL.Image.Image:
     """Three slices, or the picture, under the reference's edges: RGB, and `height` pixels high."""
     locator = Locator(choose_engine("auto", "cpu", 1))
@@ -36,6 +38,6 @@ def thumbnail(after: Image, reference: Image | None, height: int) -> PIL.Image.I
     for view in views_of(after.grid, middle_of(small), height - 2 * margin):
         colours = tones.paint(small, view, locator)
         if edges:
-            colours = overlaid(colours, EDGE, 0.8 * edges.opacity(view, locator))
+            colours = overlaid(colours, tones.edge, 0.8 * edges.opacity(view, locator))
         tiles.append(tile(colours, view, margin))
-    return side_by_side(tiles, height)
+    return side_by_side(tiles, height, _MARGIN)

@@ -33,6 +33,8 @@ _PLAIN = (
     _Plane("", 0, 2, ("z", "", "", "x")),
     _Plane("", 1, 2, ("z", "", "", "y")),
 )
+# The very middle of a head is the gap between the hemispheres, low in the brain. In standard deviations.
+_ASIDE = (-0.35, 0, 0.5)
 _WIDEST = {1: 1.5, 3: 3.3}
 
 
@@ -58,7 +60,7 @@ class View:
             antialias=self.zoom < 1 and self.grid.ndim == 2,
             alpha=image.meaning.alpha,
         )
-        return Warp(image, self.grid, [], sampling, locator, silent=True).as_image().read()[0]
+        return np.asarray(Warp(image, self.grid, [], sampling, locator, silent=True).as_image().read()[0])
 
     def covered_by(self, grid: Grid) -> Array:
         indices = transform(grid.index_from_world @ self.grid.world_from_index, self.grid.box.indices()[0])
@@ -73,7 +75,7 @@ def _room_from_index(grid: Grid) -> Array:
     """Into the axes along which planes are cut: RAS, or a stack's own. A lone slice is turned to face us."""
     if not has_anatomy(grid):
         return affine(grid.spacing)
-    matrix = grid.placement.matrix if grid.ndim == 2 and grid.placement else grid.world_from_index
+    matrix: Array = grid.placement.matrix if grid.ndim == 2 and grid.placement else grid.world_from_index
     if 1 not in grid.shape:
         return matrix
     normal = np.linalg.inv(matrix)[_thin_axis(grid), :3]
@@ -123,7 +125,7 @@ def views_of(grid: Grid, through: Array, height: int) -> list[View]:
         if grid.ndim == 2:
             index_from_pixel[2] = index_from_pixel[:, 2] = np.eye(4)[2]
         where = f"{round(point[normal], 1) + 0:g} mm" if anatomy else f"{index[normal]:.0f}"
-        title = f"{plane.name}  {'xyz'[normal]} = {where}".strip() if len(planes) > 1 else plane.name
+        title = f"{plane.name}, {'xyz'[normal]} = {where}".lstrip(", ") if len(planes) > 1 else plane.name
         zoom = float(np.median(grid.spacing[: grid.ndim]) / pixel)
         view = View(grid.regridded(shape, index_from_pixel), np.empty(0), zoom, plane.sides, title)
         views.append(replace(view, inside=view.covered_by(grid)))
@@ -131,12 +133,13 @@ def views_of(grid: Grid, through: Array, height: int) -> list[View]:
 
 
 def middle_of(image: Image) -> Array:
-    """The sample nearest to the middle of what a miniature shows, in the world."""
+    """A sample near the middle of what a miniature shows, in the world."""
     values, step = scattering(image)
     values = np.nan_to_num(values, posinf=0, neginf=0).mean(-1)
     contrast = np.abs(values - np.median(values[np.ix_(*[[0, -1]] * 3)]))
     if not contrast.any():
         return transform(image.grid.world_from_index, np.floor(image.grid.centre))
     spots = np.argwhere(contrast >= np.median(contrast[contrast > 0]) / 2)[:, ::-1] * step
-    nearest = np.linalg.norm((spots - spots.mean(0)) * image.grid.spacing, axis=1).argmin()
-    return transform(image.grid.world_from_index, spots[nearest].astype(float))
+    points = transform(image.grid.world_from_index, spots.astype(float))
+    goal = points.mean(0) + has_anatomy(image.grid) * points.std(0) * _ASIDE
+    return np.asarray(points[np.linalg.norm(points - goal, axis=1).argmin()])

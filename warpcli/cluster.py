@@ -109,7 +109,10 @@ def _client(address: str) -> "Client":
             hint="Check that `dask scheduler` runs there, and that this is its port, not its dashboard's.",
         ) from error
     if any(warning.category is VersionMismatchWarning for warning in caught):
-        warn("The cluster's Python packages differ from those here. Give it the same environment.")
+        warn(
+            "The cluster's Python packages differ from those here. Give it the same environment.",
+            harmless=True,
+        )
     return client
 
 

@@ -38,12 +38,14 @@ def _absolute(job: Job) -> Job:
 def _checked(sent: _Sent, order: "Order", answer: "Outcome | NotSeen") -> Outcome:
     """A worker with files of its own under these names must not pass for having done the job."""
     if not isinstance(answer, Outcome):
+        if sent.job.only_drawn:
+            return Outcome("failed", error=f"The worker {answer.worker} does not see the same output.")
         if has_changed(answer.name, order.inputs[answer.name]):
             return Outcome("failed", error=f"{answer.name} changed while the job waited. Run it again.")
         raise MachineError(
             f"The worker {answer.worker} does not see the file {answer.name} that is here.", _SHARE
         )
-    if answer.error:
+    if answer.error or sent.job.only_drawn:
         return answer
     if has_changed(side_file(sent.job.output, ".json"), sent.record):
         # A second attempt finds nothing to do if the first died after its last write.
@@ -70,7 +72,8 @@ class ClusterPool:
 
         for number, given in jobs:
             job = _absolute(given)
-            inputs = {name: seen for name in job.files("input") if (seen := look(name))}
+            names = [job.output] if job.only_drawn else job.files("input")
+            inputs = {name: seen for name in names if (seen := look(name))}
             self._sent[job.output] = _Sent(number, job, look(side_file(job.output, ".json")))
             yield Order(job, self._policy, inputs, self._threads, self._most_at_once)
 

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import warpcli
 from warpcli.commands import COMMANDS
@@ -14,6 +15,7 @@ from warpcli.io.tracking import Memo, note_read, tracking_reads
 from warpcli.jobs.claims import claiming, is_claimed
 from warpcli.jobs.job import Job, Outcome, Policy
 from warpcli.jobs.records import Record
+from warpcli.operations.result import Result
 
 _CHUNK = 1 << 20
 # A worker's threads are kept apart, as Dask runs a job on each.
@@ -57,13 +59,15 @@ def in_the_way(job: Job, record: Record, policy: Policy) -> str | None:
     return next((name for name in there if not record.knows(name)), None)
 
 
-def _call(job: Job, overwrite: bool) -> None:
+def call(job: Job, **changes: Any) -> Result:
+    """Call the job's command, with `changes` to its options."""
     command = COMMANDS[job.command]
     parameters = {argument.key: argument.parameter for argument in command.arguments}
     keywords = {parameters.get(key, key): value for key, value in job.values.items()}
     if command.takes_transforms:
         keywords["transforms"] = list(job.transforms)
-    getattr(warpcli, command.function)(**keywords | {"overwrite": overwrite})
+    result: Result = getattr(warpcli, command.function)(**keywords | changes)
+    return result
 
 
 def _attempt(job: Job, policy: Policy, warnings: list[str]) -> bool:
@@ -79,10 +83,15 @@ def _attempt(job: Job, policy: Policy, warnings: list[str]) -> bool:
         with memo.next_job(), tracking_reads() as read, watching_writes(token, guard):
             for name in job.files("input"):
                 note_read(name)
-            _call(job, policy.resume or policy.overwrite)
+            call(job, overwrite=policy.resume or policy.overwrite)
         with writing(Path(job.output)):
-            record.finish(read, guard.written, warnings)
+            # A strict job has come through only harmless warnings, which must not make it stale.
+            record.finish(read, guard.written, [] if job.strict else warnings)
     return True
+
+
+def explained(error: Exception) -> str:
+    return str(error) if isinstance(error, WarpError) else f"Unexpected {error!r}. Please report it."
 
 
 def execute(job: Job, policy: Policy) -> Outcome:
@@ -92,10 +101,7 @@ def execute(job: Job, policy: Policy) -> Outcome:
         try:
             done = _attempt(job, policy, warnings)
         except Exception as error:
-            problem = (
-                str(error) if isinstance(error, WarpError) else f"Unexpected {error!r}. Please report it."
-            )
-            return Outcome("failed", time.perf_counter() - started, warnings, problem)
+            return Outcome("failed", time.perf_counter() - started, warnings, explained(error))
     return Outcome("done" if done else "skipped", time.perf_counter() - started, warnings)
 
 

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from warpcli.commands import COMMANDS
 from warpcli.spec import Transform
@@ -37,6 +37,8 @@ class Job:
     """Why it cannot be done, where planning has already shown that."""
     found: bool = False
     """Whether a search found its input, which nobody named."""
+    only_drawn: bool = False
+    """Its output is there, and a worker is only to draw that for the report."""
 
     @property
     def input(self) -> str:
@@ -45,6 +47,10 @@ class Job:
     @property
     def output(self) -> str:
         return str(self.values.get("output", ""))
+
+    @property
+    def strict(self) -> bool:
+        return bool(self.values.get("strict"))
 
     def renamed(self, rename: Rename) -> "Job":
         roles, values = COMMANDS[self.command].roles, dict(self.values)
@@ -86,6 +92,18 @@ def _files_of(spec: Transform) -> list[tuple[str, str]]:
     return [(key, os.fspath(name)) for key, name in named if name is not None and is_path(name)]
 
 
+class Drawing(NamedTuple):
+    """What the HTML report shows of an output."""
+
+    webp: str = ""
+    """In base64."""
+    size: tuple[int, int] = (0, 0)
+    score: float | None = None
+    """How well it lines up with the job's reference."""
+    problem: str = ""
+    """Why some of this is missing."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     status: Literal["done", "skipped", "failed"]
@@ -93,4 +111,4 @@ class Outcome:
     warnings: Sequence[str] = ()
     error: str = ""
     """Why it failed; or why it was skipped, if not for being up to date."""
-    extras: Mapping[str, Any] = field(default_factory=dict)
+    drawing: Drawing | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, islice
 from pathlib import Path
 
-from warpcli.errors import InputError, warn
+from warpcli.errors import InputError, being_strict, warn
 from warpcli.io.names import FAMILY_OF, header_of, image_extension, split_path
 from warpcli.jobs.disk import Files
 from warpcli.jobs.job import Job
@@ -118,10 +118,11 @@ class _Planner:
             )
         self.plan.needs.setdefault(at, set()).add(writer)
         if name == job.input and job.command in _INTERPOLATING and earlier.command in _INTERPOLATING:
-            warn(
-                f"The step {job.step} warps the output of {earlier.step}, so that is interpolated twice. "
-                "Give one step the whole chain."
-            )
+            with being_strict(job.strict):
+                warn(
+                    f"The step {job.step} warps the output of {earlier.step}, so that is interpolated twice. "
+                    "Give one step the whole chain."
+                )
 
 
 def make_plan(steps: Iterable[Step], only: Only, report: str | None, tables: Sequence[str]) -> Plan:

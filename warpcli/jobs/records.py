@@ -112,6 +112,8 @@ class Record:
 
     def is_current(self) -> bool:
         stored = self._stored
+        if self._job.strict and self.warnings:
+            return False
         if not stored.get("finished") or stored.get("job") != self._what():
             return False
         files = stored.get("read", {}) | stored.get("written", {})

@@ -1,7 +1,8 @@
-"""A row for each job, as CSV or JSON. Rows wait on disk, so memory does not grow with the jobs done."""
+"""A row for each job, as CSV, JSON or HTML. Rows wait on disk, so memory does not grow with the jobs done."""
 
 import csv
 import json
+import os
 import tempfile
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,9 +12,11 @@ from typing import Any, TextIO
 from warpcli.errors import InputError
 from warpcli.io.atomic import check_folder, check_output, replacing, watching_writes
 from warpcli.jobs.claims import claiming
-from warpcli.jobs.job import Job, Outcome
+from warpcli.jobs.job import Drawing, Job, Outcome
+from warpcli.jobs.page import write_page
 
 COLUMNS = ("input", "output", "status", "seconds", "warnings", "error", "step")
+_MAKING_IMAGES = ("apply", "resize", "splat", "scatter", "jacobian")
 
 
 def row_of(job: Job, outcome: Outcome) -> dict[str, Any]:
@@ -46,7 +49,7 @@ def _write_json(file: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
     file.write("\n]\n")
 
 
-_WRITERS = {".csv": _write_csv, ".json": _write_json}
+_WRITERS = {".csv": _write_csv, ".json": _write_json, ".html": write_page}
 
 
 def check_report(path: Path) -> None:
@@ -61,21 +64,34 @@ class Report:
         self._path, self._jobs = path, jobs
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `write`)
         self._offsets = array("q", [-1]) * len(jobs)
+        self._kind = path.suffix.lower()
+
+    def shows(self, job: Job) -> bool:
+        """Whether it has a place for a drawing of this job's output."""
+        return self._kind == ".html" and job.command in _MAKING_IMAGES
 
     def add(self, number: int, row: Mapping[str, Any]) -> None:
-        self._offsets[number] = self._spool.tell()
+        offset = self._spool.seek(0, os.SEEK_END)
         self._spool.write(json.dumps(row).encode() + b"\n")
+        self._offsets[number] = offset
 
-    def _rows(self) -> Iterator[dict[str, Any]]:
+    def add_drawing(self, number: int, drawing: Drawing) -> None:
+        self.add(number, self._row_at(self._offsets[number]) | {"drawing": drawing})
+
+    def _row_at(self, offset: int) -> dict[str, Any]:
+        self._spool.seek(offset)
+        row: dict[str, Any] = json.loads(self._spool.readline())
+        return row
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """In the order of the jobs, however they finished."""
         for job, offset in zip(self._jobs, self._offsets, strict=True):
             if offset < 0:
                 yield row_of(job, Outcome("skipped", error="Not run: the run was stopped."))
             else:
-                self._spool.seek(offset)
-                yield json.loads(self._spool.readline())
+                yield self._row_at(offset)
 
     def write(self) -> None:
-        """In the order of the jobs, however they finished."""
         with (
             self._spool,
             claiming([str(self._path)]) as token,
@@ -83,4 +99,4 @@ class Report:
             replacing(self._path, overwrite=True) as partial,
             partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
         ):
-            _WRITERS[self._path.suffix.lower()](file, self._rows())
+            _WRITERS[self._kind](file, self)

@@ -1,8 +1,9 @@
 """The one runner: it hands a plan's jobs to a pool, step by step, and keeps the tally."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -10,7 +11,7 @@ from warpcli.commands import RunnerOptions
 from warpcli.errors import warn
 from warpcli.io.tracking import stamp
 from warpcli.jobs.foresight import dry_run, up_to_date
-from warpcli.jobs.job import Job, Outcome, Policy
+from warpcli.jobs.job import Drawing, Job, Outcome, Policy
 from warpcli.jobs.local import LocalPool
 from warpcli.jobs.plan import Plan, make_plan, refuse_existing
 from warpcli.jobs.reports import Report, check_report, row_of
@@ -63,6 +64,7 @@ class _Run:
         self.counts = Counter(dict.fromkeys(("done", "skipped", "failed", "not_run"), 0))
         self.failures: dict[int, str] = {}
         self._unmade: set[int] = set()
+        self._undrawn: deque[int] = deque()
 
     def _note(self, number: int, outcome: Outcome) -> None:
         job = self._plan.jobs[number]
@@ -74,11 +76,13 @@ class _Run:
         row = row_of(job, outcome)
         if self._report:
             self._report.add(number, row)
+            if self._report.shows(job) and not outcome.error:
+                self._undrawn.append(number)
         if listener := job_listener.get():
             listener(row, len(self._plan.jobs))
         else:
             for message in [*outcome.warnings, *[f"Failed: {outcome.error}"] * (outcome.status == "failed")]:
-                warn(f"{job.output or job.input}: {message}")
+                warn(f"{job.output or job.input}: {message}", harmless=True)
 
     def _settled(self, number: int, job: Job) -> Outcome | None:
         if self._fail_fast and self.failures:
@@ -98,6 +102,20 @@ class _Run:
                 self._note(number, outcome)
             else:
                 yield number, job
+            yield from self._to_draw()
+
+    def _to_draw(self) -> Iterator[tuple[int, Job]]:
+        """Tasks of their own, numbered below 0, so that not even a worker's death in one fails its job."""
+        while self._undrawn:
+            number = self._undrawn.popleft()
+            yield ~number, replace(self._plan.jobs[number], only_drawn=True)
+
+    def _hear(self, outcomes: Iterable[tuple[int, Outcome]]) -> None:
+        for number, outcome in outcomes:
+            if number >= 0:
+                self._note(number, outcome)
+            elif self._report:
+                self._report.add_drawing(~number, outcome.drawing or Drawing(problem=outcome.error))
 
     def through(self, pool: Pool) -> None:
         total = len(self._plan.jobs)
@@ -106,10 +124,11 @@ class _Run:
             listener({}, total)
         try:
             for stage in self._plan.stages:
-                for number, outcome in pool.run(self._to_do(stage)):
-                    self._note(number, outcome)
+                self._hear(pool.run(self._to_do(stage)))
+            self._hear(pool.run(self._to_draw()))
         except KeyboardInterrupt:
-            warn(f"Stopped after {self.counts.total()} of {total} jobs. Add --resume to do the rest.")
+            ended = self.counts.total()
+            warn(f"Stopped after {ended} of {total} jobs. Add --resume to do the rest.", harmless=True)
             raise
 
 

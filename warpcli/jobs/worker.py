@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 
 from warpcli.commands import COMMANDS
-from warpcli.jobs.execute import execute
+from warpcli.jobs.execute import execute, explained
 from warpcli.jobs.job import Job, Outcome, Policy
 from warpcli.options import declared
 
@@ -23,8 +23,19 @@ def _on_device(job: Job, turn: int) -> Job:
     return replace(job, values={**job.values, "device": f"cuda:{turn % cuda_count()}"})
 
 
+def _drawn(job: Job, threads: int) -> Outcome:
+    try:
+        from warpcli.jobs.drawing import draw
+
+        return Outcome("done", drawing=draw(job, threads))
+    except Exception as error:
+        return Outcome("failed", error=explained(error))
+
+
 def work(job: Job, policy: Policy, threads: int, turn: int) -> Outcome:
     """Do a job with this worker's share of the machine."""
+    if job.only_drawn:
+        return _drawn(job, threads)
     if "threads" in declared(COMMANDS[job.command].options):
         job = _on_device(replace(job, values={"threads": threads, **job.values}), turn)
     return execute(job, policy)

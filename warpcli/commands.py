@@ -22,6 +22,7 @@ from warpcli.options import (
     number,
     positive,
     several,
+    size,
     whole,
     words,
 )
@@ -74,6 +75,9 @@ class EngineOptions(TypedDict, total=False):
         RUNNING, "auto|torch|fused", Choice("auto", "torch", "fused"),
         "auto is torch on CUDA, and the compiled kernels on the CPU.", "auto", env="WARPCLI_ENGINE")]
     threads: Annotated[int | None, Option(RUNNING, "N", whole(1, 4096), "Threads; by default one a core.")]
+    memory: Annotated[int | str | None, Option(
+        RUNNING, "SIZE", size,
+        "Memory for samples, as 512M or 8G; a larger image is streamed. By default half of what there is.")]
     strict: Annotated[bool, flag(RUNNING, "Take any warning for an error, and write nothing.")]
 
 

@@ -48,7 +48,7 @@ def warn(message: str, *, harmless: bool = False) -> None:
     Call it before the output takes its name: under `--strict` it ends the job, unless it is `harmless`.
     """
     if _strict.get() and not harmless:
-        raise StrictError(message, hint="With --strict, a warning stops the job.")
+        raise StrictError(message, hint="With --strict a warning stops the job; see also --ignore.")
     collected = _collected.get()
     if collected is None:
         warnings.warn(message, WarpWarning, stacklevel=2)

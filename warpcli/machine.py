@@ -2,7 +2,10 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 
 from warpcli.errors import InputError
@@ -50,6 +53,24 @@ def usable_memory() -> int:
     limits += [int(v) for v in _cgroup_values("memory.max", "memory/memory.limit_in_bytes") if v.isdigit()]
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
     return min(limits if address_space == resource.RLIM_INFINITY else [*limits, address_space])
+
+
+_budget: ContextVar[int | None] = ContextVar("memory", default=None)
+_usable_once = cache(usable_memory)
+
+
+def budget() -> int:
+    """The bytes of samples that the running job may hold: `--memory`, or half of what the process may."""
+    return _budget.get() or _usable_once() // 2
+
+
+@contextmanager
+def within_budget(size: int | None) -> Iterator[None]:
+    token = _budget.set(size)
+    try:
+        yield
+    finally:
+        _budget.reset(token)
 
 
 def free_memory() -> int:

@@ -130,6 +130,13 @@ def several(parse: Parser, *counts: int) -> Callable[[Any], tuple[Any, ...]]:
     return parse_all
 
 
+def size(value: Any) -> int:
+    found = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])i?)?b?", str(value).strip().lower())
+    if not found or (count := int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))) < 1 << 16:
+        raise ValueError("Give a size with its unit, as in 512M or 8G.")
+    return count
+
+
 def device(value: Any) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name := str(value).strip().lower()):
         raise ValueError("Give auto, cpu, cuda or cuda:N.")

@@ -66,11 +66,12 @@ def _look_up(lookup: Lookup, points: Tensor) -> Tensor:
     index = torch.where((index - index.round()).abs() <= NODE_TOLERANCE, index.round(), index)
     last = index.new_tensor(lookup.shape) - 1
     margin = (last >= 2) * float(lookup.spline)
-    nodes = index.nan_to_num().clamp(margin.double(), last - margin)
+    local = index - index.new_tensor(lookup.origin)
+    nodes = local.nan_to_num().clamp(margin.double(), last - margin)
     within = (
         _apply(lookup.matrix[:3], points)
         + _apply(lookup.from_vector, _field_at(lookup, nodes))
-        + _apply(lookup.from_excess, index - nodes)
+        + _apply(lookup.from_excess, local - nodes)
     )
     inside = (index >= index.new_tensor(lookup.low)) & (index < index.new_tensor(lookup.high))
     return torch.where(inside.all(1, keepdim=True), within, _apply(lookup.beyond[:3], points))

@@ -14,6 +14,7 @@ from warpcli.io.files import open_image, write_image
 from warpcli.io.image import ArrayStore, Image, Meaning
 from warpcli.io.names import family
 from warpcli.io.reading import reading
+from warpcli.io.stored_field import as_field
 
 FLO_MAGIC = 202021.25
 
@@ -29,7 +30,7 @@ def read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
     if components == 1 and grid.shape[2] == 2:
         field, grid = image.read().transpose(3, 1, 2, 0), grid.flattened()
     elif components == 3 or (components == 2 and grid.shape[2] == 1):
-        field = image.read() if image.frames == 1 else np.moveaxis(image.read_all()[..., 0], 0, -1)
+        field = as_field(image)
         grid = grid if components == 3 else grid.flattened()
     else:
         raise InputError(

@@ -52,6 +52,12 @@ class Box(NamedTuple):
         for z, y, x in itertools.product(*cuts[::-1]):
             yield Box((x[0], y[0], z[0]), (x[1], y[1], z[1]))
 
+    def halves(self) -> Iterator["Box"]:
+        """Cut across the longest axis."""
+        shape = list(self.shape)
+        shape[shape.index(max(shape))] = -(-max(shape) // 2)
+        return self.tiles(as_shape(shape))
+
     def indices(self) -> Array:
         """Every index of the block, as a float `[z, y, x, 3]` array of (x, y, z)."""
         return np.stack(list(np.mgrid[self.slices][::-1]), axis=-1, dtype=float)

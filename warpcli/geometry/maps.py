@@ -37,6 +37,8 @@ class Lookup:
     low: tuple[float, ...]
     high: tuple[float, ...]
     spline: bool = False
+    origin: Shape = (0, 0, 0)
+    """Where `field` starts, if it is only the window of a field that the points meet."""
 
     @staticmethod
     def of(

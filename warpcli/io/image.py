@@ -1,8 +1,8 @@
 """An image, whichever file it came from and whether or not its samples have been read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -21,6 +21,13 @@ class Store(Protocol):
 
         The caller must not write to them. Reading frames in rising order is the cheap way.
         """
+
+
+@runtime_checkable
+class Stream(Protocol):
+    """A store that can only be read from its start."""
+
+    def unpacked(self) -> Store: ...
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,8 @@ class Image:
     frames: int = 1
     channels: int = 1
     meaning: Meaning = field(default_factory=Meaning)
+    slab_bytes: int = SLAB_BYTES
+    """How much a writer should ask for at once."""
 
     @property
     def frame_bytes(self) -> int:
@@ -103,12 +112,16 @@ class Image:
         """Return one frame, or a block of it, as `[z, y, x, channel]`."""
         return self.store.read(frame, box or self.grid.box)
 
-    def slabs(self) -> Iterator[Array]:
-        """Yield whole slices as `[z, y, x, channel]`, a few at a time, frame after frame."""
+    def for_any_order(self) -> "Image":
+        """The image with a store whose blocks are cheap in any order, as a stream's are not."""
+        return replace(self, store=self.store.unpacked()) if isinstance(self.store, Stream) else self
+
+    def slabs(self, *, whole_slices: bool = False) -> Iterator[Array]:
+        """Yield `[z, y, x, channel]` in a file's order: a few slices, or a band of a large one's rows."""
         nx, ny, nz = self.grid.shape
-        depth = max(1, SLAB_BYTES * nz // self.frame_bytes)
+        rows = max(ny if whole_slices else 1, self.slab_bytes * ny * nz // self.frame_bytes)
         for frame in range(self.frames):
-            for box in self.grid.box.tiles((nx, ny, depth)):
+            for box in self.grid.box.tiles((nx, rows, max(1, rows // ny))):
                 yield self.read(frame, box)
 
     def read_all(self) -> Array:

@@ -5,18 +5,20 @@ import numpy as np
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
+from warpcli.io.mapped import copied_out
 
 LABEL_INTENTS = (1002, 1003)
-_WIDTH, _HEIGHT, _ROWS = 1024, 1024, 24
+_SIDE, _ROWS = 1024, 24
 
 
 def _some_rows(image: Image) -> Array:
     """Rows from the middle of three slices, as `[row, x, channel]`."""
     nx, ny, nz = image.grid.shape
-    width, height = min(nx, _WIDTH), min(ny, _HEIGHT)
+    side = _SIDE if nz == 1 else _SIDE // 4
+    width, height = min(nx, side), min(ny, side)
     slices = sorted({nz * tenths // 10 for tenths in (3, 5, 7)})
     boxes = (Box(((nx - width) // 2, (ny - height) // 2, z), (width, height, 1)) for z in slices)
-    return np.concatenate([image.read(0, box)[0, :: -(-height // _ROWS)] for box in boxes])
+    return np.concatenate([copied_out(image.read(0, box))[0, :: -(-height // _ROWS)] for box in boxes])
 
 
 def looks_like_labels(image: Image) -> bool:

@@ -17,7 +17,7 @@ from warpcli.io.gzip_streams import is_gzipped, open_stream, write_stream
 from warpcli.io.image import Image, Meaning, Store, WriteOptions
 from warpcli.io.placement import in_scanner, placed_grid, placement_of, voxel_sizes
 from warpcli.io.reading import reading
-from warpcli.io.volume_samples import Layout, file_store, planar_bytes, require_room_for_planes
+from warpcli.io.volume_samples import Layout, file_store, planar_bytes
 
 _WHAT = "an MGH volume"
 _TYPES = ("uint8", "int16", "uint16", "int32", "float32")
@@ -85,7 +85,6 @@ def check(path: Path, image: Image) -> None:
             f"{path} cannot hold both {image.frames} frames and {image.channels} channels.",
             hint="Write NIfTI instead.",
         )
-    require_room_for_planes(path, image)
 
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:

@@ -24,7 +24,6 @@ from warpcli.io.volume_samples import (
     file_store,
     interleaved_bytes,
     planar_bytes,
-    require_room_for_planes,
 )
 
 _WHAT = "a NIfTI volume"
@@ -143,7 +142,6 @@ def check(path: Path, image: Image) -> None:
             f"{path} cannot hold {'complex ' * image.meaning.complex}{image.dtype} values.",
             hint="Pass --dtype float32.",
         )
-    require_room_for_planes(path, image)
 
 
 def _output_header(image: Image, paired: bool) -> Any:

@@ -11,6 +11,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import ArrayStore, Image, Store
+from warpcli.io.mapped import copied_out
 from warpcli.machine import require_memory, show_size
 
 DType: TypeAlias = np.dtype[Any]
@@ -69,7 +70,9 @@ class ConvertingStore:
     scaling: Scaling
 
     def read(self, frame: int, box: Box) -> Array:
-        return real_values(self.name, self.stored[frame][box.slices], self.scaling)
+        view = self.stored[frame][box.slices]
+        whole = view.shape == self.stored.shape[1:]
+        return real_values(self.name, view if whole else copied_out(view), self.scaling)
 
 
 def store_of(name: str, stored: Array, scaling: Scaling = None) -> Store:

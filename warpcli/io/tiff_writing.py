@@ -116,7 +116,7 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
 
 
 def _pages(path: Path, image: Image, plan: _Plan) -> Iterator[Array]:
-    for slab in image.slabs():
+    for slab in image.slabs(whole_slices=True):
         if image.meaning.palette is not None:
             raster.check_indices(path, slab, image.meaning.palette)
         if image.meaning.complex:

@@ -1,6 +1,8 @@
 """The samples of a NIfTI or MGH file, which lie x fastest, then y, z, frames and channels."""
 
 import math
+import shutil
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,10 +14,11 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io import samples
+from warpcli.io.atomic import writing
 from warpcli.io.gzip_streams import BEST_RATIO, is_gzipped, open_stream, read_to_end
-from warpcli.io.image import Image, Store
+from warpcli.io.image import SLAB_BYTES, Image, Store
 from warpcli.io.reading import reading
-from warpcli.machine import require_memory
+from warpcli.machine import budget, require_memory, show_size
 
 # Ctrl-C is heard between reads.
 _READ_BYTES = 1 << 25
@@ -103,10 +106,25 @@ class GzipStore:
         self._runs: Iterator[Array] | None = None
         self._index = -1
         self._held: Array | None = None
+        self._unpacked: Store | None = None
+        self._run_bytes = layout.bytes // layout.frames * self._run
+
+    def unpacked(self) -> Store:
+        """A scratch copy, which has no name and so cannot be left behind."""
+        with self._lock:
+            if self._unpacked is None:
+                self._held = self._runs = None
+                array = _scratch_copy(self._path, self._offset, self._layout, self._footer)
+                self._unpacked = samples.store_of(
+                    str(self._path), self._layout.arranged(array), self._layout.scaling
+                )
+            return self._unpacked
 
     def read(self, frame: int, box: Box) -> Array:
         if not 0 <= frame < self._layout.frames:
             raise IndexError(f"{self._path} has no frame {frame}")
+        if self._unpacked or self._run_bytes > budget() // 2:
+            return self.unpacked().read(frame, box)
         index, within = divmod(frame, self._run)
         with self._lock:
             if self._held is None or index != self._index:
@@ -119,11 +137,10 @@ class GzipStore:
         # The stream is put back only after success, so a read that failed fails again.
         runs, self._runs = self._runs, None
         layout, name = self._layout, str(self._path)
-        stored_bytes = layout.bytes // layout.frames * self._run
         converted = layout.scaling or not layout.stored.isnative
         copy_bytes = math.prod(layout.shape[:3]) * self._run * layout.channels * layout.dtype.itemsize
         require_memory(
-            stored_bytes + (copy_bytes if converted else 0),
+            self._run_bytes + (copy_bytes if converted else 0),
             f"Reading {name}",
             hint="Use a machine with more memory, or gunzip the file so that it can be read in parts.",
         )
@@ -135,6 +152,35 @@ class GzipStore:
             values = samples.real_values(name, layout.arranged(next(runs)), layout.scaling)
         self._runs, self._index = runs, index
         return values
+
+
+def _scratch_copy(path: Path, offset: int, layout: Layout, footer: Callable[[bytes], None] | None) -> Array:
+    folder = tempfile.gettempdir()
+    if layout.bytes > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"{path} is too large for --memory, and gzip cannot be read in parts. A scratch copy needs "
+            f"{show_size(layout.bytes)}, but {folder} has {show_size(free)}.",
+            hint="Set TMPDIR to a larger disk, or gunzip the file.",
+        )
+    with writing(Path(folder)), tempfile.TemporaryFile() as scratch:
+        for part in _inflated_parts(path, offset, layout, footer):
+            scratch.write(part)
+        scratch.flush()
+        return np.asarray(np.memmap(scratch, layout.stored, "r", 0, layout.shape, "F"))
+
+
+def _inflated_parts(
+    path: Path, offset: int, layout: Layout, footer: Callable[[bytes], None] | None
+) -> Iterator[bytes]:
+    with reading(path, "a gzipped volume"), open_stream(path) as stream:
+        stream.seek(offset)
+        for start in range(0, layout.bytes, SLAB_BYTES):
+            if len(part := stream.read(wanted := min(SLAB_BYTES, layout.bytes - start))) < wanted:
+                raise samples.cut_short(path, layout.bytes)
+            yield part
+        if footer:
+            footer(stream.read(_FOOTER_BYTES))
+        read_to_end(stream)
 
 
 def _inflate(
@@ -163,22 +209,17 @@ def _inflate(
     yield last.pop()
 
 
-def require_room_for_planes(path: Path, image: Image) -> None:
-    if image.channels > 1:
-        require_memory(image.frames * image.frame_bytes, f"Writing {path}", samples.TOO_LARGE)
-
-
 def interleaved_bytes(image: Image, stored: samples.DType) -> Iterator[memoryview]:
     return (samples.raw_bytes(slab, stored) for slab in image.slabs())
 
 
 def planar_bytes(image: Image, stored: samples.DType) -> Iterator[memoryview]:
-    """Yield channel after channel: the first as it is made, the others from memory."""
-    held = []
+    """Yield channel after channel: the first as it is made, the others from memory if they fit."""
+    fits, held = image.channels > 1 and image.frames * image.frame_bytes <= budget() // 2, []
     for slab in image.slabs():
         yield samples.raw_bytes(slab[..., 0], stored)
-        if image.channels > 1:
+        if fits:
             held.append(slab)
     for channel in range(1, image.channels):
-        for slab in held:
+        for slab in held or image.slabs():
             yield samples.raw_bytes(slab[..., channel], stored)

@@ -133,7 +133,11 @@ def _check_directions(image: Image, glance: _Glance, options: ApplyOptions) -> N
     if image.frames > 1 and image.grid.anatomical and not (options["bvecs"] or options["reorient"]):
         stem, path = split_extension(image.name)[0], Path(image.name)
         # FSL's own tools name them data.nii.gz and bvecs.
-        beside = [f"{stem}.bvec", f"{stem}.bvecs", *[path.with_name("bvecs")] * (Path(stem).name == "data")]
+        beside = [
+            f"{stem}.bvec",
+            f"{stem}.bvecs",
+            *[str(path.with_name("bvecs"))] * (Path(stem).name == "data"),
+        ]
         if (found := next((name for name in beside if Path(name).is_file()), None)) and glance.turns:
             warn(
                 f"{image.name} is turned, but its gradient directions are not. Add --bvecs {found} OUT.bvec."

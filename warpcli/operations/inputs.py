@@ -17,6 +17,7 @@ from warpcli.io.arrays import AmbiguousAxes
 from warpcli.io.files import open_image
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.tracking import remembered
+from warpcli.machine import budget
 from warpcli.resample.chain import Chain, Unbound, bind, likely_ndim
 from warpcli.spec import Transform, parse_transform
 from warpcli.threads import Background
@@ -93,7 +94,7 @@ def open_inputs(
         links = [open_link(spec, Context(False, ndim_hint, align_corners)) for spec in specs]
         opened = open_image(image, replace(options, ndim=ndim_hint or likely_ndim(links)))
     else:
-        if prefetch:
+        if prefetch and opened.frame_bytes <= budget() // 4:
             # The image inflates while the transforms are read. Its store keeps the frame, or fails again.
             Background(opened.read)
         context = Context(opened.grid.anatomical, opened.grid.ndim, align_corners)

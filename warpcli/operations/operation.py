@@ -3,10 +3,11 @@
 import time
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec
+from typing import ParamSpec, cast
 
 from warpcli.commands import COMMANDS
 from warpcli.errors import MachineError, being_strict, collecting_warnings, warn
+from warpcli.machine import within_budget
 from warpcli.operations.result import Result
 from warpcli.options import declared, settle
 
@@ -27,8 +28,13 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
             name: value for name, value in kwargs.items() if name not in parameters and name not in handed_on
         }
         kwargs.update(settle(own, given, command.defaults))
+        memory = cast(int | None, kwargs.get("memory")) if command.own_options is None else None
         try:
-            with collecting_warnings() as warnings, being_strict(kwargs.get("strict") is True):
+            with (
+                collecting_warnings() as warnings,
+                being_strict(kwargs.get("strict") is True),
+                within_budget(memory),
+            ):
                 result = function(*args, **kwargs)
         except MemoryError as error:
             raise MachineError(

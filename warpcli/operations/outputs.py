@@ -1,5 +1,6 @@
 """Hand an image over: to a file, to memory, or only in words."""
 
+import math
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,25 +13,29 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.arrays import to_array
 from warpcli.io.files import check_writable, open_image, write_image
 from warpcli.io.image import Image, ReadOptions, WriteOptions
+from warpcli.io.names import family
 from warpcli.machine import require_memory, show_size, usable_cores
 from warpcli.operations.describe import describe_image, in_words
 from warpcli.operations.result import Result
 
+# An output that the disk could not hold even if it shrank this much comes from a mistake.
+_LIKELY_RATIO = 100
+
 
 def _require_room(image: Image, output: Path | None) -> None:
     what = f"An output of {show_shape(image.grid.sizes)} {image.dtype}"
-    require_memory(
-        image.frame_bytes * (1 if output else image.frames),
-        what,
-        hint="Ask for a smaller grid: check --shape, --spacing, --fit and the transforms' units.",
-    )
+    smaller = "Ask for a smaller grid: check --shape, --spacing, --fit and the transforms' units."
     size = image.frame_bytes * image.frames
-    if output and output.suffix.lower() in (".nii", ".npy", ".img", ".mgh") and size > 1 << 30:
+    if output is None or family(output) == "pictures":
+        require_memory(size, what, smaller)
+        return
+    require_memory(size // math.prod(image.grid.shape[1:]) // image.frames, f"One row of {output}", smaller)
+    if size > 1 << 30:
+        raw = output.suffix.lower() in (".nii", ".npy", ".img", ".mgh")
         free = shutil.disk_usage(next(folder for folder in output.absolute().parents if folder.exists())).free
-        if size > free:
+        if size > free * (1 if raw else _LIKELY_RATIO):
             raise InputError(
-                f"{what} needs {show_size(size)} of disk; there is {show_size(free)}.",
-                hint="Choose another folder, or a smaller grid.",
+                f"{what} is {show_size(size)}, but the disk has {show_size(free)} free.", smaller
             )
 
 

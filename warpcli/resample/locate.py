@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from warpcli.engines.plan import Engine, Step, Where
+from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import Inverse, Lookup, Map
 from warpcli.geometry.matrices import Array
+from warpcli.resample.field_windows import is_large, with_field_windows
 from warpcli.resample.inversion import Inverter
 
 
@@ -16,7 +18,7 @@ class Locator:
     """An engine's `locate`, and the inverses of fields, which no engine knows."""
 
     def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+        self.engine = with_field_windows(engine)
         self._inverters: dict[Lookup, Inverter] = {}
         self._lock = threading.Lock()
 
@@ -35,10 +37,15 @@ class Locator:
             else:
                 assert isinstance(step, np.ndarray | Lookup)
                 plain.append(step)
+                if is_large(step):
+                    where, plain = self.engine.locate(plain, where), []
         return plain, where
 
     def locate(self, steps: Sequence[Map], where: Where) -> Array:
-        return self.engine.locate(*self.for_engine(steps, where))
+        plain, start = self.for_engine(steps, where)
+        return (
+            self.engine.locate(plain, start) if plain or isinstance(start, Box) or start is where else start
+        )
 
     def report(self) -> dict[str, Any]:
         """How well the fields were inverted so far, for a job's details."""

@@ -10,6 +10,7 @@ from warpcli.errors import warn
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.maps import Map, frame_count
 from warpcli.geometry.matrices import Array
+from warpcli.machine import budget
 from warpcli.resample.chain import Chain
 from warpcli.resample.coverage import Coverage
 from warpcli.resample.jacobians import Jacobians
@@ -39,7 +40,8 @@ class Modulated:
     def __init__(self, warp: Warp, chain: Chain, whole: bool, dtype: np.dtype[Any]) -> None:
         self._warp, self._dtype, self._spans = warp, dtype, _spans(warp, chain, whole)
         self._coverage = Coverage(warp)
-        self._shared = warp.image.frames > 1 and frame_count(chain.maps) == 1
+        fits = warp.grid.box.size * 8 <= budget() // 8
+        self._shared = warp.image.frames > 1 and frame_count(chain.maps) == 1 and fits
         self._kept: dict[Box, Array] = {}
 
     def _factors(self, frame: int, box: Box) -> Array:

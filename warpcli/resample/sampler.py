@@ -26,6 +26,8 @@ class Sampling:
     antialias: bool = False
     clip: bool = False
     alpha: bool = False
+    limits: Sequence[Array] | None = None
+    """The whole frame's range, for clipping where a source is only a window of it."""
 
     def source(self, block: Array, grid: Grid) -> Source:
         padding = self.padding
@@ -59,7 +61,9 @@ class Sampler:
         if source.kernel.copies:
             source = replace(source, block=cast(source.block, sampling.dtype))
         elif sampling.clip:
-            self._range = [extreme.reduce(source.block, axis=(0, 1, 2)) for extreme in (np.fmin, np.fmax)]
+            self._range = sampling.limits or [
+                extreme.reduce(source.block, axis=(0, 1, 2)) for extreme in (np.fmin, np.fmax)
+            ]
         if self._alpha:
             block = premultiplied(source.block, self._sums)
             source = replace(source, block=block, fill=premultiplied(source.fill, self._sums))

@@ -1,15 +1,18 @@
 """The one tile loop. Positions come from global indices, so the tiling changes no value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from warpcli.engines.plan import Engine
 from warpcli.geometry.grid import Box, Shape
+from warpcli.machine import budget
 from warpcli.threads import run_all
 
 # Rows that lie side by side read the same cache lines, however the warp turns them.
 _DEPTH = 16
 _SMALLEST = 1 << 12
+# A few arrays of positions, within a quarter of the budget.
+_POSITION_BYTES = 256
 
 
 def tile_shape(box: Box, size: int) -> Shape:
@@ -18,6 +21,15 @@ def tile_shape(box: Box, size: int) -> Shape:
     depth = min(nz, max(1, min(_DEPTH, size // width), size // (width * ny)))
     height = max(1, size // (width * depth))
     return width, height if height < _DEPTH else height - height % _DEPTH, depth
+
+
+def _compact_tiles(box: Box, size: int) -> Iterator[Box]:
+    """In the order of repeated halving, in which neighbours follow each other and share cached chunks."""
+    if box.size <= size:
+        yield box
+    else:
+        for half in box.halves():
+            yield from _compact_tiles(half, size)
 
 
 def _attempt(work: Callable[[Box], object], tile: Box) -> None:
@@ -32,9 +44,18 @@ def _attempt(work: Callable[[Box], object], tile: Box) -> None:
         _attempt(work, half)
 
 
-def for_each_tile(engine: Engine, box: Box, work: Callable[[Box], object]) -> None:
-    """Cover `box` with tiles that suit the engine, halving any for which the memory does not suffice."""
-    size = engine.tile_size
+def for_each_tile(engine: Engine, box: Box, work: Callable[[Box], object], *, compact: bool = False) -> None:
+    """Cover `box` with tiles that suit the engine, halving any for which the memory does not suffice.
+
+    `compact` tiles are near cubes, whose windows of the input are small however they are turned.
+    """
+    size = min(
+        engine.tile_size * (4 if compact else 1),
+        max(_SMALLEST, budget() // (engine.workers * _POSITION_BYTES)),
+    )
+    if compact:
+        run_all(partial(_attempt, work), list(_compact_tiles(box, size)), engine.workers)
+        return
     if engine.workers > 1:
         # Several tiles for each thread, so that none waits long for the last.
         size = min(size, max(4 * _SMALLEST, box.size // (4 * engine.workers)))

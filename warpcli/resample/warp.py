@@ -1,5 +1,6 @@
 """A warped image, computed block by block as it is read."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,15 +13,17 @@ from warpcli.engines.plan import KERNELS
 from warpcli.geometry.grid import Box, Grid, as_shape
 from warpcli.geometry.maps import Lookup, Map, PerFrame, of_frame
 from warpcli.geometry.matrices import Array
-from warpcli.io.image import Image
-from warpcli.machine import usable_memory
+from warpcli.io.image import SLAB_BYTES, Image
+from warpcli.machine import budget
 from warpcli.progress import Progress
 from warpcli.resample.derivatives import coverage_widths
+from warpcli.resample.field_windows import is_large
 from warpcli.resample.locate import Locator
 from warpcli.resample.lower import as_affine, as_matrix, lower
 from warpcli.resample.sampler import Sampler, Sampling
 from warpcli.resample.separable import is_separable
 from warpcli.resample.tiles import for_each_tile
+from warpcli.resample.windows import WindowSampler, fits_whole, voxel_bytes
 from warpcli.threads import Background
 
 # A rotation's rows have length 1 only up to the rounding of a float32 header.
@@ -40,9 +43,7 @@ class _Frame:
         self._steps = lower(maps)
         if self._antialias and (shrunk := self._shrunk(image)) is not image:
             self._steps = lower([*maps, shrunk.grid.index_from_world @ image.grid.world_from_index])
-            image, block = shrunk, shrunk.read(index)
-        else:
-            block = warp.samples(index)
+            image = shrunk
         self._widths = None
         if (matrix := as_affine(self._steps)) is not None:
             if self._antialias:
@@ -51,7 +52,13 @@ class _Frame:
             if self._widths is None and (matrix == np.round(matrix)).all():
                 # Every position is a sample, which any kernel gives back as it is.
                 sampling = replace(sampling, kernel=KERNELS["nearest"])
-        self._sampler = Sampler(warp.locator.engine, sampling, sampling.source(block, image.grid))
+        self._sampler: Sampler | WindowSampler
+        if not fits_whole(image, voxel_bytes(image, sampling)):
+            self._sampler = WindowSampler(warp.locator.engine, sampling, image, index)
+        else:
+            block = warp.samples(index) if image is warp.image else image.read(index)
+            self._sampler = Sampler(warp.locator.engine, sampling, sampling.source(block, image.grid))
+        self.in_windows = isinstance(self._sampler, WindowSampler) or any(map(is_large, self._steps))
 
     def _shrunk(self, image: Image) -> Image:
         """Do first, and cheaply, the shrinking that all positions share: a wide kernel has too many taps."""
@@ -89,7 +96,7 @@ def shared_once(maps: Sequence[Map], grid: Grid, locator: Locator) -> Sequence[M
     """Maps from a grid's indices, with the fields that all frames meet first already read through."""
     count = next((at for at, step in enumerate(maps) if isinstance(step, PerFrame)), len(maps))
     shared = lower(maps[:count])
-    if as_matrix(shared) is not None or grid.box.size * 24 > usable_memory() // 4:
+    if as_matrix(shared) is not None or grid.box.size * 24 > budget() // 4:
         return maps
     positions = np.moveaxis(np.empty((3, *grid.shape[::-1])), 0, -1)
 
@@ -117,6 +124,7 @@ class Warp:
         self._maps = [grid.world_from_index, *maps, image.grid.index_from_world]
         self._progress = Progress(grid.box.size * image.frames, silent=silent)
         self._frame: _Frame | None = None
+        self._lock = threading.Lock()
         self._ahead: tuple[int, Background[Array]] | None = None
 
     @cached_property
@@ -133,19 +141,25 @@ class Warp:
         return block
 
     def as_image(self) -> Image:
-        return replace(self.image, grid=self.grid, dtype=self.sampling.dtype, store=self)
+        whole = fits_whole(self.image, voxel_bytes(self.image, self.sampling))
+        # A thin slab, once turned, needs a window many times its size.
+        slab_bytes = min(SLAB_BYTES, budget() // 8) if whole else budget() // 8
+        return replace(
+            self.image, grid=self.grid, dtype=self.sampling.dtype, store=self, slab_bytes=slab_bytes
+        )
 
     def read(self, frame: int, box: Box) -> Array:
-        if self._frame is None or self._frame.index != frame:
-            # Let go of the last frame before the next is read.
-            self._frame = None
-            self._frame = _Frame(self, frame)
-        current = self._frame
+        with self._lock:
+            if self._frame is None or self._frame.index != frame:
+                # Let go of the last frame before the next is read.
+                self._frame = None
+                self._frame = _Frame(self, frame)
+            current = self._frame
         out = np.empty((*box.shape[::-1], self.image.channels), self.sampling.dtype)
 
         def fill(tile: Box) -> None:
             current.fill(tile, out[tile.within(box).slices])
             self._progress.advance(tile.size)
 
-        for_each_tile(self.locator.engine, box, fill)
+        for_each_tile(self.locator.engine, box, fill, compact=current.in_windows)
         return out

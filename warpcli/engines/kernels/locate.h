@@ -19,7 +19,7 @@ struct Step {
     View field;
     bool wide = false, spline = false;
     Matrix index_from_point, from_vector, from_excess, beyond;
-    double low[3], high[3];
+    double low[3], high[3], origin[3];
 };
 
 constexpr double NODE_TOLERANCE = 1e-4;
@@ -74,9 +74,10 @@ CLONED bool start_row_on_nodes(const Step& step, double x, double y, double z, R
         const double from = step.index_from_point.row(a, x, y, z), node = std::nearbyint(from);
         const double to = step.index_from_point.row(a, x + (count - 1), y, z), last = node + (a ? 0 : count - 1);
         if (!(std::fabs(from - node) <= NODE_TOLERANCE && std::fabs(to - last) <= NODE_TOLERANCE &&
-              node >= std::max(0.0, step.low[a]) && last < std::min(double(step.field.shape[a]), step.high[a])))
+              node >= std::max(step.origin[a], step.low[a]) &&
+              last < std::min(step.origin[a] + double(step.field.shape[a]), step.high[a])))
             return false;
-        first += Index(node) * step.field.stride[a];
+        first += Index(node - step.origin[a]) * step.field.stride[a];
     }
     alignas(64) T vectors[3][RUN];
     for (int c = 0; c < 3; ++c, first += step.field.stride[3]) {
@@ -136,6 +137,7 @@ CLONED void apply_lookup(const Step step, Run& run) {
             const double whole = std::nearbyint(u);
             u = std::fabs(u - whole) <= NODE_TOLERANCE ? whole : u;
             outside[i] |= !((u >= step.low[a]) & (u < step.high[a]));
+            u -= step.origin[a];
             nodes.at[a][i] = clamped(u, margin, last - margin);
             excess.at[a][i] = u - nodes.at[a][i];
         }

@@ -81,6 +81,7 @@ Step step_of(py::handle object) {
     step.beyond = matrix_of(object.attr("beyond"));
     std::copy_n(object.attr("low").cast<std::array<double, 3>>().data(), 3, step.low);
     std::copy_n(object.attr("high").cast<std::array<double, 3>>().data(), 3, step.high);
+    std::copy_n(object.attr("origin").cast<std::array<double, 3>>().data(), 3, step.origin);
     return step;
 }
 

@@ -8,6 +8,7 @@ FAMILIES = {
     "volumes": (".nii.gz", ".nii", ".hdr.gz", ".img.gz", ".hdr", ".img", ".mgz", ".mgh"),
     "pictures": (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif"),
     "tiff": (".ome.tif", ".ome.tiff", ".tif", ".tiff"),
+    "ome_zarr": (".ome.zarr", ".zarr"),
     "arrays": (".npy",),
 }
 FAMILY_OF = {extension: family for family, extensions in FAMILIES.items() for extension in extensions}

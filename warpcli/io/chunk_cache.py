@@ -1,0 +1,42 @@
+"""Decoded chunks of a file. The windows of neighbouring tiles overlap, and want the same ones."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+
+from warpcli.geometry.matrices import Array
+
+
+class ChunkCache:
+    """Keeps the most recently used, up to `size` bytes. Threads that want one chunk share its decoding."""
+
+    def __init__(self, size: int) -> None:
+        self._room, self._lock = size, threading.Lock()
+        self._held: OrderedDict[Hashable, Array] = OrderedDict()
+        self._coming: dict[Hashable, Future[Array]] = {}
+
+    def get(self, key: Hashable, decode: Callable[[], Array]) -> Array:
+        with self._lock:
+            if key in self._held:
+                self._held.move_to_end(key)
+                return self._held[key]
+            other = self._coming.get(key)
+            coming = self._coming[key] = other or Future()
+        if other:
+            return other.result()
+        try:
+            chunk = decode()
+        except BaseException as error:
+            with self._lock:
+                del self._coming[key]
+            coming.set_exception(error)
+            raise
+        with self._lock:
+            del self._coming[key]
+            self._held[key] = chunk
+            self._room -= chunk.nbytes
+            while self._room < 0 and len(self._held) > 1:
+                self._room += self._held.popitem(last=False)[1].nbytes
+        coming.set_result(chunk)
+        return chunk

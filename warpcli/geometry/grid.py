@@ -78,13 +78,21 @@ class Placement:
     unit: str = "mm"
 
 
+class Unit(NamedTuple):
+    """A length in which an OME-Zarr store counts one axis. With no name, its numbers pass for mm."""
+
+    name: str | None
+    mm: float
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """A lattice of samples in the world, which is RAS mm.
 
     Pictures, stacks and arrays lie where SimpleITK puts them (LPS, origin 0), so that one world serves
     every family. `kind` says how much that world means: `anatomical` (NIfTI, MGZ), `calibrated` (a stack
-    with a voxel size) or `plain` (spacing 1, or 25.4 / DPI, which only ITK's transforms heed).
+    with a voxel size, or an OME-Zarr store, which has an origin too) or `plain` (spacing 1, or 25.4 / DPI,
+    which only ITK's transforms heed).
     """
 
     shape: Shape
@@ -92,6 +100,8 @@ class Grid:
     ndim: int
     kind: Literal["anatomical", "calibrated", "plain"]
     placement: Placement | None = None
+    units: tuple[Unit, ...] = ()
+    """A store's, along (x, y[, z]). Its outputs are written in them, and ITK's transforms count in them."""
 
     @staticmethod
     def of_samples(

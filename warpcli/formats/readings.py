@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 from warpcli.formats.detect import marked_format, no_transform
@@ -39,10 +39,9 @@ def readings(spec: Transform) -> list[Transform]:
     found = []
     for name in [stated] if stated else _UNMARKED:
         options = {} if mark else _UNMARKED.get(name, {})
-        choices = [({}, {key: value}) for key, value in options.items() if key not in spec.options]
-        for invert, *chosen in product((False, True), *choices):
-            added = {key: value for choice in chosen for key, value in choice.items()}
-            found.append(replace(spec, format=name, invert=invert, **added))
+        unstated = [item for item in options.items() if item[0] not in spec.options]
+        for invert, *chosen in product((False, True), repeat=1 + len(unstated)):
+            found.append(replace(spec, format=name, invert=invert, **dict(compress(unstated, chosen))))
     return sorted(found, key=lambda reading: len(reading.options))
 
 

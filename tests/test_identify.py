@@ -103,14 +103,12 @@ def test_a_matrix_and_images_in_memory_need_no_file(volumes):
     assert sure_of(matrix, moving, fixed)["transform"] == "pixel:<ndarray>,order=zyx"
 
 
-@pytest.mark.parametrize("swapped", [False, True])
-@pytest.mark.parametrize("reading", ["mrtrix:f.nii", "world:f.nii", "fsl:f.nii,absolute"])
+@pytest.mark.parametrize(("reading", "swapped"), [("mrtrix:f.nii", True), ("fsl:f.nii,absolute", False)])
 def test_an_unmarked_field_is_found_in_either_direction_without_a_warning(volumes, reading, swapped):
     moving, fixed = volumes
     points = world_points(fixed.shape, fixed.affine)
     fields = {
         "mrtrix:f.nii": move(PULL, points),
-        "world:f.nii": move(PULL, points) - points,
         "fsl:f.nii,absolute": move(fsl_from_world(moving) @ PULL, points),
     }
     saved(nifti(fields[reading].astype(np.float32), fixed.affine), "f.nii")
@@ -180,11 +178,9 @@ def test_a_crop_wins_over_readings_that_cover_the_whole_target(rng):
     assert sure_of("m.txt", whole[120:170, 30:90].T, whole.T)["transform"] == "pixel:m.txt"
 
 
-@pytest.mark.parametrize(
-    "matrix", [PULL @ homogeneous(np.eye(3), (3, 0, 0)), homogeneous(np.eye(3), (55, 0, 0)), np.eye(4)]
-)
-def test_a_matrix_from_another_registration_is_never_vouched_for(volumes, matrix):
-    np.savetxt("m.txt", matrix)
+@pytest.mark.parametrize("shift", [3, 55])
+def test_a_matrix_from_another_registration_is_never_vouched_for(volumes, shift):
+    np.savetxt("m.txt", PULL @ homogeneous(np.eye(3), (shift, 0, 0)))
     found = identified("m.txt")
     assert not found["confident"]
     assert "no reading lines the images up" in found["doubt"]

@@ -15,6 +15,7 @@ from warpcli.io.image import ArrayStore, Image, Meaning
 from warpcli.io.names import family
 from warpcli.io.reading import reading
 from warpcli.io.stored_field import as_field
+from warpcli.io.tracking import remembered
 
 FLO_MAGIC = 202021.25
 
@@ -25,6 +26,11 @@ def is_nifti(path: Path | None) -> bool:
 
 def read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
     """Return the vectors as `[z, y, x, component]`, and their grid. Two components make it 2D."""
+    # `identify` reads one file in dozens of ways.
+    return remembered(("field", path, context.anatomical), lambda: _read_nifti_field(path, context))
+
+
+def _read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
     image = open_image(path)
     grid, components = image.grid, image.frames * image.channels
     if components == 1 and grid.shape[2] == 2:

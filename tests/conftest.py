@@ -1,5 +1,6 @@
 """Fixtures for every test. torch is imported late, since the AddressSanitizer run must not load it."""
 
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 pytest.register_assert_rewrite("helpers")
+
+# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ENGINES = {
     "fused": {"engine": "fused", "device": "cpu"},

@@ -2,6 +2,8 @@
 
 import math
 import sys
+import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,9 +16,10 @@ from warpcli.geometry.matrices import Array
 from warpcli.io import samples
 from warpcli.io.atomic import replacing
 from warpcli.io.image import ArrayStore, Image, Meaning, ReadOptions, WriteOptions
+from warpcli.io.mapped import copied_out
 from warpcli.io.reading import reading
 from warpcli.io.samples import STORE_AXES
-from warpcli.machine import require_memory
+from warpcli.machine import budget, require_memory
 
 
 class AmbiguousAxes(InputError):
@@ -129,10 +132,7 @@ def _axes(name: str, shape: tuple[int, ...], options: ReadOptions) -> str:
 
 def to_array(image: Image) -> Array:
     """Return the whole image in the order of `image.axes`; a complex image's `c` is joined again."""
-    return _whole(image, image.axes)
-
-
-def _whole(image: Image, axes: str) -> Array:
+    axes = image.axes
     if isinstance(image.store, ArrayStore):
         array = image.store.array
     else:
@@ -166,7 +166,7 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
         elif lies_as("tczyx"):
             _write_planes(file, image)
         else:
-            file.writelines(samples.raw_bytes(part, part.dtype) for part in _whole(image, axes))
+            _write_reordered(file, image, axes, partial.parent)
 
 
 def _output_axes(image: Image, options: WriteOptions) -> str:
@@ -187,3 +187,29 @@ def _write_planes(file: BinaryIO, image: Image) -> None:
             file.seek(start + frame * image.frame_bytes + channel * plane + within)
             file.write(samples.raw_bytes(slab[..., channel], image.dtype))
         done += math.prod(slab.shape[:-1]) * image.dtype.itemsize
+
+
+def _write_reordered(file: BinaryIO, image: Image, axes: str, folder: Path) -> None:
+    """Frames are made in turn, but lie side by side; what memory cannot hold waits in a nameless file."""
+    if isinstance(image.store, ArrayStore):
+        array = image.store.array
+    elif image.frames * image.frame_bytes <= budget() // 4:
+        array = image.read_all()
+    else:
+        with tempfile.TemporaryFile(dir=folder) as scratch:
+            scratch.writelines(samples.raw_bytes(slab, image.dtype) for slab in image.slabs())
+            scratch.flush()
+            shape = (image.frames, *image.grid.shape[::-1], image.channels)
+            array = np.asarray(np.memmap(scratch, image.dtype, "r", 0, shape))
+    for piece in _pieces(samples.reordered(array, STORE_AXES, axes), image.slab_bytes):
+        file.write(samples.raw_bytes(copied_out(piece), image.dtype))
+
+
+def _pieces(array: Array, size: int) -> Iterator[Array]:
+    """Views of at most `size` bytes that follow each other in C order."""
+    if array.ndim > 1 and array[0].nbytes > size:
+        for part in array:
+            yield from _pieces(part, size)
+    else:
+        step = max(1, size // array[0].nbytes)
+        yield from (array[start : start + step] for start in range(0, len(array), step))

@@ -1,23 +1,24 @@
 """TIFF: pictures, stacks of pages, and ImageJ's and OME's hyperstacks."""
 
 import logging
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 
 import tifffile
 
 from warpcli.errors import warn
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.matrices import Array
 from warpcli.io import raster
 from warpcli.io.image import Image, Meaning, ReadOptions
 from warpcli.io.reading import reading
 from warpcli.io.tiff_calibration import read_calibration, read_dpi
+from warpcli.io.tiff_chunks import Run, find_runs
 from warpcli.io.tiff_colour import read_colour
 from warpcli.io.tiff_layout import find_layout
+from warpcli.io.tiff_store import TiffStore
 from warpcli.io.tiff_writing import check, write
 
 __all__ = ["check", "read", "write"]
@@ -67,6 +68,11 @@ def _wording(record: logging.LogRecord) -> str:
     return record.getMessage().split("> ", 1)[-1]
 
 
+def _index(path: Path) -> list[Run]:
+    with _opened(path) as file:
+        return find_runs(path, find_layout(path, file).pages)
+
+
 def read(path: Path, options: ReadOptions) -> Image:
     with _opened(path) as file:
         layout = find_layout(path, file)
@@ -76,13 +82,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         orientation = int(page.tags.valueof("Orientation", 1))
         calibration = read_calibration(path, file, page, depth)
         dpi = None if calibration.spacing else raster.stated_dpi(read_dpi(page), orientation)
-
-    def decode() -> Array:
-        pixel_bytes = stored_channels * colour.stored_type.itemsize + colour.working_bytes
-        raster.require_room(path, sizes, math.prod((frames, depth, height, width, pixel_bytes)))
-        with _opened(path) as file:
-            stored = find_layout(path, file).decode()
-        return raster.upright(colour.convert(stored), orientation)
+        store = TiffStore(path, layout, colour, orientation, partial(_index, path))
 
     sizes: tuple[int, ...] = raster.upright_pair(width, height, orientation)
     if "z" in layout.axes:
@@ -97,7 +97,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         name=str(path),
         grid=grid,
         dtype=colour.dtype,
-        store=raster.DecodedStore(decode),
+        store=store,
         axes=layout.axes + ("c" if colour.channels > 1 and "c" not in layout.axes else ""),
         frames=frames,
         channels=colour.channels,

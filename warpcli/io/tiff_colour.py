@@ -10,10 +10,12 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPage
 
 from warpcli.errors import InputError
+from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io import raster
 
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_BAND_PIXELS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Colour:
     palette: Array | None = None
     profile: bytes | None = None
     steps: tuple[Callable[[Array], Array], ...] = ()
-    """Each takes and returns `[y, x, channel]`."""
+    """Each takes and returns `[..., channel]`."""
 
     @property
     def working_bytes(self) -> int:
@@ -36,15 +38,17 @@ class Colour:
         return replace(self, steps=(*self.steps, step), **changes)
 
     def convert(self, stored: Array) -> Array:
-        """Convert `[frame, z, y, x, channel]` a page at a time, which bounds the temporaries."""
+        """Convert `[z, y, x, channel]` a few rows at a time, which bounds the temporaries."""
         if not self.steps:
             return stored
         result = np.empty((*stored.shape[:-1], self.channels), self.dtype)
-        for place in np.ndindex(stored.shape[:2]):
-            page = stored[place]
+        nz, ny, nx, _ = stored.shape
+        rows = max(1, _BAND_PIXELS // nx)
+        for box in Box((0, 0, 0), (nx, ny, nz)).tiles((nx, rows, max(1, rows // ny))):
+            band = stored[box.slices]
             for step in self.steps:
-                page = step(page)
-            result[place] = page
+                band = step(band)
+            result[box.slices] = band
         return result
 
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from tifffile import TIFF, TiffFile, TiffFrame, TiffPage, TiffPageSeries
+from tifffile import TIFF, TiffFile, TiffPage, TiffPageSeries
 
 from warpcli.errors import InputError
-from warpcli.geometry.matrices import Array
+from warpcli.io.tiff_chunks import find_runs
 
 # Slide scanners keep a label, an overview and a thumbnail behind the image.
 _SLIDE_KINDS = ("svs", "ndpi", "qpi", "bif", "philips")
@@ -30,28 +29,17 @@ class Layout:
     def full_shape(self) -> tuple[int, ...]:
         return tuple(self.sizes.get(axis, 1) for axis in "tzyxc")
 
-    def decode(self) -> Array:
-        """Return the stored samples as `[frame, z, y, x, channel]`, while the file is open."""
-        for page in self.pages:
-            _check_present(page)
-        if isinstance(self.pages, list):
-            stored = np.empty((len(self.pages), *self.first.shape), self.first.dtype)
-            for page, place in zip(self.pages, stored, strict=True):
-                page.asarray(out=place)
-        else:
-            stored = self.pages.asarray()
-        order = [*self.sizes, *(axis for axis in "tzyxc" if axis not in self.sizes)]
-        stored = stored.reshape([self.sizes.get(axis, 1) for axis in order])
-        return stored.transpose([order.index(axis) for axis in "tzyxc"])
+    def plane_axes(self) -> tuple[str, list[str]]:
+        """The axes that count planes, and those of a plane's rows, columns and samples ("" for just one).
 
-
-def _check_present(page: TiffPage | TiffFrame | None) -> None:
-    """tifffile puts zeros for a missing plane, and its JPEG codec fills in a strip that is cut short."""
-    if page is None:
-        raise ValueError("some of the planes that it lists are missing")
-    ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
-    if max(ends, default=0) > page.parent.filehandle.size:
-        raise ValueError("it is truncated")
+        The last are y, x and c, unless the file names the axes of an array that was saved in another order.
+        """
+        outer, inner = [axis for axis, size in self.sizes.items() if size > 1], []
+        for size in self.first.shaped[:1:-1]:
+            if size > 1 and (not outer or self.sizes[outer[-1]] != size):
+                raise ValueError("the shape that it describes is not that of its pages")
+            inner.append(outer.pop() if size > 1 else "")
+        return "".join(outer), inner[::-1]
 
 
 def find_layout(path: Path, file: TiffFile) -> Layout:
@@ -69,8 +57,7 @@ def find_layout(path: Path, file: TiffFile) -> Layout:
         )
     if main.kind == "ome":
         # Its planes are listed, and may lie in other files.
-        for page in main:
-            _check_present(page)
+        find_runs(path, main)
     return _layout(path, main, main.keyframe, main.axes, main.shape, exact=main.kind == "shaped")
 
 

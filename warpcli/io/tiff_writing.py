@@ -1,8 +1,7 @@
-"""Writing a TIFF page by page, described so that other programs find its axes and voxel size."""
+"""Writing a TIFF piece by piece, described so that other programs find its axes and voxel size."""
 
 import io
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,11 +10,12 @@ import numpy as np
 import tifffile
 
 from warpcli.errors import InputError, warn
-from warpcli.geometry.matrices import Array
 from warpcli.io import raster
 from warpcli.io.atomic import replacing
 from warpcli.io.image import Image, WriteOptions
 from warpcli.io.tiff_calibration import MM_PER_UNIT, OME_UNITS
+from warpcli.io.tiff_encoding import TILE, Encoding, encoded_chunks, strip_rows
+from warpcli.machine import budget
 
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _OME_TYPES = (*_IMAGEJ_TYPES, "int8", "int32", "uint32", "float64", "complex64", "complex128")
@@ -34,6 +34,7 @@ class _Plan:
     """Along tifffile's letters, in the order of storage: channels are planes (C) or a pixel's samples (S)."""
     rgb: bool
     big: bool
+    tiled: bool
 
 
 class _CheckedFile(io.BufferedWriter):
@@ -83,47 +84,46 @@ def _plan(path: Path, image: Image) -> _Plan:
     present = {"T": "t" in image.axes, "Z": image.grid.ndim == 3, "C": planes, "S": samples}
     sizes = {axis: size for axis, size in sizes.items() if present.get(axis, True)}
     pages = math.prod(sizes.get(axis, 1) for axis in "TZC")
-    big = math.prod(sizes.values()) * dtype.itemsize + pages * _PAGE_OVERHEAD > _CLASSIC_BYTES
+    pixel_bytes = sizes.get("S", 1) * dtype.itemsize
+    # Programs can show a part of a tiled page without reading the rest.
+    tiled = width * height * pixel_bytes > budget() and min(width, height) > TILE
+    area = math.prod(side + -side % TILE if tiled else side for side in (width, height))
+    big = pages * (area * pixel_bytes + _PAGE_OVERHEAD) > _CLASSIC_BYTES
 
     hyperstack = image.grid.kind != "plain" or image.frames > 1 or planes
     # In ImageJ's format, tifffile takes a width of 1 for the number of samples whatever it is told.
     fits_imagej = dtype.name in (("uint8",) if rgb else _IMAGEJ_TYPES) and not (alpha or big or width == 1)
     if _named_ome(path) or (hyperstack and not fits_imagej and dtype.name in _OME_TYPES):
-        return _Plan("ome", dtype, sizes, rgb, big)
-    return _Plan("imagej" if hyperstack and fits_imagej else "plain", dtype, sizes, rgb, big)
+        return _Plan("ome", dtype, sizes, rgb, big, tiled)
+    if hyperstack and fits_imagej:
+        # ImageJ reads no tiles.
+        return _Plan("imagej", dtype, sizes, rgb, big, tiled=False)
+    return _Plan("plain", dtype, sizes, rgb, big, tiled)
 
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:
     image = raster.settle_palette(path, image)
     plan = _plan(path, image)
     tags = _colour_tags(path, image, plan) | _calibration_tags(path, image, plan)
+    # Many readers lack the predictors for floats and for 64 bits.
+    predictor = plan.dtype.kind in "iu" and plan.dtype.itemsize <= 4 and image.meaning.palette is None
+    chunk = (TILE, TILE) if plan.tiled else (strip_rows(image, plan.sizes.get("C", 1)), plan.sizes["X"])
+    encoding = Encoding(plan.dtype, "C" in plan.sizes, plan.tiled, chunk, options.compression, predictor)
+    if plan.tiled:
+        tags.update(tile=chunk)
     if options.compression:
-        # Many readers lack the predictors for floats and for 64 bits.
-        predictor = plan.dtype.kind in "iu" and plan.dtype.itemsize <= 4 and image.meaning.palette is None
-        tags.update(compression="zlib", compressionargs={"level": options.compression}, predictor=predictor)
+        tags.update(compression="zlib", predictor=predictor, rowsperstrip=chunk[0])
     with replacing(path, options.overwrite) as partial, _CheckedFile(io.FileIO(partial, "w")) as file:
         tifffile.imwrite(
             file,
-            _pages(path, image, plan),
+            encoded_chunks(path, image, encoding, options.threads),
             shape=tuple(plan.sizes.values()),
             dtype=plan.dtype,
             bigtiff=plan.big,
             imagej=plan.flavour == "imagej",
             ome=plan.flavour == "ome",
-            maxworkers=options.threads,
             **tags,
         )
-
-
-def _pages(path: Path, image: Image, plan: _Plan) -> Iterator[Array]:
-    for slab in image.slabs(whole_slices=True):
-        if image.meaning.palette is not None:
-            raster.check_indices(path, slab, image.meaning.palette)
-        if image.meaning.complex:
-            slab = np.ascontiguousarray(slab, np.empty(0, plan.dtype).real.dtype).view(plan.dtype)
-        for section in slab:
-            for page in np.moveaxis(section, -1, 0) if "C" in plan.sizes else [section]:
-                yield np.ascontiguousarray(page)
 
 
 def _colour_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:

@@ -1,0 +1,174 @@
+"""Where a TIFF's strips and tiles ("chunks") lie, and how one is decoded."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tifffile import COMPRESSION, FILLORDER, PREDICTOR, SAMPLEFORMAT, TiffFrame, TiffPage, TiffPageSeries
+
+from warpcli.errors import InputError
+from warpcli.geometry.matrices import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Pages of one file that follow each other and are stored alike. Its chunks are numbered through."""
+
+    path: Path
+    key: TiffPage
+    shape: tuple[int, int, int, int]
+    """A chunk's depth, height, width and samples."""
+    plain: bool
+    """The samples lie in the file as they are."""
+    offsets: Array
+    lengths: Array
+    page_numbers: Sequence[int]
+    jpeg_tables: Sequence[bytes | None] = ()
+    whole_planes: bool = False
+    """Plain chunks that follow each other were joined, into one for each plane."""
+
+    @cached_property
+    def counts(self) -> tuple[int, ...]:
+        """A page's chunks along its separate samples, depth, height and width."""
+        return _counts(self.key, self.shape)
+
+    @property
+    def planes(self) -> int:
+        return len(self.page_numbers) * math.prod(self.key.shaped[:2])
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.key.dtype).newbyteorder(self.key.parent.byteorder if self.plain else "=")
+
+    @property
+    def chunk_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def locate(self, planes: Array) -> tuple[Array, Array]:
+        """Each plane's first chunk, and its depth within that."""
+        volume, depth = np.divmod(planes, self.key.imagedepth)
+        layer, within = np.divmod(depth, self.shape[0])
+        return (volume * self.counts[1] + layer) * math.prod(self.counts[2:]), within
+
+    def decode(self, chunk: int) -> Array:
+        """Return `[depth, y, x, sample]`; a chunk at an edge may end with the page."""
+        page, index = divmod(chunk, math.prod(self.counts))
+        offset, length = int(self.offsets[chunk]), int(self.lengths[chunk])
+        if not (offset or length):
+            # A sparse file leaves out what is blank.
+            return np.full(self.shape, self.key.nodata, self.dtype)
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                file.seek(offset)
+                data = file.read(length)
+            if not offset or not 0 < len(data) == length:
+                raise ValueError("its bytes are missing")
+            tables, header = self.jpeg_tables[page], self.key.jpegheader
+            return np.asarray(self.key.decode(data, index, jpegtables=tables, jpegheader=header)[0])
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise self.unreadable(chunk, str(error).rstrip(".")) from error
+
+    def unreadable(self, chunk: int, cause: str) -> InputError:
+        page, index = divmod(chunk, math.prod(self.counts))
+        name = f"page {self.page_numbers[page] + 1}"
+        if not self.whole_planes:
+            name = f"{'tile' if self.key.is_tiled else 'strip'} {index + 1} of {name}"
+        return InputError(
+            f"{self.path} cannot be read as a TIFF at {name}: {cause}.",
+            hint="If it is damaged or cut short, copy or make it again.",
+        )
+
+
+def find_runs(path: Path, pages: TiffPageSeries | list[TiffPage]) -> list[Run]:
+    """Index the pages of an open file, and refuse it if any of their chunks lies beyond its end."""
+    listed = list(_present(pages))
+    if isinstance(pages, TiffPageSeries) and pages.dataoffset is not None:
+        # Past 4 GB, ImageJ lists only the first page.
+        key = pages.keyframe
+        count = pages.size // key.size
+        starts = pages.dataoffset + np.arange(count) * key.nbytes
+        runs = [_whole_planes(_file_of(path, key), key, starts, range(key.index, key.index + count))]
+    else:
+        runs = [_run(path, list(group)) for _, group in itertools.groupby(listed, _storage)]
+    for run in runs:
+        # JPEG's codec would fill in a strip that is cut short.
+        if (beyond := run.offsets + run.lengths > run.path.stat().st_size).any():
+            raise run.unreadable(int(beyond.argmax()), "the file is truncated")
+    return runs
+
+
+def _present(pages: TiffPageSeries | list[TiffPage]) -> Iterator[TiffPage | TiffFrame]:
+    for page in pages:
+        if page is None:
+            raise ValueError("some of the planes that it lists are missing")
+        yield page
+
+
+def _file_of(path: Path, page: TiffPage | TiffFrame) -> Path:
+    """An OME-TIFF's planes may lie in other files."""
+    own = Path(page.parent.filehandle.path)
+    return path if own.samefile(path) else own
+
+
+def _key(page: TiffPage | TiffFrame) -> TiffPage:
+    return page.keyframe or page.aspage()
+
+
+def _storage(page: TiffPage | TiffFrame) -> tuple[str, int, bool]:
+    return page.parent.filehandle.path, _key(page).hash, _is_one_piece(page)
+
+
+def _is_one_piece(page: TiffPage | TiffFrame) -> bool:
+    # A frame would answer for its key page, whose strips may lie otherwise.
+    steps = zip(itertools.pairwise(page.dataoffsets), page.databytecounts, strict=False)
+    joined = all(start + length == end for (start, end), length in steps)
+    return _key(page).is_final and joined and min(page.dataoffsets, default=0) > 0
+
+
+def _counts(key: TiffPage, shape: Sequence[int]) -> tuple[int, ...]:
+    return key.shaped[0], *(-(-size // step) for size, step in zip(key.shaped[1:4], shape, strict=False))
+
+
+def _whole_planes(path: Path, key: TiffPage, starts: Array, page_numbers: Sequence[int]) -> Run:
+    planes = math.prod(key.shaped[:2])
+    offsets = (starts[:, None] + np.arange(planes) * (key.nbytes // planes)).ravel()
+    lengths = np.full_like(offsets, key.nbytes // planes)
+    return Run(path, key, (1, *key.shaped[2:]), True, offsets, lengths, page_numbers, whole_planes=True)
+
+
+def _run(path: Path, pages: Sequence[TiffPage | TiffFrame]) -> Run:
+    key, numbers = _key(pages[0]), [page.index for page in pages]
+    path = _file_of(path, pages[0])
+    if _is_one_piece(pages[0]):
+        return _whole_planes(path, key, np.array([page.dataoffsets[0] for page in pages], np.int64), numbers)
+    sides = (key.tiledepth, key.tilelength, key.tilewidth)
+    shape = (*(sides if key.is_tiled else (1, key.rowsperstrip, key.imagewidth)), key.shaped[4])
+    count = math.prod(_counts(key, shape))
+    for page in pages:
+        if (listed := min(len(page.dataoffsets), len(page.databytecounts))) < count:
+            kind = "tiles" if key.is_tiled else "strips"
+            raise ValueError(f"page {page.index + 1} lists {listed} of its {count} {kind}")
+    offsets = np.array([page.dataoffsets[:count] for page in pages], np.int64).ravel()
+    lengths = np.array([page.databytecounts[:count] for page in pages], np.int64).ravel()
+    full = lengths.min() >= math.prod(shape) * np.dtype(key.dtype).itemsize and offsets.min() > 0
+    plain = bool(key.is_tiled and full and _needs_no_decoding(key))
+    # Making the decoder may read tags, which only an open file gives.
+    key.init_decode()
+    return Run(path, key, shape, plain, offsets, lengths, numbers, [page.jpegtables for page in pages])
+
+
+def _needs_no_decoding(key: TiffPage) -> bool:
+    return (
+        (key.compression, key.predictor, key.fillorder)
+        == (COMPRESSION.NONE, PREDICTOR.NONE, FILLORDER.MSB2LSB)
+        and key.bitspersample == 8 * np.dtype(key.dtype).itemsize
+        and key.sampleformat != SAMPLEFORMAT.COMPLEXINT
+        and not key.is_subsampled
+    )

@@ -9,7 +9,7 @@ from warpcli.errors import InputError
 from warpcli.formats.field_files import is_nifti
 from warpcli.formats.itk_files import TEXT_MARK, is_hdf5, is_matlab
 from warpcli.io.hdf5 import attribute, open_hdf5
-from warpcli.io.names import family
+from warpcli.io.names import family, is_store
 from warpcli.io.reading import first_bytes, reading
 from warpcli.spec import Transform
 
@@ -30,6 +30,8 @@ def marked_format(path: Path) -> str | None:
     """The format that a file says it is in; None for a bare matrix, an unmarked field or an image."""
     if is_nifti(path):
         return nifti_mark(path)
+    if is_store(path):
+        return None
     start = first_bytes(path)
     if family(path):
         return None
@@ -99,6 +101,8 @@ def _candidates(path: Path | None) -> str:
         return "theta, pixel or world"
     if is_nifti(path):
         return "fsl, mrtrix, itk, afni, freesurfer, pixel, world or grid"
+    if is_store(path):
+        return "grid, pixel or world"
     if path.suffix.lower() in (".npy", ".npz"):
         return "theta, grid, pixel or world"
     return "fsl, niftyreg, mrtrix, afni, theta, pixel or world"
@@ -108,7 +112,7 @@ def no_transform(name: str, path: Path | None) -> InputError | None:
     """The refusal of an unmarked file that no format would read."""
     if path and family(path) in ("pictures", "tiff"):
         return InputError(f"{name} is an image, not a transform.", hint="To land on its grid, pass it to -r.")
-    if path and not is_nifti(path) and is_hdf5(first_bytes(path)):
+    if path and not (is_nifti(path) or is_store(path)) and is_hdf5(first_bytes(path)):
         return InputError(
             f"{name} is an HDF5 file, but neither itk nor x5.",
             hint="Expected a /TransformGroup, or the attribute Format = X5. Save an array as .npy.",

@@ -1,5 +1,6 @@
 """A folder that holds a transform for each frame, as MCFLIRT writes."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,8 +10,12 @@ from warpcli.errors import InputError
 from warpcli.formats.link import Ends, Link
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import Map, for_frames, frame_count
-from warpcli.io.names import natural_order
+from warpcli.io.names import is_store, natural_order
 from warpcli.io.reading import reading
+
+
+def is_frame_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not is_store(path)  # noqa: PTH112 (pathlib raises on an overlong name)
 
 
 def frame_files(folder: Path) -> list[Path]:

@@ -21,6 +21,8 @@ from warpcli.formats.spaces import (
 from warpcli.geometry.grid import Grid, as_shape, show_shape
 from warpcli.geometry.maps import Lookup, Map, for_frames
 from warpcli.geometry.matrices import Array, inverse, leaves_z
+from warpcli.io.names import is_store
+from warpcli.io.samples import STORE_AXES, reordered
 from warpcli.spec import Transform
 
 __all__ = ["check", "read", "write_field", "write_matrix"]
@@ -46,13 +48,19 @@ def read(spec: Transform, context: Context) -> Link:
         if is_nifti(spec.path):
             field, grid = read_nifti_field(spec.path, context)
             return _field_link(spec, context, [field], grid)
+        if is_store(spec.path):
+            from warpcli.formats.zarr_fields import read_zarr_fields
+
+            axes_of = partial(_field_axes, spec, context)
+            return _field_link(spec, context, *read_zarr_fields(spec.path, axes_of, in_world=name == "world"))
         if spec.path.suffix.lower() == ".flo":
             return _field_link(spec, context, [read_flo(spec.path)[None]], None)
     numbers = read_numbers(spec)
     matrices = numbers.ndim < 3 or (numbers.ndim == 3 and numbers.shape[1:] in _SHAPES)
     if name == "theta" or (name != "grid" and matrices and not (numbers.ndim == 3 and spec.components)):
         return _matrix_link(spec, context, numbers)
-    return _field_link(spec, context, _array_fields(spec, context, numbers), None)
+    fields = reordered(numbers, _field_axes(spec, context, numbers.shape), STORE_AXES)
+    return _field_link(spec, context, list(fields), None)
 
 
 def _matrix_link(spec: Transform, context: Context, numbers: Array) -> Link:
@@ -78,27 +86,24 @@ def _matrix_link(spec: Transform, context: Context, numbers: Array) -> Link:
     )
 
 
-def _array_fields(spec: Transform, context: Context, array: Array) -> list[Array]:
-    """Return each entry of the batch as `[z, y, x, component]`."""
+def _field_axes(spec: Transform, context: Context, shape: tuple[int, ...]) -> str:
+    """An array field's axes, with `t` for the batch and `c` for the components."""
     readings = [
         (ndim, side)
         for side in ([spec.components] if spec.components else ["last", "first"])
         for ndim in (3, 2)
-        if array.ndim in (ndim + 1, ndim + 2) and array.shape[-1 if side == "last" else -ndim - 1] == ndim
+        if len(shape) in (ndim + 1, ndim + 2) and shape[-1 if side == "last" else -ndim - 1] == ndim
     ]
     if not readings:
+        only_fields = spec.format == "grid" or (spec.path and is_store(spec.path))
         raise InputError(
-            f"{spec.name} has the shape {show_shape(array.shape)}, which is no {spec.format} field"
-            f"{'' if spec.format == 'grid' else ' or matrix'}.",
+            f"{spec.name} has the shape {show_shape(shape)}, which is no {spec.format} field"
+            f"{'' if only_fields else ' or matrix'}.",
             hint="A field is HxWx2 or DxHxWx3, or has its components first, after an optional batch axis.",
         )
     ndim, side = next((reading for reading in readings if reading[0] == context.ndim), readings[0])
-    batch = array if array.ndim == ndim + 2 else array[None]
-    if side == "first":
-        batch = np.moveaxis(batch, 1, -1)
-    if indexed_as_nibabel(str(spec.format), context, spec.order):
-        batch = batch.swapaxes(1, ndim)
-    return [field if ndim == 3 else field[None] for field in batch]
+    space = "xyz"[:ndim] if indexed_as_nibabel(str(spec.format), context, spec.order) else "zyx"[-ndim:]
+    return "t" * (len(shape) - ndim - 1) + ("c" + space if side == "first" else space + "c")
 
 
 def _place(spec: Transform, sizes: tuple[int, ...], source: Grid, target: Grid | None) -> Grid:

@@ -1,6 +1,5 @@
 """From a named transform to a link, by the module of its format."""
 
-import os
 from dataclasses import replace
 from importlib import import_module
 
@@ -8,15 +7,16 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.formats.detect import marked_format, refuse_unmarked
-from warpcli.formats.folders import frame_files, joined
+from warpcli.formats.folders import frame_files, is_frame_folder, joined
 from warpcli.formats.link import Context, Link
+from warpcli.io.names import is_store
 from warpcli.spec import FORMATS, Transform
 
 _FOR_EVERY_LINK = {"invert", "modulate", "source", "target"}
 
 
 def read_link(spec: Transform, context: Context) -> Link:
-    if spec.path and os.path.isdir(spec.path):  # noqa: PTH112 (pathlib raises on an overlong name)
+    if spec.path and is_frame_folder(spec.path):
         files = frame_files(spec.path)
         if not (spec.format or marked_format(files[0])):
             # Advice to name the first file would move every frame as the first.
@@ -31,6 +31,11 @@ def _read_file(spec: Transform, context: Context) -> Link:
     name = spec.format or (marked_format(spec.path) if spec.path else None)
     if name is None:
         raise refuse_unmarked(spec.name, spec.path)
+    if spec.path and is_store(spec.path) and name not in ("pixel", "world", "grid"):
+        raise InputError(
+            f"{spec.path} is a Zarr store, which {name} does not keep its transforms in.",
+            hint="A field in a store is read as pixel, world or grid.",
+        )
     link: Link = import_module(f"warpcli.formats.{FORMATS[name]}").read(replace(spec, format=name), context)
     for option in spec.options.keys() - link.options - _FOR_EVERY_LINK:
         raise InputError(

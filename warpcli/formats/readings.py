@@ -1,12 +1,11 @@
 """Every way in which a transform might be meant."""
 
-import os
 from dataclasses import replace
 from itertools import compress, product
 from typing import Any
 
 from warpcli.formats.detect import marked_format, no_transform
-from warpcli.formats.folders import frame_files
+from warpcli.formats.folders import frame_files, is_frame_folder
 from warpcli.spec import Transform
 
 NORMALISED = ("theta", "grid")
@@ -48,7 +47,7 @@ def readings(spec: Transform) -> list[Transform]:
 def _mark(spec: Transform) -> str | None:
     if spec.path is None:
         return None
-    path = frame_files(spec.path)[0] if os.path.isdir(spec.path) else spec.path  # noqa: PTH112
+    path = frame_files(spec.path)[0] if is_frame_folder(spec.path) else spec.path
     mark = marked_format(path)
     if not mark and (refusal := no_transform(spec.name, path)):
         raise refusal

@@ -29,6 +29,13 @@ def family(path: str | os.PathLike[str]) -> str | None:
     return FAMILY_OF.get(image_extension(path) or "")
 
 
+def is_store(path: str | os.PathLike[str]) -> bool:
+    """A Zarr store, or a folder in one, such as `a.ome.zarr/labels/cells`."""
+    name = os.fspath(path).rstrip(os.sep)
+    inside = f".zarr{os.sep}" in name.lower() and os.path.isdir(name)  # noqa: PTH112
+    return inside or family(name) == "ome_zarr"
+
+
 def split_extension(name: str) -> tuple[str, str]:
     if extension := image_extension(name):
         return name[: -len(extension)], name[-len(extension) :]

@@ -82,8 +82,8 @@ class Level:
 
 def ome_attributes(attributes: Json) -> Json:
     """Version 0.5 keeps under one key what 0.4 has at the top."""
-    inner: Json = attributes.get("ome", attributes)
-    return inner
+    inner = attributes.get("ome")
+    return inner if isinstance(inner, dict) else attributes
 
 
 def read_levels(name: str, attributes: Json) -> list[Level]:
@@ -259,7 +259,7 @@ def _space_axes(image: Image) -> list[Axis]:
         orientations = [_ORIENTATIONS[np.abs(along).argmax()][int(along.sum() < 0)] for along in nearest.T]
         if grid.anatomical:
             warn(
-                f"The output's axes run {', '.join(map(str, orientations))}. The store says so in each axis's "
+                f"The output's axes run {', '.join(map(str, orientations))}. The store says so in its axes' "
                 "'orientation'; a viewer that knows only scale and translation shows it mirrored or turned."
             )
     return [

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from warpcli.commands import RunnerOptions
 from warpcli.errors import warn
+from warpcli.io.names import is_store
 from warpcli.io.tracking import stamp
 from warpcli.jobs.foresight import dry_run, up_to_date
 from warpcli.jobs.job import Drawing, Job, Outcome, Policy
@@ -40,7 +41,17 @@ class Pool(Protocol):
 def _bytes_a_worker(jobs: Sequence[Job]) -> int:
     """An estimate, from the files of some jobs from all over the run."""
     some = jobs[:: -(-len(jobs) // _JOBS_SIZED)]
-    largest = max(sum(size for size, _ in filter(None, map(stamp, job.files("input")))) for job in some)
+    # Measuring a store looks at every chunk, and a reference lends only its grid.
+    files = [
+        [
+            name
+            for name in job.files("input")
+            if not (is_store(name) and name == str(job.values.get("reference")))
+        ]
+        for job in some
+    ]
+    sizes = {name: (stamp(name) or (0, 0))[0] for name in set().union(*files)}
+    largest = max(sum(sizes[name] for name in names) for names in files)
     return max(_BYTES_A_WORKER, _MEMORY_A_BYTE_READ * largest)
 
 

@@ -1,5 +1,6 @@
 """`convert`: compose a chain, and write it as any tool's transform."""
 
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +15,7 @@ from warpcli.formats.export import Export
 from warpcli.formats.link import Context, Ends, Side
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.maps import frame_count, of_frame
-from warpcli.geometry.matrices import Array, is_affine
+from warpcli.geometry.matrices import Array, inverse, is_affine
 from warpcli.io.atomic import check_output
 from warpcli.io.image import WriteOptions
 from warpcli.machine import require_memory, usable_cores
@@ -27,6 +28,7 @@ from warpcli.progress import Progress
 from warpcli.resample.chain import Chain
 from warpcli.resample.locate import Locator
 from warpcli.resample.lower import frame_matrices, lower
+from warpcli.resample.store_units import IN_STORE_UNITS, as_itk_sees, mm_from_units
 from warpcli.resample.tiles import for_each_tile
 from warpcli.spec import FORMATS
 
@@ -47,6 +49,7 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
         align_corners=options["align_corners"],
         ndim=options["ndim"],
     )
+    chain = _in_store_units(chain) if name in IN_STORE_UNITS else chain
     ndim, module = chain.ndim or 3, import_module(f"warpcli.formats.{FORMATS[name]}")
     matrices = frame_matrices(chain.maps)
     field = _as_field(module, name, matrices, options["field"])
@@ -83,6 +86,16 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
         return Result(details, in_words(details))
     (module.write_field if field else module.write_matrix)(export)
     return Result(details | locator.report(), output=path, grid=chain.target if field else None)
+
+
+def _in_store_units(chain: Chain) -> Chain:
+    start, end = chain.source or chain.target, chain.target or chain.source
+    if not (start and end and (start.units or end.units)):
+        return chain
+    maps = [mm_from_units(end.units), *chain.maps, inverse(mm_from_units(start.units))]
+    source = as_itk_sees(chain.source)
+    target = source if chain.target is chain.source else as_itk_sees(chain.target)
+    return replace(chain, maps=maps, source=source, target=target)
 
 
 def _as_field(module: ModuleType, name: str, matrices: list[Array] | None, asked: bool) -> bool:

@@ -10,7 +10,7 @@ from warpcli.formats.detect import marked_format
 from warpcli.io.arrays import AmbiguousAxes, load_array
 from warpcli.io.files import open_image
 from warpcli.io.image import ReadOptions
-from warpcli.io.names import family
+from warpcli.io.names import family, is_store
 from warpcli.machine import show_size, usable_cores, usable_memory
 from warpcli.operations.describe import describe_image, in_words
 from warpcli.operations.describe_transform import describe_transform
@@ -50,13 +50,18 @@ def _describe_machine() -> dict[str, Any]:
 
 def _describe(spec: Transform, options: ReadOptions) -> dict[str, Any]:
     path = spec.path
-    if spec.format or spec.options or not path or not family(path) or marked_format(path):
+    if spec.format or spec.options or not path or not (family(path) or is_store(path)) or marked_format(path):
         return describe_transform(spec, options)
+    stored = {}
+    if is_store(path):
+        from warpcli.io.ome_zarr import describe_store
+
+        stored = describe_store(path, options.level)
     try:
         image = open_image(path, replace(options, keep_indices=True))
     except AmbiguousAxes as doubt:
-        array = load_array(path)
-        return {"file": str(path), "kind": "array", "dtype": array.dtype.name, "axes": str(doubt)}
+        stored = stored or {"dtype": load_array(path).dtype.name}
+        return {"file": str(path), "kind": "array"} | stored | {"axes": str(doubt)}
     meaning, placement = image.meaning, image.grid.placement
     extras = {
         "sform_code": placement and placement.sform_code,
@@ -69,4 +74,4 @@ def _describe(spec: Transform, options: ReadOptions) -> dict[str, Any]:
     }
     kind = "series" if image.frames > 1 else "volume" if image.grid.ndim == 3 else "picture"
     found = {key: value for key, value in extras.items() if value is not None}
-    return {"file": str(path), "kind": kind} | describe_image(image) | found
+    return {"file": str(path), "kind": kind} | describe_image(image) | found | stored

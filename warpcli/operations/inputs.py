@@ -60,6 +60,7 @@ def open_link(spec: Transform, context: Context) -> Link:
 
 
 def _read_grid(image: Any, options: ReadOptions) -> Grid:
+    options = replace(options, grid_only=True)
     try:
         return open_image(image, replace(options, channels=None)).grid
     except InputError:
@@ -102,7 +103,7 @@ def open_inputs(
         if options.ndim is None and likely_ndim([link for link in links if link.ndim]) == 2:
             # Four axes are a volume with channels, unless the transforms make them a batch of pictures.
             opened = open_image(image, replace(options, ndim=2)) if opened.grid.ndim == 3 else opened
-    grids = replace(options, ndim=opened.grid.ndim)
+    grids = replace(options, ndim=opened.grid.ndim, level=0)
     return Inputs(opened, unbound(specs, links, grids), open_grid(reference, grids))
 
 

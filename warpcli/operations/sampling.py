@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from warpcli.commands import AxesOptions, EngineOptions, KernelOptions, ResampleOptions
+from warpcli.commands import EngineOptions, InputOptions, KernelOptions, ResampleOptions
 from warpcli.engines.choose import choose_engine
 from warpcli.engines.plan import KERNELS
 from warpcli.errors import InputError
@@ -22,8 +22,8 @@ def locator_for(options: EngineOptions) -> Locator:
     return Locator(choose_engine(options["engine"], options["device"], options["threads"]))
 
 
-def read_options(options: AxesOptions, interp: str = "linear") -> ReadOptions:
-    return ReadOptions(options["ndim"], options["channels"], keep_indices=KERNELS[interp].copies)
+def read_options(options: InputOptions, interp: str = "linear") -> ReadOptions:
+    return ReadOptions(options["ndim"], options["channels"], KERNELS[interp].copies, options["level"])
 
 
 def axes_counted(*per_axis: Any) -> int | None:

@@ -13,7 +13,7 @@ from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
 from warpcli.io.arrays import AmbiguousAxes
 from warpcli.io.files import open_image
-from warpcli.io.image import ArrayStore, Image, Meaning
+from warpcli.io.image import ArrayStore, Image, Meaning, ReadOptions
 from warpcli.io.names import family
 from warpcli.io.points import Points, open_points, point_values
 from warpcli.operations.inputs import as_path
@@ -21,7 +21,7 @@ from warpcli.operations.operation import operation
 from warpcli.operations.outputs import deliver
 from warpcli.operations.point_space import count_outside, point_space, positions_in
 from warpcli.operations.result import Result
-from warpcli.operations.sampling import fill_for, locator_for, read_options
+from warpcli.operations.sampling import fill_for, locator_for
 from warpcli.resample.locate import Locator
 from warpcli.resample.probe import located, within
 from warpcli.resample.push import empty_cells, reduced
@@ -42,10 +42,11 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
             hint="Write a .tif, .npy or .nii; apply --dtype uint8 makes a picture of that.",
         )
     locator, given = locator_for(options), open_points(points)
+    reading = ReadOptions(options["ndim"], options["channels"])
     try:
-        reference = open_image(options["reference"], read_options(options))
+        reference = open_image(options["reference"], reading)
     except AmbiguousAxes:
-        reference = open_image(options["reference"], replace(read_options(options), ndim=given.ndim))
+        reference = open_image(options["reference"], replace(reading, ndim=given.ndim))
     grid, values = reference.grid, point_values(given, options["column"], options["values"])
     space = point_space(grid, lps=options["lps"], voxel=options["voxel"])
     positions = positions_in(given, grid.ndim, reference.name)

@@ -8,6 +8,7 @@ from warpcli.errors import InputError
 from warpcli.formats.link import Ends, Link, Side
 from warpcli.geometry.grid import Grid, same_place
 from warpcli.geometry.maps import Map, inverted
+from warpcli.resample.store_units import IN_STORE_UNITS, in_mm
 from warpcli.spec import Transform
 
 
@@ -87,7 +88,7 @@ def bind(
 ) -> Chain:
     """Join `source` to `regrid` of the reference, else of the last link's end, else of `source`."""
     _check_dimensions(links, source, reference)
-    known = _KnownGrids()
+    links, known = _in_mm(links, source, reference), _KnownGrids()
     given = _given_grids(links, source, reference)
     joint = before = first = known(given(source))
     base = reference or source
@@ -132,6 +133,28 @@ def bind(
     return Chain(bound, maps, source or (bound[0].start if bound else None), base and regrid(base))
 
 
+def _in_mm(links: Sequence[Unbound], source: Grid | None, reference: Grid | None) -> list[Unbound]:
+    """Bring ITK's links from the units of the stores that they join. Where no image says, a unit goes on."""
+    # A link's own grid is in its own numbers, and so says nothing of their unit.
+    starts = [None if start is link.target else start for _, link, start, _ in links]
+    ends = [None if end is link.target else end for _, link, _, end in links]
+    counted = [link.format in IN_STORE_UNITS for _, link, _, _ in links]
+    first = next(filter(None, (source, *starts, *ends, reference)), None)
+    units, result = first.units if first else (), list(links)
+    for at, (spec, link, start, end) in enumerate(links):
+        if not counted[at]:
+            units = end.units if end else units
+            continue
+        before = named.units if (named := starts[at]) else units
+        after = ends[at] or next(iter(starts[at + 1 :]), None) or (not any(counted[at + 1 :]) and reference)
+        units = after.units if after else before
+        if before or units:
+            new = in_mm(link, *((units, before) if spec.invert else (before, units)))
+            start, end = (new.target if grid is link.target else grid for grid in (start, end))
+            result[at] = Unbound(spec, new, start, end)
+    return result
+
+
 def _given_grids(
     links: Sequence[Unbound], source: Grid | None, reference: Grid | None
 ) -> Callable[[Grid | None], Grid | None]:
@@ -143,12 +166,15 @@ def _given_grids(
     # Of two with one size the reference wins, since a field lies on its target.
     images = {grid.sizes: grid for grid in grids if grid and grid not in fields}
     stacks = {sizes: grid for sizes, grid in images.items() if grid.kind == "calibrated"}
-    in_mm = any(grid and grid.kind == "calibrated" for grid in grids)
+    calibrated = any(grid and grid.kind == "calibrated" for grid in grids)
 
     def given(grid: Grid | None) -> Grid | None:
+        if grid and grid.units and images and not stacks and fields.get(grid, "world") != "world":
+            # Among pictures, a store's field in samples is placed as they are.
+            return Grid.of_samples(grid.sizes)
         if grid is None or grid.kind != "plain":
             return grid
-        if in_mm and fields.get(grid) == "world":
+        if calibrated and fields.get(grid) == "world":
             return replace(grid, kind="calibrated")
         # A field in samples lies on the stack of its size, whatever its own header says.
         return (stacks.get(grid.sizes) if grid in fields else None) or Grid.of_samples(grid.sizes)

@@ -1,0 +1,54 @@
+"""Fields of vectors in Zarr stores. A large one is read in windows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Box, Grid, show_shape
+from warpcli.geometry.matrices import RAS_FROM_LPS, Array
+from warpcli.io.image import Store
+from warpcli.io.ome_zarr import image_of, open_node
+from warpcli.io.stored_field import as_field
+from warpcli.io.tracking import note_read
+from warpcli.machine import budget
+
+
+@dataclass(frozen=True)
+class _OneFrame:
+    store: Store
+    frame: int
+
+    def read(self, frame: int, box: Box) -> Array:
+        return self.store.read(self.frame, box)
+
+
+def read_zarr_fields(
+    path: Path, axes_of: Callable[[tuple[int, ...]], str], *, in_world: bool
+) -> tuple[list[Array], Grid | None]:
+    """Return each frame as `[z, y, x, component]`, and the grid if the store has one.
+
+    `axes_of` names the axes of a plain array by its shape.
+    """
+    node = open_node(path)
+    note_read(node.path)
+    if node.array.dtype.kind not in "fiu":
+        raise InputError(f"{path} holds no real numbers.", hint="Give an array of floats.")
+    axes = "".join(node.level.axes) if node.level else axes_of(node.array.shape)
+    image = image_of(str(path), node, axes, budget() // 8)
+    grid = image.grid
+    if image.channels == 2 and grid.shape[2] == 1:
+        grid = replace(grid.flattened(), units=grid.units[:2])
+    if image.channels != grid.ndim:
+        raise InputError(
+            f"{path} is not a field: it is {show_shape(grid.sizes)}, with {image.channels} channel(s).",
+            hint="A field has a channel for each axis of space: 2 in 2D, 3 in 3D.",
+        )
+    fields = [
+        as_field(replace(image, store=_OneFrame(image.store, n), frames=1)) for n in range(image.frames)
+    ]
+    # Writers give a scale of 1 and no unit to an array whose place they were not told.
+    stock = not any(unit.name for unit in grid.units) and np.array_equal(grid.world_from_index, RAS_FROM_LPS)
+    return fields, None if node.level is None or (stock and not in_world) else grid

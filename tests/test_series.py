@@ -104,4 +104,4 @@ def test_an_unmarked_folder_is_refused_with_advice_to_name_the_folder(tmp_path):
     np.savetxt(tmp_path / "MAT_0000", np.eye(4))
     with pytest.raises(warpcli.InputError) as refusal:
         warpcli.info(tmp_path)
-    assert refusal.value.hint.endswith(f"FORMAT:{tmp_path}.")
+    assert f"FORMAT:{tmp_path}. " in refusal.value.hint

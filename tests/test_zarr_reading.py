@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import ngff_zarr
 import nibabel as nib
@@ -16,7 +15,6 @@ from helpers import assert_close, assert_same, indices, nifti, noise, saved, sci
 
 import warpcli
 from warpcli.errors import InputError
-from warpcli.io import tracking
 from warpcli.io.files import open_image
 from warpcli.io.zarr_metadata import describe
 
@@ -385,11 +383,9 @@ def test_without_zarr_the_error_says_how_to_install_it(store):
     assert 'pip install "warpcli[zarr]"' in ran.stderr
 
 
-def test_a_batch_takes_stores_and_redoes_only_one_whose_chunks_changed(tmp_path, volume, store, monkeypatch):
+def test_a_batch_takes_stores_and_redoes_only_what_a_change_touches(tmp_path, volume, store):
     for name in "ab":
         by_hand(tmp_path / "in" / f"{name}.ome.zarr", [(volume, steps([2, 0.75, 0.5], [-7, 11, 30]))])
-    stamped, stamp = [], tracking.stamp
-    monkeypatch.setattr(tracking, "stamp", lambda path: stamped.append(os.fspath(path)) or stamp(path))
 
     def run():
         warpcli.batch(
@@ -405,9 +401,10 @@ def test_a_batch_takes_stores_and_redoes_only_one_whose_chunks_changed(tmp_path,
 
     first = run()
     zarr.open_array(tmp_path / "in/b.ome.zarr/0", mode="r+")[:] = 1 - volume
+    # A reference lends only its grid.
+    zarr.open_array(store / "scale0/image", mode="r+")[:] = 2
     second = run()
     assert (first[0] == second[0], first[1] == second[1]) == (True, False)
     assert_close(np.load(tmp_path / "out/b.npy"), 1 - volume[:, ::-1])
-    assert {Path(name).name for name in stamped if name.startswith(str(store))} == {
-        *("zarr.json", ".zgroup", ".zarray", ".zattrs")
-    }
+    ngff(store, volume, shift=SHIFT | {"x": 30.5})
+    assert not set(run()) & set(second)

@@ -93,6 +93,8 @@ class CompressOptions(WriteOptions, total=False):
 
 class EncodeOptions(CompressOptions, total=False):
     quality: Annotated[int, Option(OUTPUT, "N", whole(1, 100), "JPEG's quality.", 95)]
+    levels: Annotated[int, Option(
+        OUTPUT, "N", whole(1, 64), "Levels of an OME-Zarr pyramid, each half the size of the last.", 1)]
 
 
 class NdimOptions(TypedDict, total=False):
@@ -102,6 +104,11 @@ class NdimOptions(TypedDict, total=False):
 class AxesOptions(NdimOptions, total=False):
     channels: Annotated[str | None, Option(
         AXES, "first|last", Choice("first", "last"), "Where an array's channels are; by default last.")]
+
+
+class InputOptions(AxesOptions, total=False):
+    level: Annotated[int, Option(
+        AXES, "N", whole(0), "Which level of an OME-Zarr input's pyramid to read; 0 is the finest.", 0)]
 
 
 class ChainOptions(TypedDict, total=False):
@@ -169,7 +176,7 @@ class PreviewOptions(EncodeOptions, EngineOptions, total=False):
         OUTPUT, "FILE.png", file_name, "Also draw the result, to be checked by eye.", role="output")]
 
 
-class ResampleOptions(KernelOptions, TypeOptions, AxesOptions, PreviewOptions, total=False):
+class ResampleOptions(KernelOptions, TypeOptions, InputOptions, PreviewOptions, total=False):
     ignore: Annotated[str | Sequence[str], Option(
         RUNNING, "CHECK[,...]", words(Choice(*CHECKS)),
         f"Leave out the warnings: {', '.join(CHECKS)}.", ())]
@@ -177,7 +184,7 @@ class ResampleOptions(KernelOptions, TypeOptions, AxesOptions, PreviewOptions, t
     clip: Annotated[bool, flag(SAMPLING, "Keep the output within the input's range.")]
 
 
-class RouteOptions(ChainOptions, GridOptions, AxesOptions, PreviewOptions, total=False):
+class RouteOptions(ChainOptions, GridOptions, InputOptions, PreviewOptions, total=False):
     coverage: Annotated[FileName | None, Option(
         OUTPUT, "FILE", file_name, "Also write the mask of the voxels that every frame covers.",
         role="output")]
@@ -194,6 +201,10 @@ class ApplyOptions(RouteOptions, ResampleOptions, total=False):
     bvecs: Annotated[tuple[FileName, FileName] | None, Option(
         OUTPUT, "IN OUT", file_pair, "Turn FSL's gradient directions with the image, for a linear chain.",
         role="input, output")]
+    resume: Annotated[bool, flag(JOBS, "Go on from the finished chunks of an interrupted Zarr output.")]
+    scheduler: Annotated[str | None, Option(
+        JOBS, "ADDRESS|FILE|local", os.fspath,
+        "Spread a Zarr output's chunks over a Dask cluster that shares these files.")]
 
 
 class ConvertOptions(EndsOptions, CompressOptions, EngineOptions, total=False):
@@ -219,7 +230,7 @@ class ValueOptions(ReferenceOptions, UnitOptions, AxesOptions, total=False):
         OUTPUT, "NAME", str, "The values' column; several are NAME_0, NAME_1 and on.", "value")]
 
 
-class SampleOptions(ChainOptions, ValueOptions, KernelOptions, total=False):
+class SampleOptions(ChainOptions, ValueOptions, InputOptions, KernelOptions, total=False):
     pass
 
 
@@ -260,7 +271,7 @@ class IdentifyOptions(EndsOptions, EngineOptions, total=False):
     pass
 
 
-class InfoOptions(AxesOptions, total=False):
+class InfoOptions(InputOptions, total=False):
     pass
 
 

@@ -94,7 +94,8 @@ class DeclaredCommand(click.Command):
         elif result.text:
             click.echo(result.text)
         if result.output and not quiet:
-            click.echo(f"Wrote {result.summary}", err=True)
+            done = "Already finished:" if result.details.get("up_to_date") else "Wrote"
+            click.echo(f"{done} {result.summary}", err=True)
         if "failures" in result.details:
             conclude_run(result.details, quiet)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 from warpcli.errors import InputError, MachineError
 
@@ -12,12 +13,29 @@ PARTIAL_PREFIX = ".warpcli-partial-"
 
 Guard = Callable[[Path, Path], None]
 """It is given an output's name and its finished partial file, and may refuse."""
-_watch: ContextVar[tuple[str, Guard | None]] = ContextVar("writes", default=("", None))
+_STORE_MARKS = ("zarr.json", ".zgroup", ".zarray")
 
 
-def check_output(path: Path, overwrite: bool) -> None:
+class Watch(NamedTuple):
+    """What a batch asks of the writers in its jobs."""
+
+    token: str = ""
+    guard: Guard | None = None
+    resume: bool = False
+
+
+_watch: ContextVar[Watch | None] = ContextVar("writes", default=None)
+
+
+def check_output(path: Path, overwrite: bool, *, store: bool = False) -> None:
     """Refuse an output that cannot be written, before any work is spent on it."""
-    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises on an overlong name)
+    if store:
+        if os.path.lexists(path) and not any(os.path.lexists(path / mark) for mark in _STORE_MARKS):
+            raise InputError(
+                f"{path} is in the way, and is not a Zarr store, so not even --overwrite replaces it.",
+                hint="Move it away, or choose another name.",
+            )
+    elif os.path.isdir(path):  # noqa: PTH112 (pathlib raises on an overlong name)
         raise InputError(f"{path} is a folder.", hint="Name the output file, with its extension.")
     if not overwrite and os.path.lexists(path):
         raise InputError(f"{path} already exists.", hint="Pass --overwrite to replace it.")
@@ -33,13 +51,25 @@ def check_folder(folder: Path) -> None:
 
 
 @contextmanager
-def watching_writes(token: str, before_rename: Guard | None = None) -> Iterator[None]:
-    """Put `token` in the names of partial files, and show each to a guard just before it takes its name."""
-    reset = _watch.set((token, before_rename))
+def watching_writes(token: str, guard: Guard | None = None, resume: bool = False) -> Iterator[None]:
+    """Put `token` in the names of partial files, and show each to a guard just before it takes its name.
+
+    With `resume`, a store goes on from the chunks that the same job has finished.
+    """
+    reset = _watch.set(Watch(token, guard, resume))
     try:
         yield
     finally:
         _watch.reset(reset)
+
+
+def watch() -> Watch:
+    return _watch.get() or Watch()
+
+
+def before_rename(path: Path, partial: Path) -> None:
+    if guard := watch().guard:
+        guard(path, partial)
 
 
 @contextmanager
@@ -60,15 +90,13 @@ def writing(path: Path) -> Iterator[None]:
 def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yield a hidden name beside `path`, with its extensions, that becomes `path` if the block succeeds."""
     check_output(path, overwrite)
-    token, guard = _watch.get()
-    partial = path.with_name(f"{PARTIAL_PREFIX}{token}{os.urandom(6).hex()}-{path.name[-40:]}")
+    partial = path.with_name(f"{PARTIAL_PREFIX}{watch().token}{os.urandom(6).hex()}-{path.name[-40:]}")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             yield partial
             check_output(path, overwrite)
-            if guard:
-                guard(path, partial)
+            before_rename(path, partial)
             partial.replace(path)
     finally:
         with suppress(OSError):

@@ -18,7 +18,7 @@ from warpcli.errors import InputError
 from warpcli.io import arrays
 from warpcli.io.atomic import check_output
 from warpcli.io.image import Image, ReadOptions, WriteOptions
-from warpcli.io.names import FAMILY_OF, family
+from warpcli.io.names import FAMILY_OF, family, is_store
 
 
 def _module(path: Path) -> ModuleType:
@@ -35,6 +35,15 @@ def open_image(image: Any, options: ReadOptions | None = None) -> Image:
     options = options or ReadOptions()
     if isinstance(image, Image):
         return image
+    if isinstance(image, str | os.PathLike) and is_store(image):
+        from warpcli.io import ome_zarr
+
+        return ome_zarr.read(Path(image), options)
+    if options.level:
+        name = os.fspath(image) if isinstance(image, str | os.PathLike) else "The image"
+        raise InputError(
+            f"{name} is no OME-Zarr store, so it has no level {options.level}.", "Leave out --level."
+        )
     if isinstance(image, str | os.PathLike):
         opened: Image = _module(Path(image)).read(Path(image), options)
         return opened
@@ -47,7 +56,7 @@ def open_image(image: Any, options: ReadOptions | None = None) -> Image:
 
 def check_writable(path: Path, image: Image, overwrite: bool) -> None:
     module = _module(path)
-    check_output(path, overwrite)
+    check_output(path, overwrite, store=family(path) == "ome_zarr")
     module.check(path, image)
 
 

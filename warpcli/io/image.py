@@ -73,6 +73,10 @@ class ReadOptions:
     """Whether an array's channels are `first` or `last`."""
     keep_indices: bool = False
     """Give a palette picture's indices, not its colours."""
+    level: int = 0
+    """Which level of an OME-Zarr pyramid; 0 is the finest."""
+    grid_only: bool = False
+    """No sample will be read, so the job does not depend on a store's chunks."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,10 @@ class WriteOptions:
     threads: int = 1
     channels: str | None = None
     """Where an array's channels go, if its input did not say."""
+    levels: int = 1
+    """Of a pyramid."""
+    labels: bool = False
+    """The values must not be averaged, whatever the image says of them."""
 
 
 @dataclass(frozen=True)
@@ -116,10 +124,10 @@ class Image:
         """The image with a store whose blocks are cheap in any order, as a stream's are not."""
         return replace(self, store=self.store.unpacked()) if isinstance(self.store, Stream) else self
 
-    def slabs(self, *, whole_slices: bool = False) -> Iterator[Array]:
+    def slabs(self) -> Iterator[Array]:
         """Yield `[z, y, x, channel]` in a file's order: a few slices, or a band of a large one's rows."""
         nx, ny, nz = self.grid.shape
-        rows = max(ny if whole_slices else 1, self.slab_bytes * ny * nz // self.frame_bytes)
+        rows = max(1, self.slab_bytes * ny * nz // self.frame_bytes)
         for frame in range(self.frames):
             for box in self.grid.box.tiles((nx, rows, max(1, rows // ny))):
                 yield self.read(frame, box)

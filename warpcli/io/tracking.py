@@ -36,12 +36,15 @@ def note_read(path: str | os.PathLike[str]) -> None:
 
 @contextmanager
 def tracking_reads() -> Iterator[dict[str, Stamp]]:
+    """What is read in the block also counts for any block around it."""
     read: dict[str, Stamp] = {}
     token = _read.set(read)
     try:
         yield read
     finally:
         _read.reset(token)
+        if (outer := _read.get()) is not None:
+            outer.update(read | outer)
 
 
 class _Kept(NamedTuple):

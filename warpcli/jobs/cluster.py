@@ -1,6 +1,5 @@
 """Jobs on a Dask cluster that shares this machine's files."""
 
-import os
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -9,17 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from warpcli.cluster import LOCAL, WorkersDied, connected, mapped
 from warpcli.errors import MachineError
+from warpcli.io.sharing import SHARE, Look, has_changed, look
 from warpcli.jobs.claims import is_claimed
 from warpcli.jobs.execute import clear_after
 from warpcli.jobs.job import Job, Outcome, Policy
 from warpcli.jobs.records import side_file
-from warpcli.jobs.sharing import Look, has_changed, look
+from warpcli.operations.calls import absolute
 
 if TYPE_CHECKING:
     from warpcli.jobs.node import NotSeen, Order
 
 _SECONDS_TO_UNWIND = 2.0
-_SHARE = "Keep inputs and outputs on a file system that every worker mounts at the same path."
 
 
 class _Sent(NamedTuple):
@@ -27,12 +26,6 @@ class _Sent(NamedTuple):
     job: Job
     record: Look
     """How its record looked before."""
-
-
-def _absolute(job: Job) -> Job:
-    # Not `abspath`, which would take `link/..` to another place than the system does.
-    here = os.getcwd()
-    return job.renamed(lambda name, _: os.path.join(here, name))
 
 
 def _checked(sent: _Sent, order: "Order", answer: "Outcome | NotSeen") -> Outcome:
@@ -43,7 +36,7 @@ def _checked(sent: _Sent, order: "Order", answer: "Outcome | NotSeen") -> Outcom
         if has_changed(answer.name, order.inputs[answer.name]):
             return Outcome("failed", error=f"{answer.name} changed while the job waited. Run it again.")
         raise MachineError(
-            f"The worker {answer.worker} does not see the file {answer.name} that is here.", _SHARE
+            f"The worker {answer.worker} does not see the file {answer.name} that is here.", SHARE
         )
     if answer.error or sent.job.only_drawn:
         return answer
@@ -51,7 +44,7 @@ def _checked(sent: _Sent, order: "Order", answer: "Outcome | NotSeen") -> Outcom
         # A second attempt finds nothing to do if the first died after its last write.
         return replace(answer, status="done")
     if answer.status == "done" or sent.record is None:
-        raise MachineError(f"A worker wrote {sent.job.output}, but that did not arrive here.", _SHARE)
+        raise MachineError(f"A worker wrote {sent.job.output}, but that did not arrive here.", SHARE)
     return answer
 
 
@@ -71,7 +64,7 @@ class ClusterPool:
         from warpcli.jobs.node import Order
 
         for number, given in jobs:
-            job = _absolute(given)
+            job = given.renamed(absolute)
             names = [job.output] if job.only_drawn else job.files("input")
             inputs = {name: seen for name in names if (seen := look(name))}
             self._sent[job.output] = _Sent(number, job, look(side_file(job.output, ".json")))

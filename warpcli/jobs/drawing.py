@@ -18,7 +18,8 @@ from warpcli.io.files import open_image
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.tracking import Memo, note_read, remembered
 from warpcli.jobs.execute import call, explained
-from warpcli.jobs.job import Drawing, Job, is_path
+from warpcli.jobs.job import Drawing, Job
+from warpcli.operations.calls import is_path
 from warpcli.preview.thumbnail import thumbnail
 from warpcli.resample.alignment import alignment
 from warpcli.resample.locate import Locator

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import warpcli
 from warpcli.commands import COMMANDS
 from warpcli.errors import InputError, WarpError, collecting_warnings
 from warpcli.io.atomic import watching_writes, writing
+from warpcli.io.names import is_store
 from warpcli.io.tracking import Memo, note_read, tracking_reads
 from warpcli.jobs.claims import claiming, is_claimed
 from warpcli.jobs.job import Job, Outcome, Policy
@@ -31,6 +33,8 @@ def not_ours(path: str) -> InputError:
 
 def _is_start_of(old: Path, new: Path) -> bool:
     """Whether replacing `old` loses nothing, as with an output that was copied, touched or cut short."""
+    if old.is_dir() and new.is_dir():
+        return all(_is_start_of(entry, new / entry.name) for entry in old.iterdir())
     if not (old.is_file() and new.is_file()):
         return False
     with old.open("rb") as before, new.open("rb") as after:
@@ -80,8 +84,9 @@ def _attempt(job: Job, policy: Policy, warnings: list[str]) -> bool:
         if name := in_the_way(job, record, policy):
             raise not_ours(name)
         guard, memo = _Guard(record, policy), vars(_worker).setdefault("memo", Memo())
-        with memo.next_job(), tracking_reads() as read, watching_writes(token, guard):
-            for name in job.files("input"):
+        with memo.next_job(), tracking_reads() as read, watching_writes(token, guard, policy.resume):
+            # A store's reader notes only what it reads: of a reference, not the millions of chunks.
+            for name in filterfalse(is_store, job.files("input")):
                 note_read(name)
             call(job, overwrite=policy.resume or policy.overwrite)
         with writing(Path(job.output)):

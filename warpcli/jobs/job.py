@@ -1,21 +1,11 @@
 """One call of a command, and how it ended."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from warpcli.commands import COMMANDS
+from warpcli.operations.calls import Call, Rename
 from warpcli.spec import Transform
-
-Rename = Callable[[str, str], str]
-"""From a path and its role, `input` or `output`, to another path."""
-
-
-def is_path(value: Any) -> bool:
-    return isinstance(value, (str, Path, os.PathLike))
 
 
 @dataclass(frozen=True)
@@ -52,44 +42,16 @@ class Job:
     def strict(self) -> bool:
         return bool(self.values.get("strict"))
 
+    @property
+    def call(self) -> Call:
+        return Call(self.command, self.values, self.transforms)
+
     def renamed(self, rename: Rename) -> "Job":
-        roles, values = COMMANDS[self.command].roles, dict(self.values)
-        for key, value in values.items():
-            if len(role := roles.get(key, ())) > 1:
-                values[key] = tuple(map(rename, map(os.fspath, value), role))
-            elif role and is_path(value):
-                values[key] = rename(os.fspath(value), role[0])
-        transforms = []
-        for spec in self.transforms:
-            moved: dict[str, Any] = {key: Path(rename(name, "input")) for key, name in _files_of(spec)}
-            transforms.append(replace(spec, **moved))
+        _, values, transforms = self.call.renamed(rename)
         return replace(self, values=values, transforms=transforms)
 
     def files(self, wanted: str) -> list[str]:
-        """The paths that it names as `input`, or as `output`; the main one comes first."""
-        named = []
-        for key, at in _places(self.command, wanted):
-            if (value := self.values.get(key)) is not None:
-                named.append(value if at is None else value[at])
-        for spec in self.transforms if wanted == "input" else ():
-            named += spec.path, spec.source, spec.target
-        return [os.fspath(name) for name in named if name is not None and is_path(name)]
-
-
-@cache
-def _places(command: str, wanted: str) -> list[tuple[str, int | None]]:
-    """The keys that name files in this role; for a pair of files, also which of the two."""
-    return [
-        (key, at if len(roles) > 1 else None)
-        for key, roles in COMMANDS[command].roles.items()
-        for at, role in enumerate(roles)
-        if role == wanted
-    ]
-
-
-def _files_of(spec: Transform) -> list[tuple[str, str]]:
-    named = ("data", spec.path), ("source", spec.source), ("target", spec.target)
-    return [(key, os.fspath(name)) for key, name in named if name is not None and is_path(name)]
+        return self.call.files(wanted)
 
 
 class Drawing(NamedTuple):

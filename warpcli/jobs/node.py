@@ -17,12 +17,12 @@ from distributed.utils import sync
 
 from warpcli.cluster import SECONDS_TO_ANSWER
 from warpcli.errors import InputError
+from warpcli.io.sharing import is_seen_as
 from warpcli.jobs.claims import is_claimed
 from warpcli.jobs.execute import clear_after
 from warpcli.jobs.job import Job, Outcome, Policy
 from warpcli.jobs.local import SECONDS_TO_UNWIND, Answers, WorkerProcess
 from warpcli.jobs.records import Record
-from warpcli.jobs.sharing import is_seen_as
 from warpcli.machine import usable_cores
 
 _SECONDS_BETWEEN_LOOKS = 0.1

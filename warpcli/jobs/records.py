@@ -6,19 +6,17 @@ Paths in a record count from the output's folder, so a study can be moved or run
 import hashlib
 import json
 import os
-import pickle
 from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from warpcli import __version__
-from warpcli.commands import COMMANDS, RUNNING
 from warpcli.errors import InputError
 from warpcli.io.names import split_path
 from warpcli.io.tracking import Stamp, stamp
 from warpcli.jobs.job import Job
-from warpcli.options import declared
+from warpcli.operations.calls import seen_from
 
 VERSION = 1
 RECORDS = ".warpcli"
@@ -31,26 +29,6 @@ def side_file(output: str, suffix: str) -> str:
     if len(encoded := os.fsencode(name)) > _LONGEST_NAME:
         name = hashlib.sha256(encoded).hexdigest()
     return os.path.join(folder, RECORDS, name + suffix)
-
-
-def _plain(value: Any) -> Any:
-    """As JSON. An array that Python gave is known by its digest."""
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, os.PathLike | float):
-        return str(value)
-    if value is None or isinstance(value, str | int):
-        return value
-    return f"sha256:{hashlib.sha256(pickle.dumps(value)).hexdigest()}"
-
-
-@lru_cache(256)
-def _way(start: str, folder: str) -> str:
-    """What goes before a name in `folder`, to find it from `start`."""
-    if folder == start:
-        return ""
-    same_drive = os.path.splitdrive(folder)[0] == os.path.splitdrive(start)[0]
-    return os.path.join(os.path.relpath(folder, start) if same_drive else folder, "")
 
 
 class Record:
@@ -84,23 +62,10 @@ class Record:
         return self._real_folder(os.path.dirname(self._job.output))
 
     def _relative(self, path: str, role: str = "") -> str:
-        folder, name = split_path(path)
-        return _way(self._folder, self._real_folder(folder)) + name
+        return seen_from(self._folder, path, self._real_folder)
 
     def _what(self) -> dict[str, Any]:
-        """All that decides the result. Defaults are left out, so that a new option makes nothing stale."""
-        job, command = self._job.renamed(self._relative), COMMANDS[self._job.command]
-        options, values = declared(command.options), {}
-        for key, value in job.values.items():
-            option = options.get(key)
-            idle = option and (option.group == RUNNING or key == "overwrite")
-            if not idle and not (
-                option and _plain(value) == _plain(command.defaults.get(key, option.default))
-            ):
-                values[key] = _plain(value)
-        links = [{"format": spec.format, "data": spec.data, **spec.options} for spec in job.transforms]
-        transforms = [{key: _plain(value) for key, value in link.items()} for link in links]
-        return {"command": job.command, "options": values, "transforms": transforms}
+        return self._job.call.renamed(self._relative).facts()
 
     @property
     def warnings(self) -> list[str]:

@@ -1,26 +1,25 @@
 """`apply`: warp one image."""
 
-from dataclasses import replace
-from typing import Unpack
-
-import numpy as np
+from pathlib import Path
+from typing import Any, Unpack
 
 from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
-from warpcli.engines.dtypes import sum_type
-from warpcli.errors import InputError
-from warpcli.geometry.maps import frame_count
+from warpcli.io.names import family
 from warpcli.operations.checks import check_warp
-from warpcli.operations.companions import deliver_with, planned_bvecs, planned_coverage, planned_preview
+from warpcli.operations.companions import (
+    Companion,
+    deliver_with,
+    planned_bvecs,
+    planned_coverage,
+    planned_preview,
+)
 from warpcli.operations.describe import describe_resampling
 from warpcli.operations.inputs import as_path
 from warpcli.operations.operation import operation
+from warpcli.operations.outputs import refuse_store_options
 from warpcli.operations.result import Result
-from warpcli.operations.route import open_route
-from warpcli.operations.sampling import read_options, resampling_for
+from warpcli.operations.warping import Warping, set_up
 from warpcli.resample.coverage import Coverage
-from warpcli.resample.jacobians import Jacobians
-from warpcli.resample.modulate import Modulated
-from warpcli.resample.warp import Warp
 
 
 @operation
@@ -34,41 +33,39 @@ def apply(
 
     With an `output` the result streams to that file; without, it is made in memory.
     """
-    inputs, chain, grid, locator = open_route(
-        image, transforms, options, read_options(options, options["interp"])
-    )
-    plain = inputs.image
-    sampling = resampling_for(options, inputs, options["align_corners"])
-    modulate = options["modulate"] or any(link.spec.modulate for link in inputs.links)
-    if modulate and (options["interp"] == "label" or plain.meaning.palette is not None):
-        raise InputError("Labels cannot be modulated: they are no amounts.", hint="Use -i linear.")
-    unrounded = replace(sampling, dtype=sum_type(np.promote_types(plain.dtype, sampling.dtype)))
-    warp = Warp(plain, grid, chain.maps, unrounded if modulate else sampling, locator)
-    warped = warp.as_image()
-    if modulate:
-        store = Modulated(warp, chain, options["modulate"], sampling.dtype)
-        warped = replace(warped, dtype=sampling.dtype, store=store)
-    if options["reorient"]:
-        from warpcli.operations.directions import reoriented
-
-        jacobians = Jacobians(locator, grid, chain.maps).matrices
-        warped = reoriented(
-            warped,
-            plain,
-            jacobians,
-            options["reorient"],
-            options["layout"],
-            per_frame=frame_count(chain.maps) > 1,
-        )
-    elif options["layout"]:
-        raise InputError("--layout means nothing by itself.", hint="Add --reorient vector or tensor.")
-
-    check_warp(plain, grid, chain, locator, options)
-    companions = planned_coverage(grid, Coverage(warp), options) | planned_bvecs(plain, grid, chain, options)
-    warped, preview = planned_preview(warped, plain, output, chain, locator, options)
-    details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
-    result = deliver_with(
-        warped, as_path(output), companions | preview, options, details, options["channels"]
-    )
+    path = as_path(output)
+    if path and family(path) == "ome_zarr":
+        return _to_store(image, transforms, path, options)
+    refuse_store_options(path, options)
+    warping = set_up(image, transforms, options, silent=False)
+    plain, locator = warping.warp.image, warping.warp.locator
+    companions, details = _planned(warping, options)
+    warped, preview = planned_preview(warping.image, plain, output, warping.chain, locator, options)
+    result = deliver_with(warped, path, companions | preview, options, details, options["channels"])
     result.details |= locator.report()
+    return result
+
+
+def _planned(warping: Warping, options: ApplyOptions) -> tuple[dict[str, Companion], dict[str, Any]]:
+    """Check the job, and return its companions and its details."""
+    warp, chain = warping.warp, warping.chain
+    check_warp(warp.image, warp.grid, chain, warp.locator, options)
+    companions = planned_coverage(warp.grid, Coverage(warp), options)
+    companions |= planned_bvecs(warp.image, warp.grid, chain, options)
+    details = describe_resampling(warp.image, chain, warp.locator, options["interp"], warp.sampling.padding)
+    return companions, details
+
+
+def _to_store(image: ImageLike, transforms: Transforms, path: Path, given: ApplyOptions) -> Result:
+    """A Zarr output can be resumed and spread, so its blocks do not all pass through here."""
+    from warpcli.operations.stores import StoreOutput
+
+    store = StoreOutput(image, transforms, path, given)
+    # If the job is finished, what it wrote is not in the way.
+    options: ApplyOptions = {**given, "overwrite": given["overwrite"] or store.is_finished}
+    companions, details = _planned(store.warping, options)
+    warped, preview = store.planned_preview(options)
+    wanted = {name: item for name, item in (companions | preview).items() if store.still_needs(item.path)}
+    result = deliver_with(warped, path, wanted, options, details, options["channels"], store.write)
+    store.amend(result)
     return result

@@ -13,7 +13,8 @@ from warpcli.geometry.grid import Grid
 from warpcli.io.atomic import check_output, write_text
 from warpcli.io.files import check_writable, write_image
 from warpcli.io.image import Image, Store, WriteOptions
-from warpcli.operations.outputs import deliver
+from warpcli.io.names import family
+from warpcli.operations.outputs import Write, deliver
 from warpcli.operations.result import Result
 from warpcli.resample.chain import Chain
 from warpcli.resample.locate import Locator
@@ -56,6 +57,15 @@ def planned_preview(
     """Return the image to deliver, from which the preview takes its samples as they are made."""
     if not options["preview"]:
         return image, {}
+    if (
+        output
+        and family(output) == "ome_zarr"
+        and Path(source.name).resolve().is_relative_to(Path(output).resolve())
+    ):
+        raise InputError(
+            f"--preview shows {source.name}, which by then has been replaced.",
+            hint="Give the output another name, or leave out --preview.",
+        )
     from warpcli.operations.previews import Preview
 
     preview = Preview(image, output, chain, locator, options)
@@ -70,12 +80,13 @@ def deliver_with(
     options: PreviewOptions,
     details: dict[str, Any],
     channels: str | None = None,
+    write: Write = write_image,
 ) -> Result:
     paths = [file.resolve() for file in (output, *(item.path for item in companions.values())) if file]
     if len(set(paths)) < len(paths):
         raise InputError("Two of the outputs are the same file.", hint="Give each its own name.")
     details |= {name: str(item.path) for name, item in companions.items()}
-    result = deliver(image, output, options, details, options["threads"], channels)
+    result = deliver(image, output, options, details, options["threads"], channels, write)
     for companion in () if options["dry_run"] else companions.values():
         companion.write()
     return result

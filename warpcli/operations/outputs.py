@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,38 @@ from warpcli.io.arrays import to_array
 from warpcli.io.files import check_writable, open_image, write_image
 from warpcli.io.image import Image, ReadOptions, WriteOptions
 from warpcli.io.names import family
+from warpcli.io.zarr_layout import Layout
 from warpcli.machine import require_memory, show_size, usable_cores
 from warpcli.operations.describe import describe_image, in_words
 from warpcli.operations.result import Result
 
 # An output that the disk could not hold even if it shrank this much comes from a mistake.
 _LIKELY_RATIO = 100
+
+Write = Callable[[Path, Image, WriteOptions], None]
+
+
+def refuse_store_options(output: Path | None, options: Mapping[str, Any]) -> None:
+    """For an output that is not a Zarr store."""
+    asked = {"--levels": options["levels"] > 1, "--resume": options.get("resume")}
+    for flag, is_given in (asked | {"--scheduler": options.get("scheduler")}).items():
+        if is_given:
+            raise InputError(
+                f"{flag} needs a Zarr output, which {output or 'an array in memory'} is not.",
+                hint=f"End the output's name in .ome.zarr, or leave out {flag}.",
+            )
+
+
+def encoding_for(options: EncodeOptions, threads: int | None, channels: str | None) -> WriteOptions:
+    return WriteOptions(
+        options["overwrite"],
+        options["quality"],
+        options["compression"],
+        threads or usable_cores(),
+        channels,
+        options["levels"],
+        labels=options.get("interp") in ("nearest", "label"),
+    )
 
 
 def _require_room(image: Image, output: Path | None) -> None:
@@ -54,7 +81,12 @@ def deliver(
     details: dict[str, Any],
     threads: int | None,
     channels: str | None = None,
+    write: Write = write_image,
 ) -> Result:
+    if output and family(output) == "ome_zarr":
+        details["levels"] = len(Layout.of(image, options["levels"]).factors)
+    else:
+        refuse_store_options(output, options)
     if output:
         check_writable(output, image, options["overwrite"] or options["dry_run"])
     _require_room(image, output)
@@ -64,10 +96,7 @@ def deliver(
     if output is None:
         array = to_array(image)
         return Result(details, grid=image.grid, load=lambda: array)
-    encoding = WriteOptions(
-        options["overwrite"], options["quality"], options["compression"], threads or usable_cores(), channels
-    )
-    write_image(output, image, encoding)
+    write(output, image, encoding_for(options, threads, channels))
     # Only the description is kept: the store would hold on to the input and the fields.
     shell = replace(image, store=None)  # type: ignore[arg-type]
     return Result(details, output=output, grid=image.grid, load=lambda: _read_back(shell, output, channels))

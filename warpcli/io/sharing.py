@@ -8,6 +8,8 @@ from typing import TypeAlias
 Look: TypeAlias = tuple[int, int] | None
 """A size and a time in nanoseconds, or None for a file that is not there."""
 
+SHARE = "Keep inputs and outputs on a file system that every worker mounts at the same path."
+
 # Mounts of one file system can keep times to different precision.
 _NANOSECONDS_APART = 10**9
 
@@ -18,7 +20,7 @@ def look(name: str, *, afresh: bool = False) -> Look:
         with suppress(OSError):
             os.close(os.open(path, os.O_RDONLY))
     try:
-        status = os.stat(name)
+        status = Path(name).stat()
     except (OSError, ValueError):
         return None
     return status.st_size, status.st_mtime_ns

@@ -1,0 +1,65 @@
+"""A lock file, which goes when its holder is done."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+def _lock(descriptor: int, wait: bool) -> bool:
+    """Take the lock, which the system frees when its holder dies."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        while True:
+            with suppress(OSError):
+                msvcrt.locking(descriptor, msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
+                return True
+            if not wait:
+                return False
+    else:
+        import fcntl
+
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except OSError as error:
+            # Some cluster file systems have no locks. Outputs there are still whole, since each is renamed.
+            return not isinstance(error, BlockingIOError)
+        return True
+
+
+def _locked(path: Path, wait: bool) -> int:
+    path.parent.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with suppress(FileExistsError):
+            path.parent.mkdir()
+        try:
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        except FileNotFoundError:
+            # The last holder removes the file, and its folder if that is empty.
+            if path.parent.is_symlink():
+                raise
+            continue
+        taken = _lock(descriptor, wait)
+        with suppress(FileNotFoundError):
+            if taken and os.path.samestat(os.fstat(descriptor), path.stat()):
+                return descriptor
+        os.close(descriptor)
+        if not taken:
+            raise BlockingIOError(errno.EAGAIN, "another run is writing it")
+
+
+@contextmanager
+def holding(path: Path, wait: bool) -> Iterator[int]:
+    """Yield the locked file's descriptor. Without `wait`, one that is held is a `BlockingIOError`."""
+    descriptor = _locked(path, wait)
+    try:
+        yield descriptor
+    finally:
+        with suppress(OSError):
+            path.unlink()
+        os.close(descriptor)
+        with suppress(OSError):
+            path.parent.rmdir()

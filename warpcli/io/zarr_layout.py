@@ -1,0 +1,143 @@
+"""How a store is cut: into the levels of a pyramid, into chunks, and into blocks that are made at once."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Box, Grid, Shape, as_shape, show_shape
+from warpcli.io.image import Image
+
+_CHUNK_VOXELS = 64**3
+# All the channels of a chunk's voxels are made together.
+_MOST_CHUNK_BYTES = 1 << 22
+# A larger block is no faster, and an interruption loses more with it.
+_MOST_BLOCK_BYTES = 1 << 25
+# Twice the finest spacing, less the rounding of a float32 header.
+_COARSE = 1.999
+
+
+class Chunk(NamedTuple):
+    """One file of a store. `x`, `y` and `z` count chunks."""
+
+    level: int
+    frame: int
+    channel: int
+    x: int
+    y: int
+    z: int
+
+
+class Block(NamedTuple):
+    """Whole chunks in each of `levels`. `box` counts the voxels of level 0."""
+
+    frame: int
+    box: Box
+    levels: range
+
+    @property
+    def source(self) -> int:
+        """The level on whose grid its samples are read."""
+        return max(0, self.levels[0] - 1)
+
+
+def _divided(shape: Shape, by: Shape) -> Shape:
+    return as_shape([-(-n // step) for n, step in zip(shape, by, strict=True)])
+
+
+def _times(shape: Shape, by: Shape) -> Shape:
+    return as_shape([n * step for n, step in zip(shape, by, strict=True)])
+
+
+def _grown(shape: Shape, within: Shape, most_voxels: int) -> Shape:
+    """Double the shortest side that falls short of `within`, for as long as that is allowed."""
+    while short := [axis for axis in range(3) if shape[axis] < within[axis]]:
+        doubled = min(short, key=shape.__getitem__)
+        larger = as_shape([n << (axis == doubled) for axis, n in enumerate(shape)])
+        if math.prod(map(min, larger, within)) > most_voxels:
+            break
+        shape = larger
+    return shape
+
+
+def _factors(grid: Grid, levels: int) -> list[Shape]:
+    """Each level halves the finer axes, so that thick slices wait for the others to catch up."""
+    factors: list[Shape] = [(1, 1, 1)]
+    while len(factors) < levels:
+        spacing = np.where(np.less(factors[-1], grid.shape), grid.spacing * factors[-1], np.inf)
+        if np.isinf(spacing).all():
+            raise InputError(
+                f"An output of {show_shape(grid.sizes)} is a single voxel before it has {levels} levels.",
+                hint=f"Give --levels {len(factors)} or fewer.",
+            )
+        factors.append(_times(factors[-1], as_shape(1 + (spacing < _COARSE * spacing.min()))))
+    return factors
+
+
+def _winding(box: Box, shape: Shape) -> Iterator[Box]:
+    """Tiles in an order in which each touches the last, and finds that one's input still in the cache."""
+    tiles, (nx, ny, nz) = list(box.tiles(shape)), _divided(box.shape, shape)
+    for row in range(ny * nz):
+        z, y = divmod(row, ny)
+        first = (z * ny + (ny - 1 - y if z % 2 else y)) * nx
+        yield from tiles[first : first + nx][:: -1 if row % 2 else 1]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """It does not depend on the memory at hand, so a job may be resumed on another machine."""
+
+    shape: Shape
+    frames: int
+    channels: int
+    dtype: np.dtype[np.generic]
+    chunk: Shape
+    """Powers of two, also where a level is smaller."""
+    factors: tuple[Shape, ...]
+
+    @staticmethod
+    def of(image: Image, levels: int) -> "Layout":
+        grid = image.grid
+        voxels = min(_CHUNK_VOXELS, _MOST_CHUNK_BYTES // (image.channels * image.dtype.itemsize))
+        chunk, factors = _grown((1, 1, 1), grid.shape, voxels), tuple(_factors(grid, levels))
+        return Layout(grid.shape, image.frames, image.channels, image.dtype, chunk, factors)
+
+    def level_shape(self, level: int) -> Shape:
+        return _divided(self.shape, self.factors[level])
+
+    def chunk_shape(self, level: int) -> Shape:
+        return as_shape(list(map(min, self.chunk, self.level_shape(level))))
+
+    def step(self, level: int) -> Shape:
+        """How many voxels of the level before make one of this."""
+        return _divided(self.factors[level], self.factors[max(0, level - 1)])
+
+    def box_in(self, level: int, box: Box) -> Box:
+        return Box(_divided(box.start, self.factors[level]), _divided(box.shape, self.factors[level]))
+
+    def chunks_in(self, level: int, box: Box) -> tuple[slice, ...]:
+        """The chunks of a block's box, as slices of a `[z, y, x]` array."""
+        span = _times(self.chunk, self.factors[level])
+        return Box(_divided(box.start, span), _divided(box.shape, span)).slices
+
+    def chunk_counts(self, level: int) -> Shape:
+        return _divided(self.level_shape(level), self.chunk)
+
+    def stages(self, slab_bytes: int) -> Iterator[list[Block]]:
+        """Blocks that cover every level. One stage's are independent, and read what the one before wrote."""
+        voxels = min(slab_bytes, _MOST_BLOCK_BYTES) // (self.channels * self.dtype.itemsize)
+        first = 0
+        while first < len(self.factors):
+            source = max(0, first - 1)
+            shape = _grown(_times(self.chunk, self.step(first)), self.level_shape(source), voxels)
+            span = _times(shape, self.factors[source])
+            end = first + sum(self._holds_chunks(span, factors) for factors in self.factors[first:])
+            boxes = list(_winding(Box((0, 0, 0), self.shape), span))
+            yield [Block(frame, box, range(first, end)) for frame in range(self.frames) for box in boxes]
+            first = end
+
+    def _holds_chunks(self, span: Shape, factors: Shape) -> bool:
+        return bool((span >= np.minimum(_times(self.chunk, factors), self.shape)).all())

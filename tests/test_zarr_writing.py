@@ -257,6 +257,19 @@ def test_only_the_same_job_is_resumed_and_any_starts_afresh(volume):
     assert not level().any() and not hidden()
 
 
+@pytest.mark.parametrize("changed", ["in.zarr/0/c/0/0/1", "shift.txt", "grid.npy"])
+def test_every_file_that_was_read_counts(changed):
+    shift("in.zarr", [])
+    np.savetxt("shift.txt", np.eye(4))
+    shutil.copy("in.npy", "grid.npy")
+    job = {"reference": "grid.npy", "resume": True, **SMALL}
+    warpcli.apply("in.zarr", "pixel:shift.txt", OUT, **job)
+    assert warpcli.apply("in.zarr", "pixel:shift.txt", OUT, **job).details["up_to_date"]
+    os.utime(changed, (2**32, 2**32))
+    with pytest.raises(InputError, match="not what this job makes"):
+        warpcli.apply("in.zarr", "pixel:shift.txt", OUT, **job)
+
+
 def test_resume_leaves_a_finished_store_alone_and_adds_a_missing_companion(cli, shifted):
     shift()
     before = chunk_files(OUT)

@@ -12,7 +12,7 @@ from warpcli.errors import InputError, warn
 from warpcli.io import zarr_writing
 from warpcli.io.atomic import check_output, watch
 from warpcli.io.image import Image, WriteOptions
-from warpcli.io.tracking import Stamp, note_read, tracking_reads
+from warpcli.io.tracking import Stamp, tracking_reads
 from warpcli.io.zarr_partial import Origin
 from warpcli.operations.calls import Call, absolute, is_path, seen_from
 from warpcli.operations.companions import Companion, planned_preview
@@ -56,8 +56,6 @@ class StoreOutput:
         # The machine that hands out the blocks needs neither the samples nor the workers' GPU.
         here: ApplyOptions = {**options, "dry_run": True, "device": "cpu"} if self._spread else options
         with tracking_reads() as self._read:
-            for name in call.files("input"):
-                note_read(name)
             self.warping = set_up(image, call.transforms, here, silent=True)
         self._origin = _origin(call, self._read, path) if _is_of_files(call) else None
         self.is_finished = options["resume"] and self._is_finished()

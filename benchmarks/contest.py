@@ -118,8 +118,9 @@ class Contest:
     def hold(self, name, runs):
         peers = [peer for peer in self.peers if peer.installed]
         contenders = [self.ours, *peers]
-        # The first round warms the caches, and is not counted.
-        rounds = [[each.run() for each in contenders] for _ in range(1 + min(runs, self.most_runs))][1:]
+        # The first round warms the caches, and is not counted unless a job is too long to repeat.
+        count = min(runs, self.most_runs)
+        rounds = [[each.run() for each in contenders] for _ in range(count + (self.most_runs > 1))][-count:]
         ours, *others = zip(*rounds, strict=True)
         lines = []
         for peer, theirs in zip(peers, others, strict=True):

@@ -106,6 +106,15 @@ def test_each_level_is_the_mean_of_the_last_however_the_work_is_cut(shifted, mem
     assert not hidden()
 
 
+def test_a_pyramid_goes_down_to_an_overview_unless_told():
+    warpcli.apply(np.ones((40, 600), np.uint8), [], OUT)
+    assert sorted(array.shape for _, array in zarr.open_group(OUT).arrays()) == [
+        (10, 150),
+        (20, 300),
+        (40, 600),
+    ]
+
+
 def test_ngff_zarr_validates_a_pyramid_and_finds_each_voxel_in_its_place():
     ngff_zarr = pytest.importorskip("ngff_zarr")
     z, y, x = np.indices((8, 16, 24)) * np.reshape([2.0, 0.5, 0.5], (3, 1, 1, 1))

@@ -93,8 +93,8 @@ class CompressOptions(WriteOptions, total=False):
 
 class EncodeOptions(CompressOptions, total=False):
     quality: Annotated[int, Option(OUTPUT, "N", whole(1, 100), "JPEG's quality.", 95)]
-    levels: Annotated[int, Option(
-        OUTPUT, "N", whole(1, 64), "Levels of an OME-Zarr pyramid, each half the size of the last.", 1)]
+    levels: Annotated[int | None, Option(
+        OUTPUT, "N", whole(1, 64), "Levels of an OME-Zarr pyramid; by default down to 256 a side.")]
 
 
 class NdimOptions(TypedDict, total=False):

@@ -88,7 +88,7 @@ class WriteOptions:
     threads: int = 1
     channels: str | None = None
     """Where an array's channels go, if its input did not say."""
-    levels: int = 1
+    levels: int | None = None
     """Of a pyramid."""
     labels: bool = False
     """The values must not be averaged, whatever the image says of them."""

@@ -17,6 +17,8 @@ _MOST_CHUNK_BYTES = 1 << 22
 # A larger block is no faster, and an interruption loses more with it.
 _MOST_BLOCK_BYTES = 1 << 25
 # Twice the finest spacing, less the rounding of a float32 header.
+# Unless told, the pyramid ends at a level that a viewer can load at once.
+_OVERVIEW_SIDE = 256
 _COARSE = 1.999
 
 
@@ -63,10 +65,10 @@ def _grown(shape: Shape, within: Shape, most_voxels: int) -> Shape:
     return shape
 
 
-def _factors(grid: Grid, levels: int) -> list[Shape]:
+def _factors(grid: Grid, levels: int | None) -> list[Shape]:
     """Each level halves the finer axes, so that thick slices wait for the others to catch up."""
     factors: list[Shape] = [(1, 1, 1)]
-    while len(factors) < levels:
+    while len(factors) < levels if levels else max(_divided(grid.shape, factors[-1])) > _OVERVIEW_SIDE:
         spacing = np.where(np.less(factors[-1], grid.shape), grid.spacing * factors[-1], np.inf)
         if np.isinf(spacing).all():
             raise InputError(
@@ -99,7 +101,7 @@ class Layout:
     factors: tuple[Shape, ...]
 
     @staticmethod
-    def of(image: Image, levels: int) -> "Layout":
+    def of(image: Image, levels: int | None) -> "Layout":
         grid = image.grid
         voxels = min(_CHUNK_VOXELS, _MOST_CHUNK_BYTES // (image.channels * image.dtype.itemsize))
         chunk, factors = _grown((1, 1, 1), grid.shape, voxels), tuple(_factors(grid, levels))

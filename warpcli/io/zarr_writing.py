@@ -101,20 +101,20 @@ def _write_arrays(chunks: Chunks, journal: Journal, slab_bytes: int, writer: Wri
         _write_json(chunks.root / str(level) / _METADATA, chunks.metadata(level))
 
 
-def _note(root: Path, name: str, origin: Origin, levels: int) -> dict[str, Any]:
+def _note(root: Path, name: str, origin: Origin) -> dict[str, Any]:
     """How a finished store is known. It has replaced any input of its own name, which so cannot count."""
     read = {file: then for file, then in origin.read.items() if Path(file).parts[0] != name}
     digest = hashlib.sha256(json.dumps([origin.job, read], sort_keys=True).encode()).hexdigest()
-    size = sum((stamp(root / str(level)) or [0])[0] for level in range(levels))
+    size = sum((stamp(level) or [0])[0] for level in root.glob("[0-9]*"))
     return {"version": VERSION, "job": digest, "bytes": size}
 
 
-def finished_by(path: Path, origin: Origin, levels: int) -> list[str] | None:
+def finished_by(path: Path, origin: Origin) -> list[str] | None:
     """If this job made the store, which has lost nothing since: the warnings that its blocks gave."""
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         note = json.loads((path / _METADATA).read_bytes())["attributes"][_NOTE]
         warnings = list(map(str, note.pop("warnings")))
-        if note == _note(path, path.name, origin, levels):
+        if note == _note(path, path.name, origin):
             return warnings
     return None
 
@@ -132,7 +132,7 @@ def write(path: Path, image: Image, options: WriteOptions, job: StoreJob | None 
         _write_arrays(chunks, journal, image.slab_bytes, writer, silent=job is None)
         # A batch keeps records of its own.
         if given.origin and not batch.guard:
-            note = _note(run.store, path.name, given.origin, options.levels)
+            note = _note(run.store, path.name, given.origin)
             attributes[_NOTE] = note | {"warnings": journal.warnings}
         _write_json(run.store / _METADATA, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
         publish(run, path, options.overwrite)

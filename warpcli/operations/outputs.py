@@ -28,7 +28,7 @@ Write = Callable[[Path, Image, WriteOptions], None]
 
 def refuse_store_options(output: Path | None, options: Mapping[str, Any]) -> None:
     """For an output that is not a Zarr store."""
-    asked = {"--levels": options["levels"] > 1, "--resume": options.get("resume")}
+    asked = {"--levels": (options["levels"] or 1) > 1, "--resume": options.get("resume")}
     for flag, is_given in (asked | {"--scheduler": options.get("scheduler")}).items():
         if is_given:
             raise InputError(

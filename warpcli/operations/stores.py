@@ -62,7 +62,7 @@ class StoreOutput:
 
     def _is_finished(self) -> bool:
         assert self._origin
-        warnings = zarr_writing.finished_by(self._path, self._origin, self._options["levels"])
+        warnings = zarr_writing.finished_by(self._path, self._origin)
         for message in warnings or ():
             warn(message)
         if warnings is None and os.path.lexists(self._path) and not self._options["overwrite"]:

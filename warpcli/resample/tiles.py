@@ -11,8 +11,8 @@ from warpcli.threads import run_all
 # Rows that lie side by side read the same cache lines, however the warp turns them.
 _DEPTH = 16
 _SMALLEST = 1 << 12
-# A few arrays of positions, within a quarter of the budget.
-_POSITION_BYTES = 256
+# A few arrays of positions. Tiles keep to a quarter of the budget.
+POSITION_BYTES = 64
 
 
 def tile_shape(box: Box, size: int) -> Shape:
@@ -44,16 +44,16 @@ def _attempt(work: Callable[[Box], object], tile: Box) -> None:
         _attempt(work, half)
 
 
-def for_each_tile(engine: Engine, box: Box, work: Callable[[Box], object], *, compact: bool = False) -> None:
+def for_each_tile(engine: Engine, box: Box, work: Callable[[Box], object], *, windows: int = 0) -> None:
     """Cover `box` with tiles that suit the engine, halving any for which the memory does not suffice.
 
-    `compact` tiles are near cubes, whose windows of the input are small however they are turned.
+    Tiles that read windows are near cubes, whose windows are small however they are turned. `windows` is
+    then the bytes that each of their positions takes.
     """
-    size = min(
-        engine.tile_size * (4 if compact else 1),
-        max(_SMALLEST, budget() // (engine.workers * _POSITION_BYTES)),
-    )
-    if compact:
+    room = max(_SMALLEST, budget() // (4 * engine.workers * (windows or POSITION_BYTES)))
+    size = min(engine.tile_size * (8 if windows else 1), room)
+    if windows:
+        size = min(size, max(_SMALLEST, box.size // (2 * engine.workers)))
         run_all(partial(_attempt, work), list(_compact_tiles(box, size)), engine.workers)
         return
     if engine.workers > 1:

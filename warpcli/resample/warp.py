@@ -22,7 +22,7 @@ from warpcli.resample.locate import Locator
 from warpcli.resample.lower import as_affine, as_matrix, lower
 from warpcli.resample.sampler import Sampler, Sampling
 from warpcli.resample.separable import is_separable
-from warpcli.resample.tiles import for_each_tile
+from warpcli.resample.tiles import POSITION_BYTES, for_each_tile
 from warpcli.resample.windows import WindowSampler, fits_whole, voxel_bytes
 from warpcli.threads import Background
 
@@ -58,7 +58,10 @@ class _Frame:
         else:
             block = warp.samples(index) if image is warp.image else image.read(index)
             self._sampler = Sampler(warp.locator.engine, sampling, sampling.source(block, image.grid))
-        self.in_windows = isinstance(self._sampler, WindowSampler) or any(map(is_large, self._steps))
+        self.windows = 0
+        if isinstance(self._sampler, WindowSampler) or any(map(is_large, self._steps)):
+            # A matrix needs no array of positions, only a window of about twice the tile.
+            self.windows = POSITION_BYTES if matrix is None else 2 * voxel_bytes(image, sampling)
 
     def _shrunk(self, image: Image) -> Image:
         """Do first, and cheaply, the shrinking that all positions share: a wide kernel has too many taps."""
@@ -161,5 +164,5 @@ class Warp:
             current.fill(tile, out[tile.within(box).slices])
             self._progress.advance(tile.size)
 
-        for_each_tile(self.locator.engine, box, fill, compact=current.in_windows)
+        for_each_tile(self.locator.engine, box, fill, windows=current.windows)
         return out

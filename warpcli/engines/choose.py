@@ -10,7 +10,10 @@ from warpcli.engines.plan import Engine
 from warpcli.errors import InputError, warn
 from warpcli.machine import usable_cores
 
-_GET_KERNELS = "Install a C++17 compiler, then reinstall warpcli with pip's --force-reinstall --no-deps."
+_GET_KERNELS = (
+    "Install a C++17 compiler and Python's headers, then repeat the pip install of warpcli with "
+    "--force-reinstall --no-deps --no-cache-dir."
+)
 
 
 @cache

@@ -10,12 +10,14 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.text import parse_numbers, read_text
+from warpcli.limits import MOST_LINKS, MOST_SPLINE_BYTES
 
 # A path in quotes may hold brackets and slashes.
 _LINE = re.compile(r'\s*+(?:\(\s*+(\w++)((?:"[^"]*+"|[^"()])*+)\)\s*+)?(?://.*)?')
 # Newer versions drop an s.
 _INITIAL_KEYS = ("InitialTransformParameterFileName", "InitialTransformParametersFileName")
 _NO_INITIAL = "NoInitialTransform"
+_AS_A_FIELD = "Have transformix -def all write a field, and give that."
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,13 @@ class Parameters:
         return values
 
 
+def _text(path: Path) -> str:
+    return read_text(path, MOST_SPLINE_BYTES, _AS_A_FIELD)
+
+
 def read_parameters(path: Path) -> Parameters:
     lines: dict[str, tuple[int, str]] = {}
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    for number, line in enumerate(_text(path).splitlines(), 1):
         match = _LINE.fullmatch(line)
         if not match or match[1] in lines:
             raise InputError(
@@ -95,7 +101,7 @@ def _initial_path(files: list[Parameters]) -> Path | None:
             hint=f'Correct that line to the path of the transform before this one, or to "{_NO_INITIAL}".',
         )
     for other in found[1:]:
-        if not other.samefile(found[0]) and read_text(other) != read_text(found[0]):
+        if not other.samefile(found[0]) and _text(other) != _text(found[0]):
             raise InputError(
                 f"{file.where(key)}: the initial transform could be {found[0]} or {other}, which differ.",
                 hint="One may be another subject's. Put the right one beside this file under a name of "
@@ -109,5 +115,7 @@ def read_with_initials(path: Path) -> list[Parameters]:
     """A file, then its initial transform, then that one's."""
     files = [read_parameters(path)]
     while initial := _initial_path(files):
+        if len(files) == MOST_LINKS:
+            raise InputError(f"{path} and its initial transforms are over {MOST_LINKS:,} links.", _AS_A_FIELD)
         files.append(read_parameters(initial))
     return files

@@ -12,6 +12,7 @@ from warpcli.formats.ras_files import pull_matrices
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array, affine, inverse, transform
 from warpcli.io.text import parse_numbers, read_text
+from warpcli.limits import MOST_MATRIX_BYTES
 
 _VOXELS, _RAS = 0, 1
 _OTHER_TYPES = {2: "LINEAR_PHYSVOX_TO_PHYSVOX", 14: "REGISTER_DAT", 15: "FSLREG", 21: "LINEAR_COR_TO_COR"}
@@ -62,7 +63,7 @@ class _Section:
 def _sections(path: Path) -> dict[str, _Section]:
     current = _Section(path, "", [])
     sections = {"": current}
-    for number, raw in enumerate(read_text(path).split("\n"), 1):
+    for number, raw in enumerate(read_text(path, MOST_MATRIX_BYTES).split("\n"), 1):
         line = " ".join(raw.partition("#")[0].split())
         if line in (_MATRIX, _SOURCE, _TARGET):
             # A second matrix is reported by its count, nxforms, if that owns up to it.

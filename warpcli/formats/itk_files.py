@@ -12,6 +12,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.hdf5 import open_hdf5
 from warpcli.io.reading import first_bytes, reading
 from warpcli.io.text import parse_numbers, read_text
+from warpcli.limits import MOST_SPLINE_BYTES
 
 TEXT_MARK = "#Insight Transform File"
 
@@ -61,7 +62,8 @@ def _read_matlab(path: Path) -> list[Entry]:
 
 def _read_text(path: Path) -> list[Entry]:
     records: list[tuple[str, dict[str, Array]]] = []
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    text = read_text(path, MOST_SPLINE_BYTES, "Have ITK save it as .h5.")
+    for number, line in enumerate(text.splitlines(), 1):
         key, _, value = (part.strip() for part in line.partition("#")[0].partition(":"))
         where = f"{path}, line {number}"
         if key == "Transform":

@@ -10,6 +10,7 @@ from warpcli.geometry.matrices import Array, embed
 from warpcli.io.arrays import load_array
 from warpcli.io.reading import reading
 from warpcli.io.text import parse_matrix, read_text
+from warpcli.limits import MOST_MATRIX_BYTES
 from warpcli.spec import Transform
 
 SHAPES_2D = ((2, 3), (3, 3))
@@ -37,7 +38,7 @@ def read_numbers(spec: Transform) -> Array:
                 )
             numbers = archive[key]
     else:
-        return parse_matrix(read_text(spec.path), spec.name)
+        return parse_matrix(read_text(spec.path, MOST_MATRIX_BYTES), spec.name)
     if numbers.dtype.kind not in "fiu" or not numbers.size:
         raise InputError(f"{spec.name} holds no real numbers.", hint="Give an array of floats.")
     return numbers

@@ -5,11 +5,12 @@ from pathlib import Path
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.text import parse_matrix, read_text
+from warpcli.limits import MOST_MATRIX_BYTES
 
 
 def read_bvecs(path: Path) -> Array:
     """Return `[frame, 3]`. A file with a row for each frame is read too, unless it has three."""
-    table = parse_matrix(read_text(path), str(path))
+    table = parse_matrix(read_text(path, MOST_MATRIX_BYTES), str(path))
     if table.ndim != 2 or 3 not in table.shape:
         raise InputError(
             f"{path} has {table.size // table.shape[-1]} row(s) of {table.shape[-1]} numbers, "

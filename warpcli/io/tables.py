@@ -132,7 +132,7 @@ def _fitted(row: list[str], header: list[str], where: str) -> list[str]:
 
 def read_table(path: Path) -> Table:
     """Read a header and its rows, parted by commas, semicolons or tabs."""
-    text = read_text(path)
+    text = read_text(path, hint="Split the table.")
     delimiter, padded = _dialect(text)
     rows = _filled_rows(path, text, delimiter, padded)
     _, header = next(rows, (0, []))

@@ -8,13 +8,23 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.reading import reading
+from warpcli.machine import require_memory
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DECIMAL_COMMAS = re.compile(r"\d,\d\S*\d?(?<![,;\]])[ \t]+[-+]?\d|\d[ \t]+[-+]?\d+,\d")
+# Every number or cell becomes an object of its own.
+_PARSED_BYTES_A_BYTE = 8
 
 
-def read_text(path: Path) -> str:
+def read_text(
+    path: Path, most_bytes: int | None = None, hint: str = "Check that it is the right file."
+) -> str:
+    """`hint` is the way out for a file over `most_bytes`, or too large for the memory."""
     with reading(path, "text"):
+        size = path.stat().st_size
+        if most_bytes and size > most_bytes:
+            raise InputError(f"{path} has {size:,} bytes; a file of its kind may have {most_bytes:,}.", hint)
+        require_memory(size * _PARSED_BYTES_A_BYTE, f"Reading {path}", hint)
         try:
             text = path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:

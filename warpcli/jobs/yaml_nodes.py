@@ -215,12 +215,7 @@ def _check_entry(key: Node, value: Node, in_braces: bool) -> None:
 
 
 def read_yaml(path: Path) -> Node:
-    text = read_text(path)
-    if len(text) > MOST_PIPELINE_CHARACTERS:
-        raise InputError(
-            f"{path} has over {MOST_PIPELINE_CHARACTERS:,} characters.",
-            "Put long lists into a foreach table.",
-        )
+    text = read_text(path, MOST_PIPELINE_CHARACTERS, "Put long lists into a foreach table.")
     # PyYAML stumbles over a tab at a line's end.
     text = "\n".join(line.rstrip() for line in text.split("\n"))
     if found := yaml.reader.Reader.NON_PRINTABLE.search(text):

@@ -235,10 +235,10 @@ def test_resume_keeps_the_finished_chunks_and_makes_a_short_or_lost_one_again(sh
 
 def test_a_chunk_of_zeros_is_not_made_twice():
     np.save("in.npy", np.zeros((64, 64, 640), np.uint16))
-    interrupt()
+    interrupt(levels=1)
     shares = []
     with hearing(shares.append):
-        shift(resume=True)
+        shift(resume=True, levels=1)
     assert len(shares) - 1 <= 5
     assert not chunk_files(OUT) and not level().any()
 

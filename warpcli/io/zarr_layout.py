@@ -17,9 +17,9 @@ _MOST_CHUNK_BYTES = 1 << 22
 # A larger block is no faster, and an interruption loses more with it.
 _MOST_BLOCK_BYTES = 1 << 25
 # Twice the finest spacing, less the rounding of a float32 header.
+_COARSE = 1.999
 # Unless told, the pyramid ends at a level that a viewer can load at once.
 _OVERVIEW_SIDE = 256
-_COARSE = 1.999
 
 
 class Chunk(NamedTuple):

@@ -3,11 +3,13 @@
 import itertools
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numcodecs  # type: ignore[import-untyped]
 import numpy as np
 import zarr
 from zarr.abc.store import ByteRequest
@@ -53,6 +55,20 @@ def _overlap(a: Box, b: Box) -> Box:
     return Box(as_shape(start), as_shape([end - first for first, end in zip(start, ends, strict=True)]))
 
 
+def _plain_decompressor(array: ZarrArray) -> Callable[[bytes], Any] | None:
+    """For chunks that are only compressed. Zarr's own way to one costs as much again, and holds the GIL."""
+    metadata: Any = array.metadata.to_dict()
+    if metadata["zarr_format"] == 2:
+        plain = metadata["order"] == "C" and not metadata["filters"]
+        name = (metadata["compressor"] or {}).get("id")
+    else:
+        first, *others = metadata["codecs"]
+        endian = first.get("configuration", {}).get("endian")
+        plain = first["name"] == "bytes" and endian != "big" and array.dtype.isnative and len(others) == 1
+        name = others[0]["name"] if plain else None
+    return numcodecs.get_codec({"id": name}).decode if plain and name in ("blosc", "zstd") else None
+
+
 class ZarrStore:
     """The array at `path`, whose `axes` are letters from `tczyx`. It keeps `room` bytes of chunks."""
 
@@ -66,6 +82,7 @@ class ZarrStore:
         self._frames_at_once = chunk.get("t", 1)
         voxel_bytes = self._frames_at_once * self._channels * self._dtype.itemsize
         self._block = self._block_of([chunk.get(axis, 1) for axis in "xyz"], voxel_bytes, room)
+        self._decompress = _plain_decompressor(array)
         self._blocks, self._last_frame = ChunkCache(room), ChunkCache(0)
 
     def _block_of(self, chunk: list[int], voxel_bytes: int, room: int) -> tuple[int, int, int]:
@@ -112,7 +129,7 @@ class ZarrStore:
             hint="Write the store again with smaller chunks.",
         )
         try:
-            stored = np.asarray(self._array[region])
+            stored = self._region(region)
         except MemoryError:
             raise
         except Exception as error:
@@ -123,6 +140,17 @@ class ZarrStore:
         else:
             stored = samples.reordered(stored, self._axes, samples.STORE_AXES)
         return samples.real_values(str(self._path), stored)
+
+    def _region(self, region: tuple[slice, ...]) -> Array:
+        array, starts = self._array, list(self._chunks_in(region))
+        if self._decompress and len(starts) == 1:
+            index = tuple(at // n for at, n in zip(starts[0], array.chunks, strict=True))
+            # Zarr knows what a chunk that was never written holds.
+            with suppress(FileNotFoundError):
+                content = (self._path / array.metadata.encode_chunk_key(index)).read_bytes()
+                chunk = np.frombuffer(self._decompress(content), array.dtype).reshape(array.chunks)
+                return chunk[tuple(slice(n - at) for n, at in zip(array.shape, starts[0], strict=True))]
+        return np.asarray(array[region])
 
     def _chunks_in(self, region: Sequence[slice]) -> Iterator[tuple[int, ...]]:
         spans = (range(n)[span] for n, span in zip(self._array.shape, region, strict=True))

@@ -576,3 +576,13 @@ def test_channels_that_seem_to_come_first_are_refused_until_named(rng):
 def test_options_that_make_no_sense_are_refused(rng, options):
     with pytest.raises(InputError):
         warpcli.apply(noise(rng, SHAPES[2]), ["translate:1,0"], **options)
+
+
+def test_a_nibabel_image_is_a_field_on_its_own_grid(engine, rng):
+    volume, shape = random_volume(rng), (7, 8, 6)
+    vectors, affine = smooth_field(rng, shape), random_affine(rng, shape)
+    result = warpcli.apply(volume, [warpcli.Transform("world", nifti(vectors, affine))], **engine)
+    assert_close(result.data, volume_at(volume, world_points(shape, affine) + vectors))
+    assert_close(result.affine, affine)
+    with pytest.raises(warpcli.InputError, match="field as its file"):
+        warpcli.apply(volume, [warpcli.Transform("mrtrix", nifti(vectors, affine))])

@@ -139,3 +139,55 @@ def test_strict_makes_a_warning_exit_2_with_no_output(cli, sample_data, tmp_path
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [(sample_data / "card.png").read_bytes()]
     assert len(json.loads(cli(*job, "--json").stdout)["warnings"]) == 1
     assert cli(*job, "--strict", "--ignore", "shrinking,labels").exit_code == 0
+
+
+def test_strict_names_the_check_that_ignore_takes(cli, tmp_path):
+    assert (
+        "--ignore shrinking"
+        in cli("apply", "card.png", tmp_path / "a.png", "-t", "scale:0.2", "--strict").stderr
+    )
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "convert {out}.nii --to itk",
+        "jacobian {out}.nii",
+        "points landmarks.csv {out}.csv",
+        f"sample {T1} landmarks.csv {{out}}.csv",
+        f"splat {T1} {{out}}.nii",
+    ],
+)
+def test_every_command_with_a_chain_knows_ants_own_order(cli, tmp_path, words):
+    job = [word.format(out=tmp_path / "out") for word in words.split()]
+    refused = cli(*job, "-t", WARP, "-t", AFFINE, "--strict", "--json")
+    assert (refused.exit_code, refused.stdout, list(tmp_path.iterdir())) == (2, "", [])
+    assert "swap them" in refused.stderr
+    assert "--ignore" not in refused.stderr
+
+
+def test_strict_lets_fnirts_coefficients_through(sample_data):
+    stored = sample_data.parent / "tests" / "stored" / "fsl"
+    chain, options = stored / "coefficients.nii", {"reference": stored / "left.nii.gz", "ignore": "shrinking"}
+    assert warpcli.apply(stored / "right.nii.gz", chain, strict=True, **options).warnings == []
+
+
+@pytest.mark.parametrize("strict", [True, 1, "yes"])
+def test_strict_stops_a_batch_at_a_warning_about_its_plan(tmp_path, sample_data, strict):
+    (tmp_path / "jobs.csv").write_text(
+        f"input,output,interpolation\n{sample_data / 'card.png'},a.png,cubic\n"
+    )
+    with pytest.raises(warpcli.InputError, match="To set interp"):
+        warpcli.batch(manifest=tmp_path / "jobs.csv", strict=strict)
+
+
+def test_a_companion_that_warns_does_so_before_any_file_is_written(rng, tmp_path):
+    volume = nib.Nifti1Image(noise(rng, (6, 6, 6)), None)
+    result = warpcli.apply(volume, output=tmp_path / "a.nii", coverage=tmp_path / "mask.mgz", dry_run=True)
+    assert any("mask.mgz cannot say" in warning for warning in result.warnings)
+
+
+def test_a_companion_with_no_folder_to_go_in_leaves_no_output(cli, tmp_path):
+    (file := tmp_path / "file").touch()
+    refused = cli("apply", "card.png", tmp_path / "out.png", "--coverage", file / "mask.png")
+    assert (refused.exit_code, list(tmp_path.iterdir())) == (2, [file])

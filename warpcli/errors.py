@@ -42,13 +42,17 @@ _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 _strict: ContextVar[bool] = ContextVar("strict", default=False)
 
 
-def warn(message: str, *, harmless: bool = False) -> None:
+def warn(message: str, *, harmless: bool = False, check: str = "") -> None:
     """Record a one-line warning with the running job, or issue it as a Python warning.
 
     Call it before the output takes its name: under `--strict` it ends the job, unless it is `harmless`.
+    `check` is its name for `--ignore`, if it has one.
     """
     if _strict.get() and not harmless:
-        raise StrictError(message, hint="With --strict a warning stops the job; see also --ignore.")
+        way_past = f"add --ignore {check}" if check else "leave that out"
+        raise StrictError(
+            message, hint=f"This warning stops the job under --strict; if all is as meant, {way_past}."
+        )
     collected = _collected.get()
     if collected is None:
         warnings.warn(message, WarpWarning, stacklevel=2)
@@ -74,6 +78,13 @@ def being_strict(strict: bool) -> Iterator[None]:
         yield
     finally:
         _strict.reset(token)
+
+
+@contextmanager
+def dropping_warnings() -> Iterator[None]:
+    """For work whose warnings are not the job's: they neither show nor stop it."""
+    with collecting_warnings(), being_strict(False):
+        yield
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import InputError, warn
-from warpcli.formats.detect import require_mark
+from warpcli.formats.detect import AFNI_EXTENSION, require_mark
 from warpcli.formats.export import Export, matrix_text
 from warpcli.formats.field_files import is_nifti, read_volume_field, require_nifti, write_nifti_field
 from warpcli.formats.link import Context, Ends, Link, Side
@@ -19,7 +19,6 @@ from warpcli.geometry.matrices import LPS_FROM_RAS, Array, affine, inverse
 from warpcli.io.reading import first_bytes
 from warpcli.spec import Transform
 
-_EXTENSION_CODE = 4
 # AFNI checks the extension against NIfTI_nums: the five sizes and the type, float32.
 _ATTRIBUTES = """<?xml version='1.0' ?>
 <AFNI_attributes NIfTI_nums="{},{},{},1,3,16" ni_form="ni_group" >
@@ -151,5 +150,5 @@ def write_field(export: Export) -> None:
     _warn_of_unnamed(export, "source")
     grid = export.ends.target
     vectors = export.vectors(_afni_from_world(export.ends.known("source")), _afni_from_world(grid))
-    extension = _EXTENSION_CODE, _ATTRIBUTES.format(*grid.shape).encode()
+    extension = AFNI_EXTENSION, _ATTRIBUTES.format(*grid.shape).encode()
     write_nifti_field(export, vectors, grid, five_axes=True, extension=extension)

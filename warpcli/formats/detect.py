@@ -16,7 +16,7 @@ from warpcli.spec import Transform
 DISPLACEMENT_INTENT, VECTOR_INTENT = 1006, 1007
 
 _FNIRT_INTENTS = range(2006, 2010)
-_AFNI_EXTENSION, _FREESURFER_EXTENSION = 4, 14
+AFNI_EXTENSION, FREESURFER_EXTENSION = 4, 14
 _BY_INTENT_NAME = {b"NREG_TRANS": "niftyreg", b"Mapping": "spm"}
 _TEXT_MARKS = {
     "itk": rf"^[ \t]*{TEXT_MARK}",
@@ -75,11 +75,11 @@ def _header_mark(header: Any) -> str | None:
     extensions = [(extension.get_code(), extension) for extension in header.extensions]
     if intent == VECTOR_INTENT and len(shape) == 5:
         return _BY_INTENT_NAME.get(name, "itk")
-    if intent == DISPLACEMENT_INTENT and any(code == _FREESURFER_EXTENSION for code, _ in extensions):
+    if intent == DISPLACEMENT_INTENT and any(code == FREESURFER_EXTENSION for code, _ in extensions):
         return "freesurfer"
     if intent in _FNIRT_INTENTS:
         return "fsl"
-    if any(code == _AFNI_EXTENSION and b"x_delta~y_delta" in text.content for code, text in extensions):
+    if any(code == AFNI_EXTENSION and b"x_delta~y_delta" in text.content for code, text in extensions):
         return "afni"
     return None
 

@@ -27,11 +27,11 @@ def is_nifti(path: Path | None) -> bool:
 def read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
     """Return the vectors as `[z, y, x, component]`, and their grid. Two components make it 2D."""
     # `identify` reads one file in dozens of ways.
-    return remembered(("field", path, context.anatomical), lambda: _read_nifti_field(path, context))
+    return remembered(("field", path, context.anatomical), lambda: field_of(open_image(path), context))
 
 
-def _read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
-    image = open_image(path)
+def field_of(image: Image, context: Context) -> tuple[Array, Grid]:
+    """As `read_nifti_field`, for a volume that is open."""
     grid, components = image.grid, image.frames * image.channels
     if components == 1 and grid.shape[2] == 2:
         field, grid = image.read().transpose(3, 1, 2, 0), grid.flattened()
@@ -40,7 +40,8 @@ def _read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
         grid = grid if components == 3 else grid.flattened()
     else:
         raise InputError(
-            f"{path} is not a field: it is {show_shape(grid.sizes)}, with {components} value(s) a voxel.",
+            f"{image.name} is not a field: it is {show_shape(grid.sizes)}, "
+            f"with {components} value(s) a voxel.",
             hint="A field has a vector in each voxel: X,Y,Z,3 or X,Y,Z,1,3, or X,Y,1,1,2 in 2D.",
         )
     # A picture's field is kept in a NIfTI file, but its grid is still a picture's.

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from warpcli.errors import InputError
+from warpcli.formats.detect import FREESURFER_EXTENSION
 from warpcli.formats.freesurfer_lta import grid_rows
 from warpcli.geometry.grid import Grid
 from warpcli.io.reading import reading
 
-_EXTENSION_CODE = 14
 _START = struct.pack(">cHB", b">", 3, 1)  # The byte order, "a warp", and the version.
 _TAG = struct.Struct(">iq")
 _GRIDS, _MEANING, _END = 10, 13, -1
@@ -39,7 +39,7 @@ def require_ras_displacements(path: Path) -> None:
         stated = [
             struct.unpack_from(">ii", data)
             for extension in read_header(path).extensions
-            if extension.get_code() == _EXTENSION_CODE
+            if extension.get_code() == FREESURFER_EXTENSION
             for tag, data in _tags(extension.content)
             if tag == _MEANING
         ]
@@ -69,4 +69,6 @@ def warp_extension(source: Grid | None, target: Grid) -> tuple[int, bytes]:
         # Something must end the data that is not a zero, which readers take for padding.
         _END: b"*",
     }
-    return _EXTENSION_CODE, _START + b"".join(_TAG.pack(tag, len(data)) + data for tag, data in tags.items())
+    return FREESURFER_EXTENSION, _START + b"".join(
+        _TAG.pack(tag, len(data)) + data for tag, data in tags.items()
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.errors import InputError, collecting_warnings, warn
+from warpcli.errors import InputError, dropping_warnings, warn
 from warpcli.geometry.grid import show_shape
 from warpcli.geometry.maps import Lookup
 from warpcli.geometry.matrices import Array, affine, inverse
@@ -59,7 +59,7 @@ def _positive(values: Array, what: str, path: Path, *, whole: bool = False) -> A
 
 def read_coefficients(path: Path) -> Spline:
     # Taken as a placement, the sform and the qform always disagree.
-    with collecting_warnings():
+    with dropping_warnings():
         image = open_image(path)
     header = image.meaning.header
     if (image.frames, image.channels) != (3, 1) or not header["sform_code"]:

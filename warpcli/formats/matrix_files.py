@@ -17,11 +17,20 @@ SHAPES_2D = ((2, 3), (3, 3))
 SHAPES_3D = ((3, 4), (4, 4))
 
 
+def is_nibabel(data: object) -> bool:
+    return hasattr(data, "dataobj")
+
+
 def read_numbers(spec: Transform) -> Array:
     """The numbers that a transform was given as: typed, in a text file, an `.npy` or `.npz`, or an array."""
     if spec.path is None:
         if isinstance(spec.data, str):
             return parse_matrix(spec.data, spec.name)
+        if is_nibabel(spec.data):
+            raise InputError(
+                f"A nibabel image can be a field for world, pixel or grid, but not for {spec.format}.",
+                hint="Give a matrix as an array, and another tool's field as its file.",
+            )
         tensor = hasattr(spec.data, "detach")
         try:
             numbers = np.asarray(spec.data.detach().cpu().double() if tensor else spec.data)

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from warpcli.errors import InputError, warn
-from warpcli.formats.field_files import is_nifti, read_flo, read_nifti_field
+from warpcli.formats.field_files import field_of, is_nifti, read_flo, read_nifti_field
 from warpcli.formats.link import Context, Ends, Link
-from warpcli.formats.matrix_files import SHAPES_2D, SHAPES_3D, as_matrices, read_numbers
+from warpcli.formats.matrix_files import SHAPES_2D, SHAPES_3D, as_matrices, is_nibabel, read_numbers
 from warpcli.formats.native_writing import check, write_field, write_matrix
 from warpcli.formats.ras_files import matrix_kind
 from warpcli.formats.spaces import (
@@ -21,6 +21,7 @@ from warpcli.formats.spaces import (
 from warpcli.geometry.grid import Grid, as_shape, show_shape
 from warpcli.geometry.maps import Lookup, Map, for_frames
 from warpcli.geometry.matrices import Array, inverse, leaves_z
+from warpcli.io.files import open_image
 from warpcli.io.names import is_store
 from warpcli.io.samples import STORE_AXES, reordered
 from warpcli.spec import Transform
@@ -44,6 +45,9 @@ def _stand_in(sizes: Sequence[int], context: Context) -> Grid:
 
 def read(spec: Transform, context: Context) -> Link:
     name = str(spec.format)
+    if is_nibabel(spec.data) and name != "theta":
+        field, grid = field_of(open_image(spec.data), context)
+        return _field_link(spec, context, [field], grid)
     if spec.path and name != "theta":
         if is_nifti(spec.path):
             field, grid = read_nifti_field(spec.path, context)

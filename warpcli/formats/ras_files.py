@@ -1,4 +1,4 @@
-"""What the tools share whose maps pull in RAS, exactly as the headers give it."""
+"""What the registration tools' formats share: bare 4x4 matrices, and checks on units and outputs."""
 
 from collections.abc import Callable, Collection, Sequence
 

@@ -85,11 +85,11 @@ def check(path: Path, image: Image) -> None:
             f"{path} cannot hold both {image.frames} frames and {image.channels} channels.",
             hint="Write NIfTI instead.",
         )
+    if image.grid.unplaced:
+        warn(f"{path} cannot say that its orientation is unknown, and states LAS. Write NIfTI to keep that.")
 
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:
-    if image.grid.unplaced:
-        warn(f"{path} cannot say that its orientation is unknown, and states LAS. Write NIfTI to keep that.")
     with replacing(path, options.overwrite) as hidden:
         write_stream(hidden, _content(image), options)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from warpcli.engines.choose import choose_engine
 from warpcli.engines.plan import KERNELS
-from warpcli.errors import InputError, collecting_warnings
+from warpcli.errors import InputError, dropping_warnings
 from warpcli.geometry.grid import Grid
 from warpcli.io.arrays import AmbiguousAxes
 from warpcli.io.files import open_image
@@ -19,7 +19,8 @@ from warpcli.io.image import Image, ReadOptions
 from warpcli.io.tracking import Memo, note_read, remembered
 from warpcli.jobs.execute import call, explained
 from warpcli.jobs.job import Drawing, Job
-from warpcli.operations.calls import is_path
+from warpcli.operations.calls import is_path, last_target
+from warpcli.operations.inputs import open_reference
 from warpcli.preview.thumbnail import thumbnail
 from warpcli.resample.alignment import alignment
 from warpcli.resample.locate import Locator
@@ -38,10 +39,8 @@ _memo = Memo()
 
 def _reference_of(job: Job) -> Any:
     """`-r`, or else the image on which the last transform says that it ends."""
-    if (reference := job.values.get("reference")) is not None or not job.transforms:
-        return reference
-    last = job.transforms[-1]
-    return last.source if last.invert else last.target
+    reference = job.values.get("reference")
+    return last_target(job.transforms) if reference is None else reference
 
 
 def _planned_grid(job: Job, **changes: Any) -> Grid:
@@ -61,7 +60,7 @@ def _open_output(job: Job) -> Image:
 def _read_reference(reference: Any, options: ReadOptions) -> Image:
     if is_path(reference):
         note_read(reference)
-    return open_image(reference, options)
+    return open_reference(reference, options)
 
 
 def _open_reference(job: Job, reference: Any, ndim: int) -> Image:
@@ -104,7 +103,7 @@ def _compared(job: Job, after: Image, reference: Any, threads: int) -> Drawing:
 
 def draw(job: Job, threads: int) -> Drawing:
     """The job has given its warnings already. An output whose reference cannot be used is drawn alone."""
-    with collecting_warnings(), _memo.next_job():
+    with dropping_warnings(), _memo.next_job():
         after, reference = _open_output(job), _reference_of(job)
         if reference is None:
             return _encoded(after, None)

@@ -22,6 +22,13 @@ def is_path(value: Any) -> bool:
     return isinstance(value, (str, Path, os.PathLike))
 
 
+def last_target(transforms: Sequence[Transform]) -> Any:
+    """The image on which the last transform says that it ends, if it names one."""
+    if not transforms:
+        return None
+    return transforms[-1].source if transforms[-1].invert else transforms[-1].target
+
+
 class Call(NamedTuple):
     command: str
     values: Mapping[str, Any]

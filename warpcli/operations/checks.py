@@ -103,11 +103,13 @@ def _check_overlap(image: Image, glance: _Glance) -> None:
         warn(
             f"The output hardly overlaps {image.name} ({overlap:.0%}): it reads {_extent(read, image.grid)}, "
             f"but the image spans {_extent(image.grid.corners(0.5), image.grid)}. Check -r, and each "
-            "transform's direction and format (warpcli identify); or add --fit."
+            "transform's direction and format (warpcli identify); or add --fit.",
+            check="overlap",
         )
 
 
-def _check_order(links: Sequence[Bound]) -> None:
+def check_order(links: Sequence[Bound], check: str = "") -> None:
+    """`check` is its name for `--ignore`, in a command that has that option."""
     named = [
         ((path.parent, match[1]), (match[2], link.spec.invert), path.name)
         for link in links
@@ -122,14 +124,18 @@ def _check_order(links: Sequence[Bound]) -> None:
         if run == other_run and (kind, other_kind) in backwards:
             warn(
                 f"{name} comes before {other_name}, which is ANTs' order. warpcli lists transforms as the "
-                "image travels: swap them."
+                "image travels: swap them.",
+                check=check,
             )
 
 
 def _check_directions(image: Image, glance: _Glance, options: ApplyOptions) -> None:
     kind = _DIRECTED_INTENTS.get(image.meaning.intent)
     if kind and image.frames * image.channels > 1 and not options["reorient"] and glance.turns:
-        warn(f"{image.name} holds {kind}s, which are moved but not turned. Add --reorient {kind}.")
+        warn(
+            f"{image.name} holds {kind}s, which are moved but not turned. Add --reorient {kind}.",
+            check="directions",
+        )
     if image.frames > 1 and image.grid.anatomical and not (options["bvecs"] or options["reorient"]):
         stem, path = split_extension(image.name)[0], Path(image.name)
         # FSL's own tools name them data.nii.gz and bvecs.
@@ -140,7 +146,8 @@ def _check_directions(image: Image, glance: _Glance, options: ApplyOptions) -> N
         ]
         if (found := next((name for name in beside if Path(name).is_file()), None)) and glance.turns:
             warn(
-                f"{image.name} is turned, but its gradient directions are not. Add --bvecs {found} OUT.bvec."
+                f"{image.name} is turned, but its gradient directions are not. Add --bvecs {found} OUT.bvec.",
+                check="directions",
             )
 
 
@@ -149,14 +156,15 @@ def check_labels(image: Image, options: ResampleOptions) -> None:
     if blends and "labels" not in options["ignore"] and not options["dry_run"] and looks_like_labels(image):
         warn(
             f"{image.name} looks like a label map, and -i {options['interp']} makes new values between "
-            "labels. Use -i label."
+            "labels. Use -i label.",
+            check="labels",
         )
 
 
 def check_warp(image: Image, grid: Grid, chain: Chain, locator: Locator, options: ApplyOptions) -> None:
     glance, ignored = _Glance(image.grid, grid, chain, locator), options["ignore"]
     if "order" not in ignored:
-        _check_order(chain.links)
+        check_order(chain.links, "order")
     # Under the repeating paddings there is image everywhere.
     if "overlap" not in ignored and options["padding"] in ("zeros", "cutoff", "border"):
         _check_overlap(image, glance)
@@ -164,6 +172,9 @@ def check_warp(image: Image, grid: Grid, chain: Chain, locator: Locator, options
         _check_directions(image, glance, options)
     aliases = not (options["antialias"] or KERNELS[options["interp"]].copies)
     if "shrinking" not in ignored and aliases and glance.shrinking > _MOST_SHRINKING:
-        warn(f"{image.name} shrinks {glance.shrinking:.3g} times, so fine detail aliases. Add --antialias.")
+        warn(
+            f"{image.name} shrinks {glance.shrinking:.3g} times, so fine detail aliases. Add --antialias.",
+            check="shrinking",
+        )
     if not glance.copies:
         check_labels(image, options)

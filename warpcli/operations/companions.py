@@ -10,7 +10,7 @@ import numpy as np
 from warpcli.commands import ApplyOptions, FileName, PreviewOptions, RouteOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.io.atomic import check_output, write_text
+from warpcli.io.atomic import check_folder, check_output, write_text
 from warpcli.io.files import check_writable, write_image
 from warpcli.io.image import Image, Store, WriteOptions
 from warpcli.io.names import family
@@ -85,6 +85,8 @@ def deliver_with(
     paths = [file.resolve() for file in (output, *(item.path for item in companions.values())) if file]
     if len(set(paths)) < len(paths):
         raise InputError("Two of the outputs are the same file.", hint="Give each its own name.")
+    for companion in companions.values():
+        check_folder(companion.path.parent)
     details |= {name: str(item.path) for name, item in companions.items()}
     result = deliver(image, output, options, details, options["threads"], channels, write)
     for companion in () if options["dry_run"] else companions.values():

@@ -19,6 +19,7 @@ from warpcli.geometry.matrices import Array, inverse, is_affine
 from warpcli.io.atomic import check_output
 from warpcli.io.image import WriteOptions
 from warpcli.machine import require_memory, usable_cores
+from warpcli.operations.checks import check_order
 from warpcli.operations.describe import describe_job, grid_in_words, in_words
 from warpcli.operations.inputs import as_specs, open_chain
 from warpcli.operations.operation import operation
@@ -49,6 +50,7 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
         align_corners=options["align_corners"],
         ndim=options["ndim"],
     )
+    check_order(chain.links)
     chain = _in_store_units(chain) if name in IN_STORE_UNITS else chain
     ndim, module = chain.ndim or 3, import_module(f"warpcli.formats.{FORMATS[name]}")
     matrices = frame_matrices(chain.maps)

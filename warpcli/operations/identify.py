@@ -11,7 +11,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from warpcli.commands import IdentifyOptions
-from warpcli.errors import InputError, being_strict, collecting_warnings
+from warpcli.errors import InputError, dropping_warnings
 from warpcli.formats.link import Context
 from warpcli.formats.read import read_link
 from warpcli.formats.readings import NORMALISED, ON_GRIDS, readings
@@ -95,7 +95,7 @@ def identify(transform: Any, **options: Unpack[IdentifyOptions]) -> Result:
     source, target = _open_images(specs, options)
     pair = _Pair(source, target, locator_for(options))
     # Most readings are wrong, and what is said of those is no news. The memo reads a field's file once.
-    with collecting_warnings(), being_strict(False), np.errstate(all="ignore"), Memo().next_job():
+    with dropping_warnings(), np.errstate(all="ignore"), Memo().next_job():
         candidates = _ranked(specs, partial(_candidate, pair, options["align_corners"]))
         unmoved = pair.unmoved().score()
         doubt = _doubt(candidates, unmoved)
@@ -128,7 +128,7 @@ def _ndim_of(specs: list[Transform]) -> int | None:
     """What tells an array's channel axis from z, if all the readings agree on it."""
     said = set()
     for spec in specs:
-        with suppress(InputError), collecting_warnings(), being_strict(False):
+        with suppress(InputError), dropping_warnings():
             said.add(likely_ndim([read_link(spec, Context(anatomical=False))]))
     return said.pop() if len(said) == 1 else None
 

@@ -63,14 +63,18 @@ def open_link(spec: Transform, context: Context) -> Link:
     return remembered(key, read) if spec.path else read()
 
 
-def _read_grid(image: Any, options: ReadOptions) -> Grid:
-    options = replace(options, grid_only=True)
+def open_reference(image: Any, options: ReadOptions) -> Image:
+    """`--channels` is about the input, so it is heeded only where an array makes no sense without it."""
     try:
-        return open_image(image, replace(options, channels=None)).grid
+        return open_image(image, replace(options, channels=None))
     except InputError:
         if options.channels is None:
             raise
-        return open_image(image, options).grid
+        return open_image(image, options)
+
+
+def _read_grid(image: Any, options: ReadOptions) -> Grid:
+    return open_reference(image, replace(options, grid_only=True)).grid
 
 
 def unbound(specs: Sequence[Transform], links: Sequence[Link], options: ReadOptions) -> list[Unbound]:

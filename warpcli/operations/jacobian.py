@@ -11,6 +11,7 @@ from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import frame_count
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
+from warpcli.operations.checks import check_order
 from warpcli.operations.companions import Companion, deliver_with
 from warpcli.operations.describe import describe_job
 from warpcli.operations.inputs import as_path, as_specs, open_chain
@@ -63,6 +64,7 @@ def jacobian(
         ndim=options["ndim"],
         source_is_target=True,
     )
+    check_order(chain.links)
     if (grid := chain.target) is None:
         raise InputError("Nothing names the grid of the output.", hint="Give an image on that grid with -r.")
     frames = frame_count(chain.maps)

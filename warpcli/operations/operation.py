@@ -29,10 +29,12 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
         }
         kwargs.update(settle(own, given, command.defaults))
         memory = cast(int | None, kwargs.get("memory")) if command.own_options is None else None
+        # `batch` and `run` hand it on unread, but their planning warns too.
+        strict = kwargs.get("strict") and declared(command.options)["strict"].read("strict", kwargs["strict"])
         try:
             with (
                 collecting_warnings() as warnings,
-                being_strict(kwargs.get("strict") is True),
+                being_strict(bool(strict)),
                 within_budget(memory),
             ):
                 result = function(*args, **kwargs)

@@ -8,11 +8,11 @@ import numpy as np
 
 from warpcli.commands import FileName, PointsOptions, Transforms
 from warpcli.errors import InputError, warn
-from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import Map, PerFrame
 from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.points import Points, check_points_output, open_points, write_points
-from warpcli.operations.describe import describe_link, in_words
+from warpcli.operations.checks import check_order
+from warpcli.operations.describe import describe_job, in_words
 from warpcli.operations.inputs import as_path, as_specs, open_chain, read_links
 from warpcli.operations.operation import operation
 from warpcli.operations.point_space import PointSpace, point_space, positions_in
@@ -42,7 +42,8 @@ def points(
         check_points_output(path, options["overwrite"] or options["dry_run"])
     given = open_points(points)
     chain = _open_chain(as_specs(transforms), given.ndim, options)
-    ndim = _ndim(chain) or given.ndim
+    check_order(chain.links)
+    ndim = chain.stated_ndim or given.ndim
     positions = positions_in(given, ndim, "the chain with its images")
     source, target = _spaces(chain, ndim, options)
     _refuse_frames(chain)
@@ -50,9 +51,7 @@ def points(
     details = {
         "input": given.name,
         "input_units": source.units,
-        "transforms": [describe_link(link) for link in chain.links],
-        "engine": locator.engine.name,
-        "device": locator.engine.device,
+        **describe_job(chain, locator),
         "output": path and str(path),
         "output_units": target.units,
         "points": len(positions),
@@ -103,16 +102,6 @@ def _ndim_in_samples(specs: Sequence[Transform], ndim: int, options: PointsOptio
     return ndim if (ndim == 2 or options["voxel"]) and all(link.kind == "matrix" for link in links) else None
 
 
-def _grids(chain: Chain) -> list[Grid]:
-    between = [grid for link in chain.links for grid in (link.start, link.end)]
-    return [grid for grid in (chain.source, *between, chain.target) if grid]
-
-
-def _ndim(chain: Chain) -> int | None:
-    said = [grid.ndim for grid in _grids(chain)] + [link.link.ndim for link in chain.links]
-    return next(filter(None, said), None)
-
-
 def _spaces(chain: Chain, ndim: int, options: PointsOptions) -> tuple[PointSpace, PointSpace]:
     """The units in which points are read, and those in which they are written."""
     lps, voxel = options["lps"], options["voxel"]
@@ -136,7 +125,7 @@ def _units_are_known(chain: Chain, ndim: int, options: PointsOptions) -> bool:
     if ndim == 2 and not _names_an_image([link.spec for link in chain.links], options):
         # Other tools keep a picture's transform in the same files as a 2D NIfTI's.
         return all(link.link.format in ("pixel", "translate") for link in chain.links)
-    return chain.source is not None or all(grid.anatomical for grid in _grids(chain))
+    return chain.source is not None or all(grid.anatomical for grid in chain.grids)
 
 
 def _refuse_frames(chain: Chain) -> None:

@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import PIL.Image
 
 from warpcli.commands import FileName, PreviewOptions
-from warpcli.errors import InputError
-from warpcli.io.atomic import check_folder, check_output, replacing
-from warpcli.io.files import open_image
+from warpcli.errors import InputError, dropping_warnings
+from warpcli.io.atomic import check_output, replacing
 from warpcli.io.image import Image, ReadOptions
+from warpcli.operations.calls import last_target
+from warpcli.operations.inputs import open_reference
 from warpcli.preview.edges import Edges
 from warpcli.preview.figures import Scene, jacobian_figure, warp_figure
 from warpcli.preview.miniature import Miniature
@@ -20,26 +21,18 @@ from warpcli.resample.chain import Chain
 from warpcli.resample.locate import Locator
 
 
-def _opened(image: Any, ndim: int, options: PreviewOptions) -> Image:
-    """As `open_grid` does, heed `--channels` only where the array does not make sense without."""
-    try:
-        return open_image(image, ReadOptions(ndim))
-    except InputError:
-        return open_image(image, ReadOptions(ndim, cast(str | None, options.get("channels"))))
-
-
 def _target_image(chain: Chain, options: PreviewOptions, ndim: int) -> Image | None:
     """The image of `-r`, or else the one on which the last link ends."""
-    reference, last = options.get("reference"), chain.links[-1] if chain.links else None
-    if reference is not None:
-        return _opened(reference, ndim, options)
-    named = last and (last.spec.source if last.spec.invert else last.spec.target)
-    if last is None or named is None:
+    reading = ReadOptions(ndim, cast(str | None, options.get("channels")))
+    if (reference := options.get("reference")) is not None:
+        return open_reference(reference, reading)
+    if (named := last_target([link.spec for link in chain.links])) is None:
         return None
-    image = _opened(named, ndim, options)
+    image, end = open_reference(named, reading), chain.links[-1].end
     # The chain knows whether a picture's DPI counts.
-    in_chain = image.grid.kind == "plain" and last.end and last.end.shape == image.grid.shape
-    return replace(image, grid=last.end) if in_chain and last.end else image
+    if end and image.grid.kind == "plain" and end.shape == image.grid.shape:
+        return replace(image, grid=end)
+    return image
 
 
 class Preview:
@@ -54,7 +47,6 @@ class Preview:
                 f"A preview is a PNG, but {self.path} is not named as one.", hint="End it in .png."
             )
         check_output(self.path, self._overwrite or options["dry_run"])
-        check_folder(self.path.parent)
         target = None if options["dry_run"] else _target_image(chain, options, image.grid.ndim)
         miniature = Miniature(image)
         self.watched = replace(image, store=miniature)
@@ -69,7 +61,8 @@ class Preview:
         self._write(lambda: jacobian_figure(self._scene, folded))
 
     def _write(self, draw: Callable[[], PIL.Image.Image]) -> None:
-        with np.errstate(all="ignore"):
+        # The output has its name by now, so --strict could no longer hold it back.
+        with np.errstate(all="ignore"), dropping_warnings():
             page = draw()
         with replacing(self.path, self._overwrite) as partial:
             page.save(partial, "PNG", compress_level=3)

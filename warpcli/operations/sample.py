@@ -13,6 +13,7 @@ from warpcli.io.points import (
     value_columns,
     write_samples,
 )
+from warpcli.operations.checks import check_order
 from warpcli.operations.describe import describe_resampling, in_words
 from warpcli.operations.inputs import as_path, as_specs, check_frames, open_inputs
 from warpcli.operations.operation import operation
@@ -51,6 +52,7 @@ def sample(
         raise InputError("sample cannot modulate.", hint="Make the image with apply, and sample that.")
     opened = inputs.image
     chain = bind(inputs.links, opened.grid, inputs.reference)
+    check_order(chain.links)
     check_frames(chain.maps, opened.frames, opened.name)
     positions = positions_in(given, opened.grid.ndim, opened.name)
     space = point_space(chain.target, lps=options["lps"], voxel=options["voxel"])

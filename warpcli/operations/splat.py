@@ -8,6 +8,7 @@ import numpy as np
 from warpcli.commands import FileName, ImageLike, SplatOptions, Transforms
 from warpcli.errors import InputError
 from warpcli.io.image import ArrayStore
+from warpcli.operations.checks import check_order
 from warpcli.operations.companions import deliver_with, planned_coverage, planned_preview
 from warpcli.operations.describe import describe_resampling
 from warpcli.operations.inputs import as_path
@@ -33,6 +34,7 @@ def splat(
     inputs, chain, grid, locator = open_route(image, transforms, options, read_options(options))
     if any(link.spec.modulate for link in inputs.links):
         raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
+    check_order(chain.links)
     plain = inputs.image
     dtype = np.dtype(options["dtype"] or (plain.dtype if mean else np.float32))
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 from warpcli.cluster import WorkersDied, connected, mapped
 from warpcli.commands import ApplyOptions
-from warpcli.errors import MachineError, collecting_warnings
+from warpcli.errors import MachineError, dropping_warnings
 from warpcli.io.atomic import writing
 from warpcli.io.image import Image
 from warpcli.io.sharing import SHARE, is_seen_as, look
@@ -64,7 +64,7 @@ class _Shop:
         _, values, transforms = self._order.call
         options = cast(ApplyOptions, {**values, "threads": self._threads})
         # The run has given these warnings itself.
-        with collecting_warnings():
+        with dropping_warnings():
             return set_up(values["input"], transforms, options, silent=True).image
 
     def write(self, chunks: Chunks, block: Block) -> tuple[Sizes, list[str]]:

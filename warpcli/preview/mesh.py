@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import PIL.Image
 
-from warpcli.errors import InputError, being_strict, collecting_warnings
+from warpcli.errors import InputError, dropping_warnings
 from warpcli.geometry.grid import Grid, as_shape
 from warpcli.geometry.maps import of_frame
 from warpcli.geometry.matrices import Array, affine
@@ -68,7 +68,7 @@ def mesh_on(views: Sequence[View], chain: Chain, source: Grid, locator: Locator)
         return None
     # What inverting a field for the drawing meets is no fault of the job's, and stays out of its report.
     locator = Locator(locator.engine)
-    with suppress(InputError), collecting_warnings(), being_strict(False):
+    with suppress(InputError), dropping_warnings():
         crossing = [_crossing(_positions(view, chain, source, locator), view) for view in views]
         steepest = max(_typical(pairs[-1][1], view) for pairs, view in zip(crossing, views, strict=True))
         if steepest > 0:

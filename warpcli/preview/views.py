@@ -67,13 +67,13 @@ class View:
         return within(indices, grid)
 
 
-def has_anatomy(grid: Grid) -> bool:
+def _has_anatomy(grid: Grid) -> bool:
     return grid.anatomical and not grid.unplaced
 
 
 def _room_from_index(grid: Grid) -> Array:
     """Into the axes along which planes are cut: RAS, or a stack's own. A lone slice is turned to face us."""
-    if not has_anatomy(grid):
+    if not _has_anatomy(grid):
         return affine(grid.spacing)
     matrix: Array = grid.placement.matrix if grid.ndim == 2 and grid.placement else grid.world_from_index
     if 1 not in grid.shape:
@@ -91,7 +91,7 @@ def _thin_axis(grid: Grid) -> int:
 
 
 def _planes(grid: Grid, index_from_room: Array) -> list[_Plane]:
-    planes = _ANATOMICAL if has_anatomy(grid) else _PLAIN
+    planes = _ANATOMICAL if _has_anatomy(grid) else _PLAIN
     if 1 not in grid.shape:
         return list(planes)
     return [planes[2 - np.abs(index_from_room[_thin_axis(grid), :3]).argmax()]]
@@ -101,7 +101,7 @@ def views_of(grid: Grid, through: Array, height: int) -> list[View]:
     """Three planes through a point of the world, or a picture's one, all at one scale."""
     room_from_index = _room_from_index(grid)
     index_from_room = np.linalg.inv(room_from_index)
-    planes, anatomy = _planes(grid, index_from_room), has_anatomy(grid)
+    planes, anatomy = _planes(grid, index_from_room), _has_anatomy(grid)
     corners = transform(room_from_index, grid.corners(0.5))
     extent, middle = np.ptp(corners, axis=0), corners.mean(0)
     pixel = max(
@@ -141,5 +141,5 @@ def middle_of(image: Image) -> Array:
         return transform(image.grid.world_from_index, np.floor(image.grid.centre))
     spots = np.argwhere(contrast >= np.median(contrast[contrast > 0]) / 2)[:, ::-1] * step
     points = transform(image.grid.world_from_index, spots.astype(float))
-    goal = points.mean(0) + has_anatomy(image.grid) * points.std(0) * _ASIDE
+    goal = points.mean(0) + _has_anatomy(image.grid) * points.std(0) * _ASIDE
     return np.asarray(points[np.linalg.norm(points - goal, axis=1).argmin()])

@@ -40,9 +40,19 @@ class Chain:
     target: Grid | None
 
     @property
+    def grids(self) -> list[Grid]:
+        between = [grid for link in self.links for grid in (link.start, link.end)]
+        return [grid for grid in (self.source, *between, self.target) if grid]
+
+    @property
+    def stated_ndim(self) -> int | None:
+        """The dimension that a grid or a link insists on."""
+        said = [grid.ndim for grid in self.grids] + [bound.link.ndim for bound in self.links]
+        return next(filter(None, said), None)
+
+    @property
     def ndim(self) -> int | None:
-        said = [grid.ndim for grid in (self.source, self.target) if grid]
-        return next(iter(said), None) or likely_ndim([bound.link for bound in self.links])
+        return self.stated_ndim or likely_ndim([bound.link for bound in self.links])
 
     @property
     def onwards(self) -> list[Map]:

@@ -8,6 +8,7 @@ from click.shell_completion import CompletionItem
 
 import warpcli
 from warpcli.cli.messages import conclude_run, reporting
+from warpcli.cli.mistakes import suggesting_options
 from warpcli.commands import GROUPS, RUNNING, TRANSFORM, Command
 from warpcli.options import Choice, Option, declared, flag, flag_of
 
@@ -39,23 +40,21 @@ class _Text(click.ParamType):  # type: ignore[type-arg]
         return [CompletionItem(incomplete, type="file")] if names_file else []
 
 
+def _help_of(option: Option, default: Any) -> str:
+    notes = [f"${option.env}"] if option.env else []
+    if default not in (None, False, ()):
+        values = default if isinstance(default, tuple) else ["on" if default is True else default]
+        notes.insert(0, f"default: {','.join(map(str, values))}")
+    return f"{option.help}  [{'; '.join(notes)}]" if notes else option.help
+
+
 class _GroupedOption(click.Option):
     def __init__(self, name: str, option: Option, default: Any) -> None:
         self.group = option.group
         long = flag_of(name) + (f"/--no-{flag_of(name)[2:]}" if option.negatable else "")
-        notes = [f"${option.env}"] if option.env else []
-        if default not in (None, False, ()):
-            shown = (
-                "on"
-                if default is True
-                else ",".join(map(str, default))
-                if isinstance(default, tuple)
-                else default
-            )
-            notes.insert(0, f"default: {shown}")
         super().__init__(
             [*filter(None, [option.short]), long],
-            help=f"{option.help}  [{'; '.join(notes)}]" if notes else option.help,
+            help=_help_of(option, default),
             default=None,
             **({"metavar": option.metavar, "type": _Text(option)} if option.metavar else {"is_flag": True}),
             multiple=option.repeats,
@@ -81,7 +80,18 @@ class DeclaredCommand(click.Command):
             _GroupedOption(name, option, command.defaults.get(name, option.default))
             for name, option in (options | _PRINTING).items()
         ]
-        super().__init__(command.name, params=params, help=command.help, callback=self._run)
+        summary = command.help.partition("\n")[0]
+        super().__init__(
+            command.name, params=params, help=command.help, short_help=summary, callback=self._run
+        )
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with suggesting_options(self, ctx, args):
+            return super().parse_args(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        # bash parts `fsl:a.mat` at its colon, so that the file arrives as one argument too many.
+        return super().shell_complete(ctx, incomplete) or [CompletionItem(incomplete, type="file")]
 
     def _run(self, **values: Any) -> None:
         quiet, as_json = values.pop("quiet"), values.pop("json")
@@ -99,15 +109,18 @@ class DeclaredCommand(click.Command):
         if "failures" in result.details:
             conclude_run(result.details, quiet)
 
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+    def grouped_options(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
+        """Each option's flags and help, under its group's title."""
         groups: dict[str, list[tuple[str, str]]] = {name: [] for name in GROUPS}
         for param in self.get_params(ctx):
-            if record := param.get_help_record(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
                 groups[getattr(param, "group", RUNNING)].append(record)
-        for title, records in groups.items():
-            if records:
-                with formatter.section(title):
-                    formatter.write_dl(records)
+        return {title: records for title, records in groups.items() if records}
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, records in self.grouped_options(ctx).items():
+            with formatter.section(title):
+                formatter.write_dl(records)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Examples"):

@@ -12,11 +12,28 @@ import click
 from warpcli import __version__
 from warpcli.cli.build import DeclaredCommand
 from warpcli.commands import COMMANDS
+from warpcli.errors import did_you_mean
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in self.commands and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command '{args[0]}'. {did_you_mean(args[0], self.commands)}")
+        return super().resolve_command(ctx, args)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Next"):
+            formatter.write_dl(
+                [
+                    ("warpcli COMMAND --help", "Its options, and examples that run in a clone."),
+                    ('eval "$(_WARPCLI_COMPLETE=bash_source warpcli)"', "Tab completion in bash."),
+                ]
+            )
 
 
 @click.group(

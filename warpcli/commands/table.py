@@ -16,14 +16,15 @@ from warpcli.commands.declarations import (
     OwnRunOptions,
     PointsOptions,
     ResizeOptions,
-    RunOptions,
     RunnerOptions,
+    RunOptions,
     SampleOptions,
     ScatterOptions,
     SplatOptions,
     UpsampleOptions,
 )
 from warpcli.options import Option, declared
+from warpcli.spec import FLAGS, FORMATS, KEYS
 
 
 class Argument(NamedTuple):
@@ -92,7 +93,9 @@ COMMANDS = {
     for command in (
         Command(
             "apply",
-            "Warp one picture, volume or series.\n\nThe output's extension picks its format.",
+            "Warp one picture, volume or series.\n\nThe output's extension picks its format. "
+            f"The FORMAT of -t is one of {', '.join(FORMATS)}. "
+            f"Its OPTIONs are {', '.join([*FLAGS, *(f'{key}=' for key in KEYS)])}.",
             (INPUT, RESULT),
             ApplyOptions,
             (
@@ -114,7 +117,7 @@ COMMANDS = {
         ),
         Command(
             "batch",
-            "Warp many images: files, folders, globs, patterns or the rows of a manifest.\n\n"
+            "Warp many images: files, folders, patterns or a manifest.\n\n"
             "In an input, {x} captures text, which then fills {x} in every other option. {stem}, {ext} and "
             "{dir} are built in.",
             (Argument("inputs", "inputs", "[INPUT]...", many=True),),
@@ -167,7 +170,7 @@ COMMANDS = {
         ),
         Command(
             "sample",
-            "Read an image at points, and append its values to their table.\n\n"
+            "Read an image at points, and add its values to their table.\n\n"
             "With -t, the points lie on the warped image, which is not made.",
             (INPUT._replace(metavar="IMAGE"), Argument("points", "points", "POINTS.csv"), _TABLE),
             SampleOptions,
@@ -195,8 +198,8 @@ COMMANDS = {
         ),
         Command(
             "upsample-voxels",
-            "Grow a sparse list of voxels onto a finer lattice, as TorchSparse does.\n\n"
-            "Rows are batch,x,y,z, in a .csv or an .npy.",
+            "Grow a sparse list of voxels onto a finer lattice.\n\n"
+            "Rows are batch,x,y,z, in a .csv or an .npy, and grow as in TorchSparse.",
             (Argument("input", "voxels", "INPUT"), RESULT),
             UpsampleOptions,
             ("upsample-voxels sample_data/voxels.csv out/fine.csv --kernel-size 3 --range 32,32,32",),

@@ -1,5 +1,7 @@
 """Limits, set well above real use, past which a refusal is quick. Images are limited by memory alone."""
 
+from warpcli.errors import InputError
+
 # A text file of matrices or b-vectors; and one of ITK or elastix, where a fine spline has tens of megabytes.
 MOST_MATRIX_BYTES = 20_000_000
 MOST_SPLINE_BYTES = 500_000_000
@@ -11,3 +13,11 @@ MOST_EXPANDED_CHARACTERS = 10_000_000
 MOST_VALUE_CHARACTERS = 20_000
 # Of lists and mappings, of variables in variables, and of chains in chains.
 DEEPEST_NESTING = 32
+
+
+def check_links(count: int) -> None:
+    if count > MOST_LINKS:
+        raise InputError(
+            f"The chain has {count:,} links; it may have {MOST_LINKS:,}.",
+            hint="Links act one after another. Give a transform for each frame as one file or folder.",
+        )

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from os.path import samestat
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -25,6 +26,8 @@ class Parameters:
     path: Path
     lines: dict[str, tuple[int, str]]
     """Each key's line number and values."""
+    stat: os.stat_result
+    """Tells the same file under another name."""
 
     def where(self, key: str) -> str:
         return f"{self.path}, line {self.lines[key][0]} ({key})"
@@ -75,7 +78,7 @@ def read_parameters(path: Path) -> Parameters:
             )
         if match[1]:
             lines[match[1]] = number, match[2]
-    return Parameters(path, lines)
+    return Parameters(path, lines, path.stat())
 
 
 def _initial_path(files: list[Parameters]) -> Path | None:
@@ -88,14 +91,14 @@ def _initial_path(files: list[Parameters]) -> Path | None:
     # A Windows path is split at either slash.
     places = [Path(name), folder / name, folder / PureWindowsPath(name).name]
     # pathlib raises on an overlong name.
-    existing = [path for path in places if os.path.isfile(path)]  # noqa: PTH113
+    existing = {path: path.stat() for path in places if os.path.isfile(path)}  # noqa: PTH113
     # Every run of elastix uses the same names, so a namesake may be a later stage of this one.
-    found = [path for path in existing if not any(path.samefile(seen.path) for seen in files)]
+    found = [path for path, stat in existing.items() if not any(samestat(stat, seen.stat) for seen in files)]
     if not found:
         problem = "does not exist"
-        if existing:
-            itself = existing[0].samefile(file.path)
-            problem = f"leads only to {'this file itself' if itself else existing[0]}, which would be a cycle"
+        if seen := next(iter(existing), None):
+            itself = seen.samefile(file.path)
+            problem = f"leads only to {'this file itself' if itself else seen}, which would be a cycle"
         raise InputError(
             f"{file.where(key)}: the initial transform {name[:200]} {problem}.",
             hint=f'Correct that line to the path of the transform before this one, or to "{_NO_INITIAL}".',

@@ -10,8 +10,9 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.reading import reading
 from warpcli.machine import require_memory
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_DECIMAL_COMMAS = re.compile(r"\d,\d\S*\d?(?<![,;\]])[ \t]+[-+]?\d|\d[ \t]+[-+]?\d+,\d")
+_NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)([eE][-+]?\d+)?")
+# Tried only where a word starts, or a long line of commas would take hours.
+_DECIMAL_COMMAS = re.compile(r"(?<!\S)(?=\S*?\d,\d)\S++(?<![,;\]])[ \t]+[-+]?\d|\d[ \t]+[-+]?\d+,\d")
 # Every number or cell becomes an object of its own.
 _PARSED_BYTES_A_BYTE = 8
 
@@ -75,11 +76,11 @@ def parse_matrix(text: str, name: str) -> Array:
         # A spreadsheet's semicolons: nothing else parts the numbers of a line.
         text = text.replace(";", ",")
     rows: list[list[float]] = []
-    line = 1
+    line, has_lines = 1, "\n" in text
     for piece in re.findall(r"[^\]]*\]?" if bracketed else r"[^;\n]*[;\n]?", text):
         lead = piece.removesuffix(piece.lstrip(", \t\n["))
         first_line = line + lead.count("\n")
-        where = f"{name}, line {first_line}" if "\n" in text else name
+        where = f"{name}, line {first_line}" if has_lines else name
         if _DECIMAL_COMMAS.search(piece):
             raise InputError(f"{where} seems to have decimal commas.", hint="Write 0.5, not 0,5.")
         if row := parse_numbers(re.sub(r"[\[\];]", " ", piece), where):

@@ -13,6 +13,7 @@ from warpcli.jobs.rows import Row, read_rows, warn_of_decimal_commas
 from warpcli.jobs.runner import run_steps
 from warpcli.jobs.steps import Destination, Step
 from warpcli.jobs.template import MIRRORED, LinkTemplate, Template, templated
+from warpcli.limits import check_links
 from warpcli.operations.operation import operation
 from warpcli.operations.result import Result
 from warpcli.options import flag_of
@@ -56,6 +57,7 @@ def batch(
         raise InputError("batch takes either inputs or --manifest.", hint="Give one of the two.")
     if not (options["out_dir"] or manifest):
         raise InputError("batch needs a folder for its outputs.", hint="Give --out-dir.")
+    check_links(len(_as_list(transforms)))
     destination = Destination(os.path.expanduser(options["out_dir"] or ""), options["out_name"])
     values = {
         key: templated(given[key], flag_of(key)) for key in _APPLY.job_options if given.get(key) is not None

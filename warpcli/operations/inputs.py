@@ -17,7 +17,7 @@ from warpcli.io.arrays import AmbiguousAxes
 from warpcli.io.files import open_image
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.tracking import remembered
-from warpcli.limits import MOST_LINKS
+from warpcli.limits import check_links
 from warpcli.machine import budget
 from warpcli.resample.chain import Chain, Unbound, bind, likely_ndim
 from warpcli.spec import Transform, parse_transform
@@ -35,11 +35,7 @@ def as_specs(transforms: Transforms | None) -> list[Transform]:
     if transforms is None:
         return []
     given = transforms if isinstance(transforms, list | tuple) else [transforms]
-    if len(given) > MOST_LINKS:
-        raise InputError(
-            f"The chain has {len(given):,} links; it may have {MOST_LINKS:,}.",
-            hint="Links act one after another. Give a transform for each frame as one file or folder.",
-        )
+    check_links(len(given))
     return [parse_transform(text) for text in given]
 
 

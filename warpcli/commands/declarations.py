@@ -252,7 +252,7 @@ class UpsampleOptions(WriteOptions, EngineOptions, total=False):
     kernel_size: Annotated[int | Sequence[int] | str, Option(
         GRID, "K[,K,K]", several(whole(1, 2**10), 1, 3), "Children of a voxel along each axis.", (2,))]
     range: Annotated[int | Sequence[int] | str | None, Option(
-        GRID, "X,Y,Z", several(whole(1, 2**40), 1, 3), "The fine lattice, to which children are clamped.")]
+        GRID, "X,Y,Z", several(whole(1, 2**40), 1, 3), "Required: the fine lattice, which clamps children.")]
 
 
 class JacobianOptions(SourceOptions, ReferenceOptions, PreviewOptions, total=False):

@@ -64,3 +64,14 @@ def test_a_damaged_file_gives_a_transform_or_a_refusal(rng, tmp_path, tool, name
             refusals.append(refusal)
     assert refusals
     assert [str(each) for each in refusals if str(tmp_path) not in each.message or not each.hint] == []
+
+
+@pytest.mark.parametrize("command", ["info", "run"])
+def test_a_name_too_long_for_the_disk_does_not_exist(cli, command):
+    refused = cli(command, "x" * 300 + ".nii")
+    assert (refused.exit_code, "does not exist" in refused.stderr) == (2, True)
+
+
+def test_a_folder_in_place_of_an_image_points_to_batch(tmp_path):
+    with pytest.raises(warpcli.InputError, match=r"is a folder.*warpcli batch"):
+        warpcli.apply(tmp_path)

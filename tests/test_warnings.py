@@ -191,3 +191,12 @@ def test_a_companion_with_no_folder_to_go_in_leaves_no_output(cli, tmp_path):
     (file := tmp_path / "file").touch()
     refused = cli("apply", "card.png", tmp_path / "out.png", "--coverage", file / "mask.png")
     assert (refused.exit_code, list(tmp_path.iterdir())) == (2, [file])
+
+
+@pytest.mark.parametrize("reduce", ["mean", "add"])
+def test_a_splat_that_lands_nowhere(engine, reduce):
+    black = np.zeros((8, 8), np.float32)
+    assert "lands on the output" in only_warning(
+        warpcli.splat(black, "translate:50,0", reduce=reduce, **engine)
+    )
+    assert warpcli.splat(black, "translate:5,0", reduce=reduce, **engine).warnings == []

@@ -45,6 +45,11 @@ def open_image(image: Any, options: ReadOptions | None = None) -> Image:
             f"{name} is no OME-Zarr store, so it has no level {options.level}.", "Leave out --level."
         )
     if isinstance(image, str | os.PathLike):
+        if os.path.isdir(image):  # noqa: PTH112 (pathlib raises on an overlong name)
+            raise InputError(
+                f"{os.fspath(image)} is a folder, not an image.",
+                hint="Name a file; warpcli batch takes a folder of them.",
+            )
         opened: Image = _module(Path(image)).read(Path(image), options)
         return opened
     if "nibabel" in sys.modules and isinstance(image, sys.modules["nibabel"].spatialimages.SpatialImage):

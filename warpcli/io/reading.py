@@ -1,5 +1,6 @@
 """One clear error for a file that cannot be read."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -35,15 +36,17 @@ def _explain(path: Path, what: str, error: Exception) -> InputError:
     start = b""
     with suppress(OSError, ValueError), path.open("rb") as file:
         start = file.read(32)
-    dangling = path.is_symlink() and not path.exists()
+    # pathlib raises on an overlong name, and below a folder that may not be entered.
+    exists = os.path.exists(path)  # noqa: PTH110
+    dangling = not exists and os.path.lexists(path)
     if dangling or start.startswith(_POINTERS):
         return InputError(
             f"{path} is a pointer or a link to content that is not here.",
             hint="Fetch its content: git lfs pull, git annex get or datalad get.",
         )
-    if not path.exists():
+    if not exists and not isinstance(error, PermissionError):
         return InputError(f"{path} does not exist.", hint="Check the path.")
-    if path.is_dir():
+    if exists and path.is_dir():
         return InputError(f"{path} is a folder, not {what}.", hint="Name a file.")
     if isinstance(error, PermissionError):
         return InputError(f"{path} cannot be read: permission denied.", hint="Check its permissions.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from warpcli.engines.dtypes import cast
 from warpcli.engines.plan import KERNELS, Engine, Scatterer, Source
+from warpcli.errors import warn
 from warpcli.geometry.grid import Box, Grid, show_shape
 from warpcli.geometry.maps import Map, of_frame
 from warpcli.geometry.matrices import Array
@@ -84,6 +85,11 @@ class Splat:
         if frame != self._frame:
             self._sums = np.empty(0)
             self._frame, self._sums = frame, self._push(frame)
+            if frame == 0 and not self._sums.any():
+                warn(
+                    f"No sample of {self.image.name} lands on the output. Check -r, and each transform's "
+                    "direction and format (warpcli identify); or add --fit."
+                )
         values, holes = reduced(self._sums[box.slices], self.mean)
         if self._alpha:
             unmultiply(values)

@@ -145,9 +145,6 @@ def test_a_stored_record_still_says_what_is_up_to_date(cli, change, tally):
 def test_a_stored_unfinished_store_is_gone_on_from(cli):
     zarr = pytest.importorskip("zarr")
     shutil.copytree(STORED / "unfinished", ".", dirs_exist_ok=True)
-    # Two releases never share a store, so this pins the layout of the state and not its age.
-    (state,) = Path().glob(".warpcli-partial-*/run-*/job.json")
-    state.write_text(state.read_text().replace('"0.1.0"', f'"{warpcli.__version__}"'))
     # The stored chunk was made from ones, which tells it from a chunk that is made now.
     np.save("in.npy", np.full((64, 64, 192), 2, np.uint16))
     backdate("in.npy")

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from warpcli import __version__
 from warpcli.commands import ApplyOptions, ImageLike, Transforms
 from warpcli.errors import InputError, warn
 from warpcli.io import zarr_writing
@@ -38,7 +37,7 @@ def _origin(call: Call, read: dict[str, Stamp], path: Path) -> Origin:
     def relative(name: str, role: str = "") -> str:
         return seen_from(folder, os.fspath(Path(name)))
 
-    job = call.renamed(relative).facts() | {"warpcli": __version__}
+    job = call.renamed(relative).facts()
     return Origin(job, {relative(name): list(then) for name, then in read.items() if then})
 
 

@@ -14,6 +14,9 @@ from helpers import assert_same, random_volume, saved
 from PIL import Image
 
 import warpcli
+from warpcli import machine
+from warpcli.jobs import local, runner, worker
+from warpcli.jobs.job import Outcome
 
 PICTURE = np.arange(36, dtype=np.uint8).reshape(6, 6)
 
@@ -404,3 +407,44 @@ def test_the_process_that_runs_a_batch_loads_no_numpy():
     )
     subprocess.run([sys.executable, "-c", script], check=True)
     assert Path("out/a.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "workers", "share"),
+    [
+        (["--memory", "1G"], 2, 512 << 20),
+        (["--memory", "600M"], 1, 600 << 20),
+        (["--memory", "600M", "--jobs", "3"], 3, 200 << 20),
+        (["--memory", "64K", "--jobs", "2"], 2, 64 << 10),
+        ([], 4, 512 << 20),
+    ],
+)
+@pytest.mark.parametrize("command", ["batch", "run"])
+def test_memory_bounds_the_jobs_at_once_and_is_shared_among_them(
+    cli, monkeypatch, command, flags, workers, share
+):
+    given = []
+
+    class InProcess(local.WorkerProcess):
+        def __init__(self, turn, answers):
+            self.turn, self.answers = turn, answers
+
+        def send(self, *message):
+            worker.work(*message)
+            self.answers.put((self, Outcome("done")))
+            given[-1] = self.turn, given[-1].values["memory"]
+
+        def stop(self, deadline):
+            return 0
+
+    monkeypatch.setattr(local, "WorkerProcess", InProcess)
+    monkeypatch.setattr(worker, "execute", lambda job, policy: given.append(job))
+    monkeypatch.setattr(machine, "_usable_once", lambda: 4 << 30)
+    monkeypatch.setattr(runner, "free_memory", lambda: 4 << 30)
+    monkeypatch.setattr(runner, "usable_cores", lambda: 8)
+    pictures(*(f"in/{name}.png" for name in "abcdef"))
+    write("p.yaml", "version: 1\nsteps:\n  a:\n    input: in/{n}.png\n    output: out/{n}.png\n")
+    words = ["in", "--out-dir", "out"] if command == "batch" else ["p.yaml"]
+    result = cli(command, *words, "--device", "cpu", *flags)
+    assert result.exit_code == 0, result.stderr
+    assert set(given) == {(turn, share) for turn in range(workers)}

@@ -13,6 +13,8 @@ from warpcli.errors import InputError, did_you_mean
 
 Parser = Callable[[Any], Any]
 
+LEAST_SIZE = 1 << 16
+
 
 @dataclass(frozen=True)
 class Option:
@@ -132,7 +134,7 @@ def several(parse: Parser, *counts: int) -> Callable[[Any], tuple[Any, ...]]:
 
 def size(value: Any) -> int:
     found = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])i?)?b?", str(value).strip().lower())
-    if not found or (count := int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))) < 1 << 16:
+    if not found or (count := int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))) < LEAST_SIZE:
         raise ValueError("Give a size with its unit, as in 512M or 8G.")
     return count
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from warpcli.cluster import LOCAL, WorkersDied, connected, mapped
+from warpcli.cluster import WorkersDied, connected, mapped
 from warpcli.errors import MachineError
 from warpcli.io.sharing import SHARE, Look, has_changed, look
 from warpcli.jobs.claims import is_claimed
@@ -49,13 +49,10 @@ def _checked(sent: _Sent, order: "Order", answer: "Outcome | NotSeen") -> Outcom
 
 
 class ClusterPool:
-    """`workers` and `threads` are for a `local` cluster; any other has a size of its own."""
+    """`workers` is for a `local` cluster; any other has a size of its own."""
 
-    def __init__(
-        self, scheduler: str, workers: int, threads: int, policy: Policy, most_at_once: int | None = None
-    ) -> None:
+    def __init__(self, scheduler: str, workers: int, policy: Policy, most_at_once: int | None = None) -> None:
         self._policy, self._most_at_once = policy, most_at_once
-        self._threads = threads if scheduler == LOCAL else None
         self._sent: dict[str, _Sent] = {}
         self._connection, self._under_way = ExitStack(), ExitStack()
         self._client = self._connection.enter_context(connected(scheduler, workers))
@@ -68,7 +65,7 @@ class ClusterPool:
             names = [job.output] if job.only_drawn else job.files("input")
             inputs = {name: seen for name in names if (seen := look(name))}
             self._sent[job.output] = _Sent(number, job, look(side_file(job.output, ".json")))
-            yield Order(job, self._policy, inputs, self._threads, self._most_at_once)
+            yield Order(job, self._policy, inputs, self._most_at_once)
 
     def _answers(
         self, orders: Iterable["Order"], most_at_once: int | None

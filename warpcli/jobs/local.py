@@ -40,6 +40,10 @@ def _ctrl_c_held_back() -> Iterator[None]:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
+def how_it_ended(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+
+
 class WorkerProcess:
     def __init__(self, turn: int, answers: Answers) -> None:
         self.turn = turn
@@ -81,8 +85,8 @@ class WorkerProcess:
 
 
 class LocalPool:
-    def __init__(self, workers: int, threads: int, policy: Policy) -> None:
-        self._threads, self._policy = threads, policy
+    def __init__(self, workers: int, policy: Policy) -> None:
+        self._workers, self._policy = workers, policy
         self._answers: Answers = queue.SimpleQueue()
         self._vacant = list(range(workers))[::-1]
         self._idle: list[WorkerProcess] = []
@@ -94,7 +98,7 @@ class LocalPool:
             while (self._idle or self._vacant) and (numbered := next(jobs, None)):
                 worker = self._idle.pop() if self._idle else WorkerProcess(self._vacant.pop(), self._answers)
                 self._busy[worker] = numbered
-                worker.send(numbered[1], self._policy, self._threads, worker.turn)
+                worker.send(numbered[1], self._policy, self._workers, worker.turn)
             if not self._busy:
                 return
             worker, outcome = self._answers.get()
@@ -112,8 +116,12 @@ class LocalPool:
             return
         number, job = self._busy.pop(worker)
         clear_after(job)
-        how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-        yield number, Outcome("failed", error=f"Its worker {how}. If memory ran out, use fewer --jobs.")
+        yield (
+            number,
+            Outcome(
+                "failed", error=f"Its worker {how_it_ended(status)}. If memory ran out, use fewer --jobs."
+            ),
+        )
 
     def close(self) -> None:
         for worker in self._busy:

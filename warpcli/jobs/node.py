@@ -21,9 +21,8 @@ from warpcli.io.sharing import is_seen_as
 from warpcli.jobs.claims import is_claimed
 from warpcli.jobs.execute import clear_after
 from warpcli.jobs.job import Job, Outcome, Policy
-from warpcli.jobs.local import SECONDS_TO_UNWIND, Answers, WorkerProcess
+from warpcli.jobs.local import SECONDS_TO_UNWIND, Answers, WorkerProcess, how_it_ended
 from warpcli.jobs.records import Record
-from warpcli.machine import usable_cores
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 # A run that was killed cannot say that it is over.
@@ -36,8 +35,6 @@ class Order:
     policy: Policy
     inputs: dict[str, tuple[int, int]]
     """How they look to the run."""
-    threads: int | None
-    """None for a share of the worker's machine."""
     most_at_once: int | None
 
 
@@ -104,8 +101,8 @@ class _Slot:
         """Return how the job ended, or else the status with which its process did."""
         with self._in_use:
             process = self._process or self._start(worker)
-            share = usable_cores() // min(self._neighbours, order.most_at_once or self._neighbours)
-            process.send(order.job, policy, order.threads or max(1, share), process.turn)
+            at_once = min(self._neighbours, order.most_at_once or self._neighbours)
+            process.send(order.job, policy, at_once, process.turn)
             outcome = self._answer(worker)
             self._last_used = time.monotonic()
             return outcome or self._stop(process)
@@ -127,7 +124,7 @@ def _in_slot(slot: _Slot, worker: Worker, order: Order) -> Outcome:
         policy = replace(order.policy, resume=True) if again and not order.policy.overwrite else order.policy
         if isinstance(ended := slot.attempt(worker, order, policy), Outcome):
             return ended
-        how = f"was killed by signal {-ended}" if ended < 0 else f"ended with status {ended}"
+        how = how_it_ended(ended)
         clear_after(order.job)
         if _is_called_off(worker):
             raise Reschedule

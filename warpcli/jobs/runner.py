@@ -18,7 +18,7 @@ from warpcli.jobs.plan import Plan, make_plan, refuse_existing
 from warpcli.jobs.reports import Report, check_report, row_of
 from warpcli.jobs.rows import Only
 from warpcli.jobs.steps import Step
-from warpcli.machine import free_memory, usable_cores
+from warpcli.machine import budget, free_memory, usable_cores
 from warpcli.operations.result import Result
 from warpcli.progress import job_listener
 
@@ -56,17 +56,19 @@ def _bytes_a_worker(jobs: Sequence[Job]) -> int:
 
 
 def _pool(plan: Plan, policy: Policy, options: RunnerOptions) -> Pool:
-    cores, widest = usable_cores(), max(map(len, plan.stages))
-    most = [cores // plan.jobs[0].values.get("threads", 1), free_memory() // _bytes_a_worker(plan.jobs)]
+    total = min(filter(None, (job.values.get("memory") for job in plan.jobs)), default=budget())
+    most = [
+        usable_cores() // plan.jobs[0].values.get("threads", 1),
+        min(total, free_memory()) // _bytes_a_worker(plan.jobs),
+    ]
     if (gpus := len(list(Path("/dev").glob("nvidia[0-9]*")))) and plan.jobs[0].values.get("device") != "cpu":
         most.append(gpus * _WORKERS_A_GPU)
-    workers = max(1, min(options["jobs"] or min(most), widest))
-    threads = max(1, cores // workers)
+    workers = max(1, min(options["jobs"] or min(most), max(map(len, plan.stages))))
     if not options["scheduler"]:
-        return LocalPool(workers, threads, policy)
+        return LocalPool(workers, policy)
     from warpcli.jobs.cluster import ClusterPool
 
-    return ClusterPool(options["scheduler"], workers, threads, policy, most_at_once=options["jobs"])
+    return ClusterPool(options["scheduler"], workers, policy, most_at_once=options["jobs"])
 
 
 class _Run:

@@ -9,7 +9,8 @@ from dataclasses import replace
 from warpcli.commands import COMMANDS
 from warpcli.jobs.execute import execute, explained
 from warpcli.jobs.job import Job, Outcome, Policy
-from warpcli.options import declared
+from warpcli.machine import budget, usable_cores, within_budget
+from warpcli.options import LEAST_SIZE, declared
 
 
 def _on_device(job: Job, turn: int) -> Job:
@@ -32,12 +33,15 @@ def _drawn(job: Job, threads: int) -> Outcome:
         return Outcome("failed", error=explained(error))
 
 
-def work(job: Job, policy: Policy, threads: int, turn: int) -> Outcome:
-    """Do a job with this worker's share of the machine."""
+def work(job: Job, policy: Policy, at_once: int, turn: int) -> Outcome:
+    """Do a job with its share of the cores and of `--memory`, as one of `at_once` on this machine."""
+    threads = max(1, usable_cores() // at_once)
+    memory = max(LEAST_SIZE, (job.values.get("memory") or budget()) // at_once)
     if job.only_drawn:
-        return _drawn(job, threads)
+        with within_budget(memory):
+            return _drawn(job, threads)
     if "threads" in declared(COMMANDS[job.command].options):
-        job = _on_device(replace(job, values={"threads": threads, **job.values}), turn)
+        job = _on_device(replace(job, values={"threads": threads, **job.values, "memory": memory}), turn)
     return execute(job, policy)
 
 

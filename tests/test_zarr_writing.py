@@ -195,6 +195,31 @@ def test_overwrite_replaces_no_folder_but_a_store():
     assert names(OUT) == ["notes.txt"]
 
 
+@pytest.mark.parametrize(("inner", "version"), [("labels/cells", 3), ("A/1/0", 2)])
+def test_overwrite_deletes_no_other_image_that_a_store_holds(inner, version):
+    zarr.open_group(OUT, mode="w", zarr_format=version).create_group(inner).attrs["multiscales"] = []
+    with pytest.raises(InputError, match="holds another image"):
+        shift(overwrite=True)
+    assert (OUT / inner).is_dir()
+    assert not hidden()
+
+
+@pytest.mark.parametrize(
+    ("change", "loses"), [({}, False), ({"shape": (40, 20, 20)}, False), ({"fit": True}, True)]
+)
+def test_a_tiff_says_that_it_loses_the_translation_of_a_store(change, loses):
+    shift()
+    result = warpcli.apply(OUT, "rotate:0,0,30", "out.tif", **SMALL | change)
+    assert any("not the translation" in message for message in result.warnings) == loses
+
+
+@pytest.mark.parametrize(("spacing", "warns"), [(0.002, False), (2, True)])
+def test_a_spacing_that_was_meant_in_micrometres_draws_a_warning(volume, spacing, warns):
+    tifffile.imwrite("in.tif", volume, imagej=True, metadata={"axes": "ZYX", "unit": "um"})
+    result = warpcli.resize("in.tif", OUT, spacing=spacing, dry_run=True)
+    assert any("--spacing is in mm" in message for message in result.warnings) == warns
+
+
 def test_the_old_store_stays_until_the_new_one_is_whole(volume, shifted):
     shift(by=[], levels=2)
     with pytest.raises(InputError, match="--overwrite"):

@@ -10,6 +10,8 @@ import numpy as np
 import tifffile
 
 from warpcli.errors import InputError, warn
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.matrices import transform
 from warpcli.io import raster
 from warpcli.io.atomic import replacing
 from warpcli.io.image import Image, WriteOptions
@@ -53,6 +55,13 @@ def _stored_type(image: Image) -> np.dtype[Any]:
     return np.result_type(image.dtype, np.complex64) if image.meaning.complex else image.dtype
 
 
+def _lies_as_a_stack(grid: Grid) -> bool:
+    """Whether a TIFF, which starts at 0 and runs along LPS, puts every voxel within its own bounds."""
+    stack, corners = Grid.of_samples(grid.sizes, list(grid.spacing[: grid.ndim])), grid.corners()
+    moved = transform(stack.index_from_world @ grid.world_from_index, corners)
+    return bool(np.abs(moved - corners).max() <= 0.5 + 1e-6)
+
+
 def check(path: Path, image: Image) -> None:
     kind, types = ("an OME-TIFF", _OME_TYPES) if _named_ome(path) else ("a TIFF", _TYPES)
     if (found := _stored_type(image).name) not in types:
@@ -65,6 +74,11 @@ def check(path: Path, image: Image) -> None:
         raise InputError(
             f"{path}: a TIFF has under 2^32 pixels a side, but {image.name} gives {max(image.grid.shape)}.",
             hint="Write a .npy file instead.",
+        )
+    if image.grid.units and not _lies_as_a_stack(image.grid):
+        warn(
+            f"{path} keeps the voxel size of its grid, but not the translation or orientation that a Zarr "
+            "store gave it, so the two will not line up. Write .ome.zarr or NIfTI to keep the place."
         )
 
 

@@ -57,7 +57,7 @@ def _is_of(run: Run, origin: Origin, path: Path, insist: bool) -> bool:
         if state["version"] != VERSION:
             change = "by another version of warpcli"
         elif state["job"] != origin.job:
-            change = "with other options or transforms, or by another version of warpcli"
+            change = "with other options or transforms"
         elif changed := [
             n for n in (*origin.read, *state["read"]) if state["read"].get(n) != origin.read.get(n)
         ]:
@@ -124,9 +124,30 @@ def building(path: Path, origin: Origin | None, resume: bool, insist: bool) -> I
                     _discard(run.folder)
 
 
+def _images_within(group: Path) -> Iterator[Path]:
+    """It looks into groups only, so it lists no chunks."""
+    for member in sorted(filter(Path.is_dir, group.iterdir())):
+        files = (member / name for name in ("zarr.json", ".zgroup", ".zattrs"))
+        texts = {file.name: file.read_bytes() for file in files if file.is_file()}
+        if any(b'"multiscales"' in text for text in texts.values()):
+            yield member
+        elif ".zgroup" in texts or b'"group"' in texts.get("zarr.json", b""):
+            yield from _images_within(member)
+
+
+def check_replaceable(path: Path, overwrite: bool) -> None:
+    """One image replaces one image: not its labels, nor the other wells of a plate."""
+    check_output(path, overwrite, store=True)
+    if path.is_dir() and (other := next(_images_within(path), None)):
+        raise InputError(
+            f"{path} holds another image, {other}, which --overwrite would delete with it.",
+            hint="Choose another name, or move that image away.",
+        )
+
+
 def publish(run: Run, path: Path, overwrite: bool) -> None:
     """Give the whole store its name. A folder cannot be renamed over another, so the old one steps aside."""
-    check_output(path, overwrite, store=True)
+    check_replaceable(path, overwrite)
     before_rename(path, run.store)
     replaced = run.folder.with_name(_REPLACED)
     try:

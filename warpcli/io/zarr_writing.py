@@ -11,7 +11,7 @@ from typing import Any
 
 from warpcli.errors import collecting_warnings
 from warpcli.geometry.matrices import Array
-from warpcli.io.atomic import check_output, watch
+from warpcli.io.atomic import watch
 from warpcli.io.image import Image, WriteOptions
 from warpcli.io.labels import LABEL_INTENTS
 from warpcli.io.tracking import stamp
@@ -19,7 +19,7 @@ from warpcli.io.zarr_chunks import Chunks
 from warpcli.io.zarr_journal import Journal
 from warpcli.io.zarr_layout import Block, Layout
 from warpcli.io.zarr_metadata import describe
-from warpcli.io.zarr_partial import VERSION, Origin, building, publish
+from warpcli.io.zarr_partial import VERSION, Origin, building, check_replaceable, publish
 from warpcli.progress import Progress
 from warpcli.threads import Background
 
@@ -124,8 +124,8 @@ def write(path: Path, image: Image, options: WriteOptions, job: StoreJob | None 
     attributes = describe(image, Layout.of(image, options.levels).factors)[0]
     writer = given.writer or partial(_write_here, image.for_any_order(), options.threads)
     with building(path, given.origin, given.resume or batch.resume, insist=given.resume) as run:
-        # Another run may have finished since the first look.
-        check_output(path, options.overwrite, store=True)
+        # Under the lock, since another run may have finished since the first look.
+        check_replaceable(path, options.overwrite)
         (run.store / _METADATA).unlink(missing_ok=True)
         chunks = chunks_of(run.store, image, options)
         journal = Journal(run.journal, chunks)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from warpcli.engines.padding import covered
-from warpcli.errors import InputError
+from warpcli.errors import InputError, warn
 from warpcli.geometry.grid import Box, Grid, Shape, as_shape, show_shape
 from warpcli.geometry.maps import Inverse, Lookup, Map, frame_count, inverted, of_frame
 from warpcli.geometry.matrices import Array, affine, inverse, is_affine, transform
@@ -14,6 +14,9 @@ from warpcli.resample.inversion import node_grid
 from warpcli.resample.locate import Locator
 from warpcli.resample.lower import as_matrix, lower
 from warpcli.resample.tiles import for_each_tile
+
+# Micrometres that are taken for millimetres make a voxel a thousand times as wide as was meant.
+_UNLIKELY_STEP = 100
 
 
 def _per_axis(values: Sequence[float], grid: Grid, option: str) -> Array:
@@ -49,6 +52,11 @@ def resampled(grid: Grid, shape: Any = None, spacing: Any = None, factor: Any = 
         # A DPI says how to print a picture; its spacing is in samples.
         old = 1 if grid.kind == "plain" else grid.spacing[: grid.ndim]
         step[: grid.ndim] = _per_axis(spacing, grid, "--spacing") / old
+        if grid.kind == "calibrated" and (finest := step[: grid.ndim].min()) >= _UNLIKELY_STEP:
+            warn(
+                f"--spacing is in mm, and makes each voxel at least {finest:.0f} times as wide as it was. "
+                "For 1 micrometre, give 0.001; to shrink this much, use --shape."
+            )
         return grid.centred(_sizes(np.divide(grid.shape, step)), step, grid.centre)
     return grid
 

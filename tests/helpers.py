@@ -3,6 +3,9 @@
 The AddressSanitizer run imports this module, so it must not import torch.
 """
 
+import subprocess
+import sys
+
 import nibabel as nib
 import numpy as np
 
@@ -124,3 +127,14 @@ def world_points(shape, affine):
 def volume_at(volume, points, **options):
     """Return SciPy's values of a nibabel image at `[..., (x, y, z)]` points in RAS mm."""
     return scipy_at(volume.get_fdata(), move(np.linalg.inv(volume.affine), points), **options)
+
+
+def peak_of_turning(image, output, **options):
+    """Return the most bytes that a Linux process holds while it turns a volume under `--memory 16M`."""
+    script = (
+        "import sys, warpcli;"
+        "warpcli.apply(sys.argv[1], 'rotate:10,20,30', sys.argv[2], memory='16M', engine='fused',"
+        f"**{options});"
+        "print(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
+    )
+    return int(subprocess.check_output([sys.executable, "-c", script, image, output])) * 1024

@@ -1,8 +1,9 @@
 """Past `--memory`, tiles read windows. The results are those in memory, which other tests tie to SciPy."""
 
-import subprocess
+import gzip
 import sys
 
+import imagecodecs
 import nibabel as nib
 import numpy as np
 import PIL.Image
@@ -15,6 +16,7 @@ from helpers import (
     indices,
     nifti,
     noise,
+    peak_of_turning,
     random_affine,
     saved,
     scipy_at,
@@ -133,14 +135,36 @@ def test_a_damaged_gzip_is_found_in_the_scratch_copy(rng, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_peak_follows_the_budget_and_not_the_image(tmp_path):
-    script = (
-        "import sys, warpcli;"
-        "warpcli.apply(sys.argv[1], 'rotate:10,20,30', sys.argv[2], memory='16M', engine='fused');"
-        "print(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
-    )
     peaks = []
     for side in (160, 320):
         np.save(tmp_path / "in.npy", np.ones((side,) * 3, np.uint16))
-        words = [sys.executable, "-c", script, tmp_path / "in.npy", tmp_path / f"{side}.npy"]
-        peaks.append(int(subprocess.run(words, capture_output=True, check=True).stdout) * 1024)
+        peaks.append(peak_of_turning(tmp_path / "in.npy", tmp_path / f"{side}.npy"))
     assert peaks[1] - peaks[0] < 320**3 * 2 / 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_modulating_keeps_to_the_budget(tmp_path):
+    np.save(tmp_path / "in.npy", np.ones((240,) * 3, np.uint8))
+    plain, modulated = (
+        peak_of_turning(tmp_path / "in.npy", tmp_path / f"{wanted}.npy", modulate=wanted)
+        for wanted in (False, True)
+    )
+    assert modulated - plain < 16 << 20
+
+
+@pytest.mark.parametrize("memory", ["64K", "1G"])
+@pytest.mark.parametrize(("dtype", "channels"), [("uint8", 3), ("uint16", 1), ("uint16", 4)])
+def test_a_png_of_many_bands_and_blocks_is_sound(rng, tmp_path, memory, dtype, channels):
+    picture = rng.integers(0, np.iinfo(dtype).max, (200, 900, channels), dtype).repeat(2, 0).squeeze()
+    warpcli.apply(picture, output=tmp_path / "out.png", ndim=2, memory=memory, threads=3)
+    assert_same(imagecodecs.png_decode((tmp_path / "out.png").read_bytes()), picture)
+
+
+@pytest.mark.parametrize("memory", ["64K", "1G"])
+@pytest.mark.parametrize("compression", [None, 0, 1, 9])
+def test_a_gzip_of_noisy_flat_and_empty_blocks_is_sound(rng, tmp_path, memory, compression):
+    labels = rng.integers(0, 9, (8, 8, 8)).repeat(8, 0).repeat(8, 1).repeat(4, 2)
+    data = np.concatenate([noise(rng, labels.shape), labels, 0 * labels], axis=2, dtype=np.float32)
+    out = tmp_path / "out.nii.gz"
+    warpcli.apply(nifti(data, np.eye(4)), output=out, memory=memory, compression=compression, threads=3)
+    assert_same(np.asarray(nib.Nifti1Image.from_bytes(gzip.decompress(out.read_bytes())).dataobj), data)

@@ -1,7 +1,6 @@
 """TIFF and `.npy` in parts, against the arrays that tifffile, Pillow and NumPy wrote or read."""
 
 import shutil
-import subprocess
 import sys
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import tifffile
+from helpers import peak_of_turning
 
 from warpcli.errors import InputError, WarpWarning
 from warpcli.geometry.grid import Box, Grid
@@ -243,14 +243,8 @@ def test_frames_last_array_is_written_in_parts(tmp_path, memory, is_complex):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_peak_follows_the_budget_and_not_the_stack(path, tmp_path):
-    script = (
-        "import sys, warpcli;"
-        "warpcli.apply(sys.argv[1], 'rotate:10,20,30', sys.argv[2], memory='16M', engine='fused');"
-        "print(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
-    )
     peaks = []
     for side in (160, 320):
         tifffile.imwrite(path, np.ones((side,) * 3, np.uint16), compression="zlib")
-        words = [sys.executable, "-c", script, path, tmp_path / f"{side}.tif"]
-        peaks.append(int(subprocess.run(words, capture_output=True, check=True).stdout) * 1024)
+        peaks.append(peak_of_turning(path, tmp_path / f"{side}.tif"))
     assert peaks[1] - peaks[0] < 320**3 * 2 / 2

@@ -1,4 +1,4 @@
-"""PNG through libpng, which keeps 16-bit colour and is twice as fast as Pillow."""
+"""PNG without Pillow, which loses 16-bit colour: libpng reads it, and writes it at a given effort."""
 
 import itertools
 import logging
@@ -13,7 +13,7 @@ from isal import isal_zlib
 
 from warpcli.geometry.matrices import Array
 from warpcli.io.deflate import Chunk, deflate_block, deflated
-from warpcli.io.image import SLAB_BYTES, Image, Meaning, WriteOptions
+from warpcli.io.image import Image, Meaning, WriteOptions
 from warpcli.io.raster import MM_PER_INCH
 
 # The signature and IHDR, which always come first.
@@ -72,13 +72,13 @@ def encode(image: Image, meaning: Meaning, options: WriteOptions) -> Iterator[Ch
 
 def _quick_body(image: Image, threads: int) -> Iterator[bytes]:
     """Rows less the row above, as run lengths: libpng's quickest, but on every core as the rows come."""
-    (width, height, _), checksum = image.grid.shape, 1
+    checksum = 1
 
     def filtered() -> Iterator[Chunk]:
         nonlocal checksum
         above: Array | int = 0
-        for band in image.grid.box.tiles((width, max(1, SLAB_BYTES * height // image.frame_bytes), 1)):
-            samples = np.ascontiguousarray(image.read(0, band), image.dtype.newbyteorder(">"))
+        for band in image.slabs():
+            samples = np.ascontiguousarray(band, image.dtype.newbyteorder(">"))
             rows = samples.reshape(band.shape[1], -1).view(np.uint8)
             lines = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
             lines[:, 0], lines[0, 1:], above = _FILTER_UP, rows[0] - above, rows[-1]

@@ -16,6 +16,9 @@ from warpcli.resample.coverage import Coverage
 from warpcli.resample.jacobians import Jacobians
 from warpcli.resample.warp import Warp
 
+# A few float64 arrays of factors, for each position.
+_FACTOR_BYTES = 32
+
 
 def _spans(warp: Warp, chain: Chain, whole: bool) -> list[tuple[Jacobians, Jacobians]]:
     """The maps up to the end and up to the start of each part that counts: its determinant is their ratio."""
@@ -62,9 +65,19 @@ class Modulated:
         return np.asarray(factors)
 
     def read(self, frame: int, box: Box) -> Array:
+        channels = self._warp.image.channels
+        size = box.size * (_FACTOR_BYTES + 2 * channels * self._warp.sampling.dtype.itemsize)
+        if size <= budget() // 4 or box.size == 1:
+            return self._scaled(frame, box)
+        out = np.empty((*box.shape[::-1], channels), self._dtype)
+        for half in box.halves():
+            out[half.within(box).slices] = self.read(frame, half)
+        return out
+
+    def _scaled(self, frame: int, box: Box) -> Array:
         values = self._warp.read(frame, box)
         amounts = values[..., :-1] if self._warp.image.meaning.alpha else values
         amounts *= self._factors(frame, box)
-        if self._dtype.kind != "f" and np.nanmax(values) > np.iinfo(self._dtype).max + 0.5:
+        if self._dtype.kind != "f" and (values > np.iinfo(self._dtype).max + 0.5).any():
             warn(f"Modulated values exceed {self._dtype}, so the total is not kept. Add --dtype float32.")
         return cast(values, self._dtype)

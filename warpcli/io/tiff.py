@@ -59,7 +59,8 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
 def _raise_errors(complaints: list[logging.LogRecord]) -> None:
     # Raising from the filter itself would not do: tifffile catches exceptions around much of its logging.
     for record in complaints:
-        if record.levelno >= logging.ERROR:
+        # Newer versions only warn of a tag that is cut off, which may be the one that holds the axes.
+        if record.levelno >= logging.ERROR or "raised TiffFileError" in record.getMessage():
             raise ValueError(_wording(record))
 
 

@@ -8,6 +8,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+import warpcli
 from warpcli.errors import InputError
 from warpcli.io import image as image_module
 from warpcli.io.arrays import AmbiguousAxes, load_array, to_array
@@ -187,3 +188,18 @@ def test_arrays_load_no_other_library():
     code = "import sys, warpcli.io.files as f; f.open_image([[1, 2]]); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"torch", "nibabel", "isal", "PIL", "imageio", "tifffile"} & set(loaded.split())
+
+
+@pytest.mark.filterwarnings("error")
+def test_torch_takes_a_read_only_array_without_a_warning():
+    import torch
+
+    picture = counting((5, 6), "float32")
+    picture.flags.writeable = False
+    # It would else warn only once in a process.
+    torch.set_warn_always(True)
+    try:
+        moved = warpcli.apply(picture, "translate:0.5,0", engine="torch", device="cpu", interp="nearest")
+    finally:
+        torch.set_warn_always(False)
+    np.testing.assert_array_equal(moved.data, picture)

@@ -1,9 +1,9 @@
 """Where to read, on torch. Positions are float64 `[position, 3]`."""
 
-import warnings
 import weakref
 from collections.abc import Sequence
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -18,14 +18,13 @@ from warpcli.geometry.matrices import Array, is_affine
 # A field stays on its device for as long as its array lives, so frames and jobs share one upload.
 _fields: dict[tuple[int, torch.device], Tensor] = {}
 
-# A mapped file is read-only, and nothing here writes to a tensor made from one.
-warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
-
 
 def upload(array: Array, device: torch.device) -> Tensor:
-    return (
-        torch.from_numpy(np.require(array, requirements=["C", "A"]).reshape(-1)).to(device).view(array.shape)
-    )
+    flat = np.require(array, requirements=["C", "A"]).reshape(-1)
+    # Torch warns of a read-only array, such as a mapped file. Nothing here writes to one: no need to copy.
+    interface = flat.__array_interface__ | {"data": (flat.ctypes.data, False)}
+    writable = np.asarray(SimpleNamespace(__array_interface__=interface, owner=flat))
+    return torch.from_numpy(writable).to(device).view(array.shape)
 
 
 def _field_on(field: Array, device: torch.device) -> Tensor:

@@ -297,6 +297,20 @@ def test_a_field_may_be_a_store(tmp_path, rng, store, volume, form, memory):
     assert warped.grid.same_as(open_image(store).grid)
 
 
+@pytest.mark.parametrize(
+    "spots", [[[64, 64], [127, 127]], [[64 - 1e-5, 64], [127, 127 + 1e-5]], [[10, 70], [450, 70]]]
+)
+def test_only_the_chunks_of_a_field_that_points_meet_are_read(engine, tmp_path, rng, spots):
+    moves = smooth_field(rng, (512, 512))
+    field = plain(tmp_path / "field.zarr", moves, chunks=(64, 64, 2))
+    x, y = np.round(spots).astype(int).T
+    for row, column in set(np.ndindex(8, 8)) - set(zip(y // 64, x // 64, strict=True)):
+        (field / f"c/{row}/{column}/0").write_bytes(b"damaged")
+    options = {"source": moves[..., 0], "memory": "4M", "threads": 1, **engine}
+    moved = warpcli.points(np.array(spots), f"pixel:{field},invert", **options)
+    assert_close(moved.data, spots + moves[y, x])
+
+
 def test_a_placed_field_serves_a_picture_and_a_field_with_time_each_frame(tmp_path, rng):
     moves = np.stack([smooth_field(rng, (12, 14)) for _ in range(2)])
     field = ngff(tmp_path / "field.zarr", np.moveaxis(moves, -1, 1), "tcyx")

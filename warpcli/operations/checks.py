@@ -17,6 +17,7 @@ from warpcli.io.image import Image
 from warpcli.io.labels import looks_like_labels
 from warpcli.io.names import split_extension
 from warpcli.resample.chain import Bound, Chain
+from warpcli.resample.field_windows import is_large
 from warpcli.resample.locate import Locator
 from warpcli.resample.lower import as_affine, as_matrix, lower
 from warpcli.resample.probe import within
@@ -28,9 +29,9 @@ _DIRECTED_INTENTS = {1005: "tensor", 1006: "vector", 1007: "vector"}
 _ANTS_NAME = re.compile(r"(.*)\d(Warp|InverseWarp|GenericAffine)\.(?:nii|nii\.gz|mat)")
 
 
-def _lattice(grid: Grid) -> Array:
+def _lattice(grid: Grid, *, few: bool = False) -> Array:
     """Some of a grid's indices, evenly spread, as `[1, 1, point, 3]`."""
-    count = 11 if grid.ndim == 3 else 32
+    count = (5 if few else 11) if grid.ndim == 3 else (11 if few else 32)
     ticks = [np.floor((np.arange(min(n, count)) + 0.5) * n / min(n, count)) for n in grid.shape]
     return np.stack(np.meshgrid(*ticks), axis=-1).reshape(1, 1, -1, 3)
 
@@ -41,7 +42,8 @@ class _Glance:
     def __init__(self, source: Grid, target: Grid, chain: Chain, locator: Locator) -> None:
         self.source, self.target = source, target
         steps = lower([target.world_from_index, *of_frame(chain.maps, 0), source.index_from_world])
-        spots = _lattice(target)
+        # In a field that stays in its file, each spot costs a chunk.
+        spots = _lattice(target, few=any(map(is_large, steps)))
         self.positions = locator.locate(steps, spots)[0, 0]
         self.inside = within(self.positions, source)
         self.exact = as_matrix(steps)

@@ -1,18 +1,24 @@
 """Positions through fields that are too large to hold: each block reads only the nodes that it meets."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
-from warpcli.engines.plan import FAR, Engine, Step, Where, block_shape
+from warpcli.engines.plan import FAR, NODE_TOLERANCE, Engine, Step, Where, block_shape
 from warpcli.geometry.grid import Box, as_shape
 from warpcli.geometry.maps import Lookup, Map
 from warpcli.geometry.matrices import Array, transform
 from warpcli.io.mapped import copied_out
 from warpcli.io.stored_field import is_read_in_windows, largest_field
+
+# A position this near a node reads only that node, however an engine rounds. One node more on each side
+# would make a tile of the field's own grid decode 27 chunks for its one.
+_ON_NODE = NODE_TOLERANCE / 2
+_USUAL_CHUNK_SIDE = 64
 
 
 def is_large(step: Map) -> bool:
@@ -54,12 +60,15 @@ class _WindowedEngine:
             return np.empty((*block_shape(where), 3))
         low, high = np.nan_to_num(bounds(where, lookup.index_from_point))
         # A spline is clamped a knot further in, and reads a knot further out.
-        reach, last = 1 + 2 * lookup.spline, np.subtract(lookup.shape, 1)
-        first = np.clip(np.floor(low) - reach, 0, np.maximum(last - 3 * lookup.spline, 0))
-        end = np.clip(np.ceil(high) + reach, np.minimum(last, 3 * lookup.spline), last)
+        reach, last = 3 * lookup.spline, np.subtract(lookup.shape, 1)
+        first = np.clip(np.floor(low + _ON_NODE) - reach, 0, np.maximum(last - reach, 0))
+        end = np.clip(np.ceil(high - _ON_NODE) + reach, np.minimum(last, reach), last)
         window = Box(as_shape(first), as_shape(end - first + 1))
         size = window.size * lookup.field.shape[-1] * lookup.field.dtype.itemsize
-        if size <= largest_field() // (2 * self._engine.workers) or (high - low).max() < 4:
+        fits = size <= largest_field() // (2 * self._engine.workers)
+        # Points that lie far apart would pay for every chunk between them.
+        sparse = math.prod(-(-n // _USUAL_CHUNK_SIDE) for n in window.shape) > math.prod(block_shape(where))
+        if (fits and not sparse) or (high - low).max() < 4:
             part = replace(lookup, field=copied_out(lookup.field[window.slices]), origin=window.start)
             return self._engine.locate([part], where)
         out = np.empty((*block_shape(where), 3))

@@ -7,7 +7,7 @@ import nibabel as nib
 import numpy as np
 import PIL.Image
 import pytest
-from helpers import nifti, noise, random_volume, saved
+from helpers import indices, nifti, noise, random_volume, saved
 from scipy import ndimage
 
 import warpcli
@@ -200,3 +200,16 @@ def test_a_splat_that_lands_nowhere(engine, reduce):
         warpcli.splat(black, "translate:50,0", reduce=reduce, **engine)
     )
     assert warpcli.splat(black, "translate:5,0", reduce=reduce, **engine).warnings == []
+
+
+@pytest.mark.parametrize("memory", [None, "4M"])
+def test_a_large_field_that_covers_little_draws_no_false_warning(rng, tmp_path, memory):
+    volume = noise(rng, (64, 64, 64))
+    positions = indices(volume.shape)[..., ::-1].astype(np.float32) + 0.3
+    np.save(tmp_path / "moves.npy", np.full_like(positions, 0.3))
+    chain = [f"pixel:{tmp_path / 'moves.npy'},outside=fill", "scale:0.3"]
+    assert "shrinks 3.33 times" in only_warning(warpcli.apply(volume, chain, memory=memory))
+    # As tools mark the voxels that have no source.
+    positions[np.linalg.norm(positions - [28, 30, 34], axis=-1) > 28] = -1000
+    np.save(tmp_path / "positions.npy", positions)
+    assert not warpcli.apply(volume, f"pixel:{tmp_path / 'positions.npy'},absolute", memory=memory).warnings

@@ -23,6 +23,7 @@ from warpcli.resample.lower import as_affine, as_matrix, lower
 from warpcli.resample.probe import within
 
 _LITTLE_OVERLAP = 0.1
+_ENOUGH_TO_FIT = 50
 _MOST_SHRINKING = 2.001
 _SLIGHT_TURN = np.radians(1)
 _DIRECTED_INTENTS = {1005: "tensor", 1006: "vector", 1007: "vector"}
@@ -42,16 +43,19 @@ class _Glance:
     def __init__(self, source: Grid, target: Grid, chain: Chain, locator: Locator) -> None:
         self.source, self.target = source, target
         steps = lower([target.world_from_index, *of_frame(chain.maps, 0), source.index_from_world])
-        # In a field that stays in its file, each spot costs a chunk.
-        spots = _lattice(target, few=any(map(is_large, steps)))
-        self.positions = locator.locate(steps, spots)[0, 0]
-        self.inside = within(self.positions, source)
+        # In a field that stays in its file each spot costs a chunk, so a few are tried first.
+        for few in (any(map(is_large, steps)), False):
+            spots = _lattice(target, few=few)
+            self.positions = locator.locate(steps, spots)[0, 0]
+            self.inside = within(self.positions, source)
+            if not few or self.inside.sum() > _ENOUGH_TO_FIT:
+                break
         self.exact = as_matrix(steps)
         matrix = as_affine(steps)
         self.matrix = self._fitted(spots[0, 0]) if matrix is None else matrix
 
     def _fitted(self, spots: Array) -> Array:
-        known = self.inside if self.inside.sum() > 50 else np.isfinite(self.positions).all(1)
+        known = self.inside if self.inside.sum() > _ENOUGH_TO_FIT else np.isfinite(self.positions).all(1)
         if not known.any():
             return np.zeros((4, 4))
         spots, positions = spots[known], self.positions[known].clip(-1e15, 1e15)

@@ -5,11 +5,15 @@ The AddressSanitizer run imports this module, so it must not import torch.
 
 import subprocess
 import sys
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 
 import warpcli
+
+PROJECT = Path(__file__).resolve().parents[1]
+STORED_FILES = PROJECT / "tests" / "stored"
 
 SPLINES = ["bspline2", "bspline3", "bspline4", "bspline5"]
 BLENDING_KERNELS = ["linear", "cubic", "lanczos", *SPLINES]

@@ -22,9 +22,9 @@ from helpers import assert_same
 import warpcli
 from warpcli.cli.main import main
 from warpcli.commands import COMMANDS
-from warpcli.io.names import FAMILY_OF
-from warpcli.options import Choice, declared
-from warpcli.spec import ALIASES, FLAGS, FORMATS, KEYS
+from warpcli.commands.parsing import Choice, declared
+from warpcli.io.registry import FAMILY_OF
+from warpcli.transforms.syntax import ALIASES, FLAGS, FORMATS, KEYS
 
 STORED = Path(__file__).resolve().parent / "stored" / "compatibility"
 SAMPLES = STORED.parents[2] / "sample_data"

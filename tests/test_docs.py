@@ -5,14 +5,14 @@ import re
 import runpy
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
+from helpers import PROJECT
 
 from warpcli.cli.main import main
 from warpcli.commands import COMMANDS
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = PROJECT
 DOCS = sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))
 PAGES = ["README.md", "sample_data/README.md", *DOCS]
 # Other examples name files that are made up.

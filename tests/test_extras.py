@@ -8,7 +8,7 @@ import pytest
 from helpers import assert_same
 
 PICTURE = np.arange(25, dtype=np.uint8).reshape(5, 5)
-KERNELS = "warpcli.engines._kernels"
+KERNELS = "warpcli.engines.fused._kernels"
 
 
 @pytest.fixture

@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from warpcli.errors import InputError, MachineError, WarpError, WarpWarning
-from warpcli.spec import Transform
+from warpcli.transforms.syntax import Transform
 
 if TYPE_CHECKING:
     from warpcli.jobs.batch import batch
     from warpcli.jobs.run import run
     from warpcli.operations.apply import apply
+    from warpcli.operations.common.result import Result
     from warpcli.operations.convert import convert
     from warpcli.operations.identify import identify
     from warpcli.operations.info import info
     from warpcli.operations.jacobian import jacobian
     from warpcli.operations.points import points
     from warpcli.operations.resize import resize
-    from warpcli.operations.result import Result
     from warpcli.operations.sample import sample
     from warpcli.operations.scatter import scatter
     from warpcli.operations.splat import splat
@@ -51,5 +51,7 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `--help` does not wait for numpy.
     if name not in __all__:
         raise AttributeError(f"module 'warpcli' has no attribute '{name}'")
+    if name == "Result":
+        return import_module("warpcli.operations.common.result").Result
     package = "jobs" if name in ("batch", "run") else "operations"
     return getattr(import_module(f"warpcli.{package}.{name.lower()}"), name)

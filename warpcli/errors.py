@@ -1,9 +1,6 @@
-"""What can go wrong, and how a job says so."""
+"""The errors and the warning class that callers can catch."""
 
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable
 
 
 class WarpError(Exception):
@@ -36,55 +33,6 @@ class MachineError(WarpError):
 
 class WarpWarning(UserWarning):
     """The job was done, but its result may not be what was meant."""
-
-
-_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
-_strict: ContextVar[bool] = ContextVar("strict", default=False)
-
-
-def warn(message: str, *, harmless: bool = False, check: str = "") -> None:
-    """Record a one-line warning with the running job, or issue it as a Python warning.
-
-    Call it before the output takes its name: under `--strict` it ends the job, unless it is `harmless`.
-    `check` is its name for `--ignore`, if it has one.
-    """
-    if _strict.get() and not harmless:
-        way_past = f"add --ignore {check}" if check else "leave that out"
-        raise StrictError(
-            message, hint=f"This warning stops the job under --strict; if all is as meant, {way_past}."
-        )
-    collected = _collected.get()
-    if collected is None:
-        warnings.warn(message, WarpWarning, stacklevel=2)
-    elif message not in collected:
-        collected.append(message)
-
-
-@contextmanager
-def collecting_warnings() -> Iterator[list[str]]:
-    """Gather the warnings of one job; jobs on other threads keep their own."""
-    collected: list[str] = []
-    token = _collected.set(collected)
-    try:
-        yield collected
-    finally:
-        _collected.reset(token)
-
-
-@contextmanager
-def being_strict(strict: bool) -> Iterator[None]:
-    token = _strict.set(strict)
-    try:
-        yield
-    finally:
-        _strict.reset(token)
-
-
-@contextmanager
-def dropping_warnings() -> Iterator[None]:
-    """For work whose warnings are not the job's: they neither show nor stop it."""
-    with collecting_warnings(), being_strict(False):
-        yield
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from types import FrameType
 import click
 
 from warpcli import __version__
-from warpcli.cli.build import DeclaredCommand
+from warpcli.cli.click_commands import DeclaredCommand
 from warpcli.commands import COMMANDS
 from warpcli.errors import did_you_mean
 

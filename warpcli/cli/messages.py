@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from warpcli import progress
-from warpcli.errors import WarpError, collecting_warnings
+from warpcli.errors import WarpError
+from warpcli.runtime.context import collecting_warnings
 
 INTERRUPTED = 130
 _WARNING = click.style("Warning:", fg="yellow")
@@ -127,15 +127,12 @@ def conclude_run(details: Mapping[str, Any], quiet: bool) -> None:
 def reporting(quiet: bool) -> Iterator[None]:
     """Show a job's progress and warnings, and turn its failure into a message and an exit status."""
     bar = ProgressBar()
-    token = progress.listener.set(bar if sys.stderr.isatty() and not quiet else None)
-    jobs_token = progress.job_listener.set(_JobLines(bar, quiet))
+    on_progress = bar if sys.stderr.isatty() and not quiet else None
     try:
-        with collecting_warnings() as warnings:
+        with collecting_warnings(on_progress=on_progress, on_job_end=_JobLines(bar, quiet)) as warnings:
             try:
                 yield
             finally:
-                progress.listener.reset(token)
-                progress.job_listener.reset(jobs_token)
                 bar.close()
                 for message in warnings:
                     click.echo(f"{_WARNING} {message}", err=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from warpcli.commands.declarations import (
+from warpcli.commands.options import (
     ApplyOptions,
     BatchOptions,
     ConvertOptions,
@@ -23,8 +23,8 @@ from warpcli.commands.declarations import (
     SplatOptions,
     UpsampleOptions,
 )
-from warpcli.options import Option, declared
-from warpcli.spec import FLAGS, FORMATS, KEYS
+from warpcli.commands.parsing import Option, declared
+from warpcli.transforms.syntax import FLAGS, FORMATS, KEYS
 
 
 class Argument(NamedTuple):

@@ -6,9 +6,10 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from warpcli.engines.plan import Engine
-from warpcli.errors import InputError, warn
-from warpcli.machine import usable_cores
+from warpcli.engines.interface import Engine
+from warpcli.errors import InputError
+from warpcli.runtime.context import warn
+from warpcli.runtime.machine import usable_cores
 
 _GET_KERNELS = (
     "Install a C++17 compiler and Python's headers, then repeat the pip install of warpcli with "
@@ -19,7 +20,7 @@ _GET_KERNELS = (
 @cache
 def has_kernels() -> bool:
     try:
-        import_module("warpcli.engines._kernels")
+        import_module("warpcli.engines.fused._kernels")
     except ImportError:
         return False
     return True
@@ -64,12 +65,12 @@ def choose_engine(engine: str, device: str, threads: int | None) -> Engine:
             )
     elif engine != "torch":
         if has_kernels():
-            from warpcli.engines.fused import FusedEngine
+            from warpcli.engines.fused.engine import FusedEngine
 
             return FusedEngine(threads or usable_cores())
         if engine == "fused":
             raise InputError("The fused engine was not compiled when warpcli was installed.", _GET_KERNELS)
         _say_once_that_kernels_are_missing()
-    from warpcli.engines.torch_engine import TorchEngine
+    from warpcli.engines.torch.engine import TorchEngine
 
     return TorchEngine(device, threads)

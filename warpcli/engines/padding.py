@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from warpcli.engines.plan import TIE, Source
+from warpcli.engines.interface import TIE, PaddedImage
 
 
 def fold(xp: Any, k: Any, n: int, padding: str) -> Any:
@@ -14,15 +14,15 @@ def fold(xp: Any, k: Any, n: int, padding: str) -> Any:
     return k % n if padding == "periodic" else k.clip(0, n - 1)
 
 
-def block_taps(xp: Any, source: Source, axis: int, k: Any) -> tuple[Any, Any]:
+def block_taps(xp: Any, padded: PaddedImage, axis: int, k: Any) -> tuple[Any, Any]:
     """Return the taps as indices into the source's block, and which of them give the fill instead."""
-    n = source.size[axis]
-    local = (k if source.padding == "held" else fold(xp, k, n, source.padding)) - source.origin[axis]
-    if source.padding == "periodic":
+    n = padded.size[axis]
+    local = (k if padded.padding == "held" else fold(xp, k, n, padded.padding)) - padded.origin[axis]
+    if padded.padding == "periodic":
         # A window of a periodic image may run over the seam.
         local = local % n
-    outside = ((k < 0) | (k >= n)) & (source.padding == "zeros")
-    return local.clip(0, source.block.shape[2 - axis] - 1), outside
+    outside = ((k < 0) | (k >= n)) & (padded.padding == "zeros")
+    return local.clip(0, padded.block.shape[2 - axis] - 1), outside
 
 
 def covered(x: Any, n: int) -> Any:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from warpcli.engines.plan import FAR, Kernel
+from warpcli.engines.interface import FAR, Kernel
 
 # The same as in kernels/widen.h.
 MOST_TAPS = 64

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 
 from isal import isal_zlib
 
-from warpcli.io.deflate import BLOCK_BYTES, Chunk, deflate_block, deflated
 from warpcli.io.image import WriteOptions
+from warpcli.io.parallel_deflate import BLOCK_BYTES, Chunk, deflate_block, deflated
 
 # Deflate cannot do better than 258 bytes from two bits.
 BEST_RATIO = 1032

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from warpcli.io.reading import reading
+from warpcli.io.read_errors import reading
 
 _HEAP_MARK = b"GCOL\x01\0\0\0"
 _HEAP_HEADER, _OBJECT_HEADER = struct.Struct("<8xQ"), struct.Struct("<H6xQ")

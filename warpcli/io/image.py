@@ -6,14 +6,16 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
 
 # Small enough that one slab is compressed while the next is made, large enough to keep every core busy.
 SLAB_BYTES = 1 << 22
+LABEL_INTENTS = (1002, 1003)
 
 
-class Store(Protocol):
+class Reader(Protocol):
     """Samples on demand: a file, an array, or a warp that is computed as it is read."""
 
     def read(self, frame: int, box: Box) -> Array:
@@ -27,11 +29,11 @@ class Store(Protocol):
 class Stream(Protocol):
     """A store that can only be read from its start."""
 
-    def unpacked(self) -> Store: ...
+    def unpacked(self) -> Reader: ...
 
 
 @dataclass(frozen=True)
-class ArrayStore:
+class ArrayReader:
     """Samples in memory, as `[frame, z, y, x, channel]`."""
 
     array: Array
@@ -104,7 +106,7 @@ class Image:
     name: str
     grid: Grid
     dtype: np.dtype[Any]
-    store: Store
+    reader: Reader
     axes: str
     frames: int = 1
     channels: int = 1
@@ -112,17 +114,23 @@ class Image:
     slab_bytes: int = SLAB_BYTES
     """How much a writer should ask for at once."""
 
+    def doubt(self, options: ReadOptions) -> None:
+        """An image knows its axes, so it is an `OpenedImage` with nothing left to settle."""
+
+    def with_axes(self, options: ReadOptions) -> "Image":
+        return self
+
     @property
     def frame_bytes(self) -> int:
         return self.grid.box.size * self.channels * self.dtype.itemsize
 
     def read(self, frame: int = 0, box: Box | None = None) -> Array:
         """Return one frame, or a block of it, as `[z, y, x, channel]`."""
-        return self.store.read(frame, box or self.grid.box)
+        return self.reader.read(frame, box or self.grid.box)
 
     def for_any_order(self) -> "Image":
         """The image with a store whose blocks are cheap in any order, as a stream's are not."""
-        return replace(self, store=self.store.unpacked()) if isinstance(self.store, Stream) else self
+        return replace(self, reader=self.reader.unpacked()) if isinstance(self.reader, Stream) else self
 
     def slabs(self) -> Iterator[Array]:
         """Yield `[z, y, x, channel]` in a file's order: a few slices, or a band of a large one's rows."""
@@ -140,3 +148,19 @@ class Image:
         for frame in range(self.frames):
             array[frame] = self.read(frame)
         return array
+
+
+class OpenedImage(Protocol):
+    """An image whose header has been read. A bare array's axes have yet to be settled."""
+
+    def doubt(self, options: ReadOptions) -> InputError | None:
+        """The refusal, if these options do not tell a volume from a picture with channels."""
+
+    def with_axes(self, options: ReadOptions) -> Image: ...
+
+
+@runtime_checkable
+class HoldsImage(Protocol):
+    """An object that is no image itself but can give one: the `Result` of an earlier call."""
+
+    def as_image(self) -> Image | None: ...

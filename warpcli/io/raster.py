@@ -9,18 +9,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from warpcli.errors import InputError, warn
+from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, show_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
-from warpcli.machine import require_memory
+from warpcli.runtime.context import warn
+from warpcli.runtime.memory import require_memory
 
 T = TypeVar("T")
 
 MM_PER_INCH = 25.4
 
 
-class DecodedStore:
+class DecodeOnceReader:
     """A file that is decoded whole, once, by the first thread that wants any of it."""
 
     def __init__(self, decode: Callable[[], Array]) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
-from warpcli.io.reading import reading
-from warpcli.machine import require_memory
+from warpcli.io.read_errors import reading
+from warpcli.runtime.memory import require_memory
 
 _NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)([eE][-+]?\d+)?")
 # Tried only where a word starts, or a long line of commas would take hours.

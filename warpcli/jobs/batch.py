@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from warpcli.commands import COMMANDS, BatchOptions, FileName, Transforms
+from warpcli.commands.parsing import flag_of
 from warpcli.errors import InputError
-from warpcli.io.atomic import check_folder
-from warpcli.jobs.manifest import manifest_steps
-from warpcli.jobs.rows import Row, read_rows, warn_of_decimal_commas
-from warpcli.jobs.runner import run_steps
-from warpcli.jobs.steps import Destination, Step
-from warpcli.jobs.template import MIRRORED, LinkTemplate, Template, templated
-from warpcli.limits import check_links
-from warpcli.operations.operation import operation
-from warpcli.operations.result import Result
-from warpcli.options import flag_of
+from warpcli.io.atomic_writes import check_folder
+from warpcli.jobs.planning.foreach_rows import Row, read_rows, warn_of_decimal_commas
+from warpcli.jobs.planning.manifest import manifest_steps
+from warpcli.jobs.planning.placeholders import MIRRORED, LinkTemplate, Template, templated
+from warpcli.jobs.planning.steps import Destination, Step
+from warpcli.jobs.running.runner import run_steps
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.result import Result
+from warpcli.runtime.limits import check_links
 
 _APPLY = COMMANDS["apply"]
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from warpcli.operations.calls import Call, Rename
-from warpcli.spec import Transform
+from warpcli.operations.common.calls import Call, Rename
+from warpcli.transforms.syntax import Transform
 
 
 @dataclass(frozen=True)

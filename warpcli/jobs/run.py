@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from warpcli.commands import EngineOptions, FileName, RunOptions
+from warpcli.commands.parsing import declared
 from warpcli.errors import InputError, did_you_mean
-from warpcli.jobs.pipeline import read_pipeline
-from warpcli.jobs.runner import run_steps
-from warpcli.jobs.schema import pipeline_schema
-from warpcli.jobs.steps import Step
-from warpcli.operations.operation import operation
-from warpcli.operations.result import Result
-from warpcli.options import declared
+from warpcli.jobs.pipeline.reading import read_pipeline
+from warpcli.jobs.pipeline.schema import pipeline_schema
+from warpcli.jobs.planning.steps import Step
+from warpcli.jobs.running.runner import run_steps
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.result import Result
 
 
 def _chosen(steps: Sequence[Step], wanted: Sequence[str]) -> list[Step]:

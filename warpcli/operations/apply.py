@@ -3,22 +3,22 @@
 from pathlib import Path
 from typing import Any, Unpack
 
+from warpcli.analysis.checks import check_warp
 from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
-from warpcli.io.names import family
-from warpcli.operations.checks import check_warp
-from warpcli.operations.companions import (
-    Companion,
+from warpcli.io.registry import is_store_name
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.describe import describe_resampling
+from warpcli.operations.common.inputs import as_path
+from warpcli.operations.common.outputs import refuse_store_options
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.set_up import Warping, set_up
+from warpcli.operations.common.sidecars import (
+    Sidecar,
     deliver_with,
     planned_bvecs,
     planned_coverage,
     planned_preview,
 )
-from warpcli.operations.describe import describe_resampling
-from warpcli.operations.inputs import as_path
-from warpcli.operations.operation import operation
-from warpcli.operations.outputs import refuse_store_options
-from warpcli.operations.result import Result
-from warpcli.operations.warping import Warping, set_up
 from warpcli.resample.coverage import Coverage
 
 
@@ -34,38 +34,38 @@ def apply(
     With an `output` the result streams to that file; without, it is made in memory.
     """
     path = as_path(output)
-    if path and family(path) == "ome_zarr":
+    if path and is_store_name(path):
         return _to_store(image, transforms, path, options)
     refuse_store_options(path, options)
     warping = set_up(image, transforms, options, silent=False)
     plain, locator = warping.warp.image, warping.warp.locator
-    companions, details = _planned(warping, options)
+    sidecars, details = _planned(warping, options)
     warped, preview = planned_preview(warping.image, plain, output, warping.chain, locator, options)
-    result = deliver_with(warped, path, companions | preview, options, details, options["channels"])
+    result = deliver_with(warped, path, sidecars | preview, options, details, options["channels"])
     result.details |= locator.report()
     return result
 
 
-def _planned(warping: Warping, options: ApplyOptions) -> tuple[dict[str, Companion], dict[str, Any]]:
-    """Check the job, and return its companions and its details."""
+def _planned(warping: Warping, options: ApplyOptions) -> tuple[dict[str, Sidecar], dict[str, Any]]:
+    """Check the job, and return its sidecars and its details."""
     warp, chain = warping.warp, warping.chain
     check_warp(warp.image, warp.grid, chain, warp.locator, options)
-    companions = planned_coverage(warp.grid, Coverage(warp), options)
-    companions |= planned_bvecs(warp.image, warp.grid, chain, options)
+    sidecars = planned_coverage(warp.grid, Coverage(warp), options)
+    sidecars |= planned_bvecs(warp.image, warp.grid, chain, options)
     details = describe_resampling(warp.image, chain, warp.locator, options["interp"], warp.sampling.padding)
-    return companions, details
+    return sidecars, details
 
 
 def _to_store(image: ImageLike, transforms: Transforms, path: Path, given: ApplyOptions) -> Result:
     """A Zarr output can be resumed and spread, so its blocks do not all pass through here."""
-    from warpcli.operations.stores import StoreOutput
+    from warpcli.operations.common.zarr_output import StoreOutput
 
     store = StoreOutput(image, transforms, path, given)
     # If the job is finished, what it wrote is not in the way.
     options: ApplyOptions = {**given, "overwrite": given["overwrite"] or store.is_finished}
-    companions, details = _planned(store.warping, options)
+    sidecars, details = _planned(store.warping, options)
     warped, preview = store.planned_preview(options)
-    wanted = {name: item for name, item in (companions | preview).items() if store.still_needs(item.path)}
+    wanted = {name: item for name, item in (sidecars | preview).items() if store.still_needs(item.path)}
     result = deliver_with(warped, path, wanted, options, details, options["channels"], store.write)
     store.amend(result)
     return result

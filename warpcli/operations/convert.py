@@ -9,29 +9,31 @@ from typing import Unpack
 
 import numpy as np
 
+from warpcli.analysis.checks import check_order
 from warpcli.commands import ConvertOptions, FileName, Transforms
-from warpcli.errors import InputError, warn
-from warpcli.formats.export import Export
-from warpcli.formats.link import Context, Ends, Side
+from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.maps import frame_count, of_frame
 from warpcli.geometry.matrices import Array, inverse, is_affine
-from warpcli.io.atomic import check_output
+from warpcli.io.atomic_writes import check_output
 from warpcli.io.image import WriteOptions
-from warpcli.machine import require_memory, usable_cores
-from warpcli.operations.checks import check_order
-from warpcli.operations.describe import describe_job, grid_in_words, in_words
-from warpcli.operations.inputs import as_specs, open_chain
-from warpcli.operations.operation import operation
-from warpcli.operations.result import Result
-from warpcli.operations.sampling import locator_for
-from warpcli.progress import Progress
-from warpcli.resample.chain import Chain
-from warpcli.resample.locate import Locator
-from warpcli.resample.lower import frame_matrices, lower
-from warpcli.resample.store_units import IN_STORE_UNITS, as_itk_sees, mm_from_units
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.describe import describe_job, grid_in_words, in_words
+from warpcli.operations.common.inputs import as_specs, open_chain
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.sampling_options import locator_for
+from warpcli.resample.locator import Locator
+from warpcli.resample.lowering import frame_matrices, lower
 from warpcli.resample.tiles import for_each_tile
-from warpcli.spec import FORMATS
+from warpcli.runtime.context import warn
+from warpcli.runtime.machine import usable_cores
+from warpcli.runtime.memory import require_memory
+from warpcli.runtime.progress import Progress
+from warpcli.transforms.chain import Chain
+from warpcli.transforms.export import Export
+from warpcli.transforms.link import Context, Ends, Side
+from warpcli.transforms.store_units import IN_STORE_UNITS, as_itk_sees, mm_from_units
+from warpcli.transforms.syntax import FORMATS
 
 _OWN_CONVENTIONS = ("theta", "grid", "pixel", "world")
 _WITHOUT_BLANKS = ("itk", "fsl", "freesurfer", "afni", "niftyreg")
@@ -52,7 +54,7 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
     )
     check_order(chain.links)
     chain = _in_store_units(chain) if name in IN_STORE_UNITS else chain
-    ndim, module = chain.ndim or 3, import_module(f"warpcli.formats.{FORMATS[name]}")
+    ndim, module = chain.ndim or 3, import_module(f"warpcli.transforms.tools.{FORMATS[name]}")
     matrices = frame_matrices(chain.maps)
     field = _as_field(module, name, matrices, options["field"])
     ends = _ends(chain, name, options["target"] is not None)

@@ -10,26 +10,25 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from warpcli.analysis.identify.candidates import NORMALISED, ON_GRIDS, readings
+from warpcli.analysis.identify.scoring import SmallGreyCopy, Trial
 from warpcli.commands import IdentifyOptions
-from warpcli.errors import InputError, dropping_warnings
-from warpcli.formats.link import Context
-from warpcli.formats.read import read_link
-from warpcli.formats.readings import NORMALISED, ON_GRIDS, readings
+from warpcli.errors import InputError
 from warpcli.geometry.grid import same_place
 from warpcli.geometry.maps import Map, frame_count, of_frame
-from warpcli.io.arrays import AmbiguousAxes
-from warpcli.io.files import open_image
 from warpcli.io.image import Image, ReadOptions
-from warpcli.io.tracking import Memo
-from warpcli.operations.inputs import check_frames, unbound
-from warpcli.operations.operation import operation
-from warpcli.operations.result import Result
-from warpcli.operations.sampling import locator_for
-from warpcli.resample.chain import bind, likely_ndim
-from warpcli.resample.locate import Locator
-from warpcli.resample.trials import Miniature, Trial
-from warpcli.spec import Transform, parse_transform
-from warpcli.threads import Background
+from warpcli.io.image_files import open_image
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.inputs import check_frames, unbound
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.sampling_options import locator_for
+from warpcli.resample.locator import Locator
+from warpcli.runtime.context import dropping_warnings
+from warpcli.runtime.threads import Background
+from warpcli.transforms.chain import bind, likely_ndim
+from warpcli.transforms.link import Context
+from warpcli.transforms.reading import read_link
+from warpcli.transforms.syntax import Transform, parse_transform
 
 # A rival with this share of the best score is too close to call.
 _CLOSE = 0.9
@@ -56,9 +55,9 @@ class _Pair:
 
     def __init__(self, source: Image, target: Image, locator: Locator) -> None:
         self._source, self._target, self._locator = source, target, locator
-        self._small_source = cache(partial(Miniature, source, locator=locator))
+        self._small_source = cache(partial(SmallGreyCopy, source, locator=locator))
         # The two files inflate at once.
-        small_target = Background(partial(Miniature, target, 0, locator))
+        small_target = Background(partial(SmallGreyCopy, target, 0, locator))
         self._small_source(0)
         self._small_target = small_target.result()
         self._frame = 0
@@ -94,8 +93,8 @@ def identify(transform: Any, **options: Unpack[IdentifyOptions]) -> Result:
     specs = readings(parse_transform(transform) if named else Transform(None, transform))
     source, target = _open_images(specs, options)
     pair = _Pair(source, target, locator_for(options))
-    # Most readings are wrong, and what is said of those is no news. The memo reads a field's file once.
-    with dropping_warnings(), np.errstate(all="ignore"), Memo().next_job():
+    # Most readings are wrong, and what is said of those is no news.
+    with dropping_warnings(), np.errstate(all="ignore"):
         candidates = _ranked(specs, partial(_candidate, pair, options["align_corners"]))
         unmoved = pair.unmoved().score()
         doubt = _doubt(candidates, unmoved)
@@ -117,10 +116,7 @@ def identify(transform: Any, **options: Unpack[IdentifyOptions]) -> Result:
 
 
 def _open_images(specs: list[Transform], options: IdentifyOptions) -> tuple[Image, Image]:
-    try:
-        source = open_image(options["source"], ReadOptions(options["ndim"]))
-    except AmbiguousAxes:
-        source = open_image(options["source"], ReadOptions(_ndim_of(specs)))
+    source = open_image(options["source"], ReadOptions(options["ndim"]), partial(_ndim_of, specs))
     return source, open_image(options["target"], ReadOptions(source.grid.ndim))
 
 

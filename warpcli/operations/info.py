@@ -6,19 +6,19 @@ from typing import Any, Unpack
 from warpcli import __version__
 from warpcli.commands import InfoOptions, Transforms
 from warpcli.engines.choose import choose_engine, cuda_count, has_kernels
-from warpcli.formats.detect import marked_format
-from warpcli.io.arrays import AmbiguousAxes, load_array
-from warpcli.io.files import open_image
 from warpcli.io.image import ReadOptions
-from warpcli.io.names import family, is_store
-from warpcli.machine import show_size, usable_cores, usable_memory
-from warpcli.operations.describe import describe_image, in_words
-from warpcli.operations.describe_transform import describe_transform
-from warpcli.operations.inputs import as_specs
-from warpcli.operations.operation import operation
-from warpcli.operations.result import Result
-from warpcli.operations.sampling import read_options
-from warpcli.spec import Transform
+from warpcli.io.image_files import open_header, require_family
+from warpcli.io.registry import family_of, is_store
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.describe import describe_image, in_words
+from warpcli.operations.common.describe_transform import describe_transform
+from warpcli.operations.common.inputs import as_specs
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.sampling_options import read_options
+from warpcli.runtime.machine import usable_cores, usable_memory
+from warpcli.runtime.memory import show_size
+from warpcli.transforms.marks import marked_format
+from warpcli.transforms.syntax import Transform
 
 
 @operation
@@ -50,18 +50,19 @@ def _describe_machine() -> dict[str, Any]:
 
 def _describe(spec: Transform, options: ReadOptions) -> dict[str, Any]:
     path = spec.path
-    if spec.format or spec.options or not path or not (family(path) or is_store(path)) or marked_format(path):
+    if (
+        spec.format
+        or spec.options
+        or not path
+        or not (family_of(path) or is_store(path))
+        or marked_format(path)
+    ):
         return describe_transform(spec, options)
-    stored = {}
-    if is_store(path):
-        from warpcli.io.ome_zarr import describe_store
-
-        stored = describe_store(path, options.level)
-    try:
-        image = open_image(path, replace(options, keep_indices=True))
-    except AmbiguousAxes as doubt:
-        stored = stored or {"dtype": load_array(path).dtype.name}
+    options = replace(options, keep_indices=True)
+    opened, stored = open_header(path, options), require_family(path).describe(path, options)
+    if doubt := opened.doubt(options):
         return {"file": str(path), "kind": "array"} | stored | {"axes": str(doubt)}
+    image = opened.with_axes(options)
     meaning, placement = image.meaning, image.grid.placement
     extras = {
         "sform_code": placement and placement.sform_code,

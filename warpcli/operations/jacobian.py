@@ -5,21 +5,22 @@ from typing import Unpack
 
 import numpy as np
 
+from warpcli.analysis.checks import check_order
 from warpcli.commands import FileName, JacobianOptions, Transforms
-from warpcli.errors import InputError, warn
+from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import frame_count
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
-from warpcli.operations.checks import check_order
-from warpcli.operations.companions import Companion, deliver_with
-from warpcli.operations.describe import describe_job
-from warpcli.operations.inputs import as_path, as_specs, open_chain
-from warpcli.operations.operation import operation
-from warpcli.operations.result import Result
-from warpcli.operations.sampling import locator_for
-from warpcli.progress import Progress
-from warpcli.resample.jacobians import Jacobians
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.describe import describe_job
+from warpcli.operations.common.inputs import as_path, as_specs, open_chain
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.sampling_options import locator_for
+from warpcli.operations.common.sidecars import Sidecar, deliver_with
+from warpcli.resample.fields.jacobians import Jacobians
+from warpcli.runtime.context import warn
+from warpcli.runtime.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -68,21 +69,21 @@ def jacobian(
     if (grid := chain.target) is None:
         raise InputError("Nothing names the grid of the output.", hint="Give an image on that grid with -r.")
     frames = frame_count(chain.maps)
-    store = _Determinants(
+    reader = _Determinants(
         Jacobians(locator, grid, chain.maps, chain.source), Progress(grid.box.size * frames)
     )
     axes = grid.axes if frames == 1 else "xyzt" if grid.anatomical else f"t{grid.axes}"
-    image = Image("the Jacobian", grid, np.dtype(np.float32), store, axes, frames)
-    companions = {}
+    image = Image("the Jacobian", grid, np.dtype(np.float32), reader, axes, frames)
+    sidecars = {}
     if options["preview"]:
-        from warpcli.operations.previews import Preview
+        from warpcli.operations.common.preview_output import Preview
 
         preview = Preview(image, output, chain, locator, options)
         image = preview.watched
-        companions["preview"] = Companion(
-            preview.path, lambda: preview.write_jacobian(sum(store.folded.values()))
+        sidecars["preview"] = Sidecar(
+            preview.path, lambda: preview.write_jacobian(sum(reader.folded.values()))
         )
-    written = replace(image, store=_Written(image, options["log"]))
-    result = deliver_with(written, as_path(output), companions, options, describe_job(chain, locator))
+    written = replace(image, reader=_Written(image, options["log"]))
+    result = deliver_with(written, as_path(output), sidecars, options, describe_job(chain, locator))
     result.details |= locator.report()
     return result

@@ -6,22 +6,23 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from warpcli.analysis.checks import check_order
 from warpcli.commands import FileName, PointsOptions, Transforms
-from warpcli.errors import InputError, warn
+from warpcli.errors import InputError
 from warpcli.geometry.maps import Map, PerFrame
 from warpcli.geometry.matrices import Array, inverse
-from warpcli.io.points import Points, check_points_output, open_points, write_points
-from warpcli.operations.checks import check_order
-from warpcli.operations.describe import describe_job, in_words
-from warpcli.operations.inputs import as_path, as_specs, open_chain, read_links
-from warpcli.operations.operation import operation
-from warpcli.operations.point_space import PointSpace, point_space, positions_in
-from warpcli.operations.result import Result
-from warpcli.operations.sampling import locator_for
-from warpcli.resample.chain import Chain
-from warpcli.resample.locate import Locator
-from warpcli.resample.probe import located
-from warpcli.spec import INLINE, Transform
+from warpcli.io.tables.points import Points, check_points_output, open_points, write_points
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.describe import describe_job, in_words
+from warpcli.operations.common.inputs import as_path, as_specs, open_chain, read_links
+from warpcli.operations.common.point_units import PointSpace, point_space, positions_in
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.sampling_options import locator_for
+from warpcli.resample.at_points import located
+from warpcli.resample.locator import Locator
+from warpcli.runtime.context import warn
+from warpcli.transforms.chain import Chain
+from warpcli.transforms.syntax import INLINE, Transform
 
 _NAME_THE_SOURCE = "Name the image that the points lie on with --source"
 

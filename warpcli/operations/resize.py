@@ -2,18 +2,18 @@
 
 from typing import Unpack
 
+from warpcli.analysis.checks import check_labels
 from warpcli.commands import FileName, ImageLike, ResizeOptions
 from warpcli.errors import InputError
-from warpcli.operations.checks import check_labels
-from warpcli.operations.companions import deliver_with, planned_preview
-from warpcli.operations.describe import describe_resampling
-from warpcli.operations.inputs import as_path, open_inputs
-from warpcli.operations.operation import operation
-from warpcli.operations.result import Result
-from warpcli.operations.sampling import axes_counted, locator_for, read_options, resampling_for
-from warpcli.resample.chain import bind
-from warpcli.resample.regrid import resampled
-from warpcli.resample.warp import Warp
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.describe import describe_resampling
+from warpcli.operations.common.inputs import as_path, open_inputs
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.sampling_options import axes_counted, locator_for, read_options, resampling_for
+from warpcli.operations.common.sidecars import deliver_with, planned_preview
+from warpcli.resample.fit_grid import resampled
+from warpcli.resample.warped_image import Warp
+from warpcli.transforms.chain import bind
 
 
 @operation

@@ -3,25 +3,25 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+from warpcli.analysis.checks import check_order
 from warpcli.commands import FileName, ImageLike, SampleOptions, Transforms
 from warpcli.engines.dtypes import cast, sum_type
 from warpcli.errors import InputError
-from warpcli.io.points import (
+from warpcli.io.tables.points import (
     check_new_columns,
     check_points_output,
     open_points,
     value_columns,
     write_samples,
 )
-from warpcli.operations.checks import check_order
-from warpcli.operations.describe import describe_resampling, in_words
-from warpcli.operations.inputs import as_path, as_specs, check_frames, open_inputs
-from warpcli.operations.operation import operation
-from warpcli.operations.point_space import count_outside, point_space, positions_in
-from warpcli.operations.result import Result
-from warpcli.operations.sampling import locator_for, read_options, sampling_for
-from warpcli.resample.chain import bind
-from warpcli.resample.probe import probe
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.describe import describe_resampling, in_words
+from warpcli.operations.common.inputs import as_path, as_specs, check_frames, open_inputs
+from warpcli.operations.common.point_units import count_outside, point_space, positions_in
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.sampling_options import locator_for, read_options, sampling_for
+from warpcli.resample.at_points import probe
+from warpcli.transforms.chain import bind
 
 
 @operation

@@ -7,25 +7,25 @@ import numpy as np
 
 from warpcli.commands import FileName, ScatterOptions
 from warpcli.engines.dtypes import cast
-from warpcli.engines.plan import TIE
-from warpcli.errors import InputError, warn
+from warpcli.engines.interface import TIE
+from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
-from warpcli.io.arrays import AmbiguousAxes
-from warpcli.io.files import open_image
-from warpcli.io.image import ArrayStore, Image, Meaning, ReadOptions
-from warpcli.io.names import family
-from warpcli.io.points import Points, open_points, point_values
-from warpcli.operations.inputs import as_path
-from warpcli.operations.operation import operation
-from warpcli.operations.outputs import deliver
-from warpcli.operations.point_space import count_outside, point_space, positions_in
-from warpcli.operations.result import Result
-from warpcli.operations.sampling import fill_for, locator_for
-from warpcli.resample.locate import Locator
-from warpcli.resample.probe import located, within
-from warpcli.resample.push import empty_cells, reduced
+from warpcli.io.image import ArrayReader, Image, Meaning, ReadOptions
+from warpcli.io.image_files import open_image
+from warpcli.io.registry import family_of
+from warpcli.io.tables.points import Points, open_points, point_values
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.inputs import as_path
+from warpcli.operations.common.outputs import deliver
+from warpcli.operations.common.point_units import count_outside, point_space, positions_in
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.sampling_options import fill_for, locator_for
+from warpcli.resample.at_points import located, within
+from warpcli.resample.locator import Locator
+from warpcli.resample.splatting import empty_cells, reduced
 from warpcli.resample.tiles import for_each_tile
+from warpcli.runtime.context import warn
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -36,17 +36,14 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
     if options["reference"] is None:
         raise InputError("scatter needs the grid to write into.", hint="Give an image on that grid with -r.")
     path = as_path(output)
-    if path and family(path) == "pictures":
+    if (family := family_of(path)) and not family.holds_floats:
         raise InputError(
             f"{path} cannot hold the float32 that scatter writes.",
             hint="Write a .tif, .npy or .nii; apply --dtype uint8 makes a picture of that.",
         )
     locator, given = locator_for(options), open_points(points)
     reading = ReadOptions(options["ndim"], options["channels"])
-    try:
-        reference = open_image(options["reference"], reading)
-    except AmbiguousAxes:
-        reference = open_image(options["reference"], replace(reading, ndim=given.ndim))
+    reference = open_image(options["reference"], reading, lambda: given.ndim)
     grid, values = reference.grid, point_values(given, options["column"], options["values"])
     space = point_space(grid, lps=options["lps"], voxel=options["voxel"])
     positions = positions_in(given, grid.ndim, reference.name)
@@ -63,7 +60,7 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
             found = found + under
         cells = cast(np.where(holes, under, found), _FLOAT32)
         stored = np.moveaxis(cells.reshape(*cells.shape[:3], image.frames, image.channels), 3, 0)
-        image = replace(image, store=ArrayStore(stored))
+        image = replace(image, reader=ArrayReader(stored))
     details = {"input": given.name, "units": space.units, "points": len(kept), "dropped": dropped}
     details |= {"reduce": options["reduce"], "engine": locator.engine.name, "device": locator.engine.device}
     return deliver(image, path, options, details, options["threads"], options["channels"])
@@ -89,7 +86,7 @@ def _shell(reference: Image, columns: int, onto: bool) -> Image:
     grid = reference.grid
     # These two belong to the grid: they say how large a cell is.
     meaning = Meaning(dpi=reference.meaning.dpi, length_unit=reference.meaning.length_unit)
-    single = Image("the points", grid, _FLOAT32, reference.store, grid.axes, meaning=meaning)
+    single = Image("the points", grid, _FLOAT32, reference.reader, grid.axes, meaning=meaning)
     if columns == 1:
         return single
     if grid.anatomical:

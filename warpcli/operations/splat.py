@@ -5,18 +5,18 @@ from typing import Unpack
 
 import numpy as np
 
+from warpcli.analysis.checks import check_order
 from warpcli.commands import FileName, ImageLike, SplatOptions, Transforms
 from warpcli.errors import InputError
-from warpcli.io.image import ArrayStore
-from warpcli.operations.checks import check_order
-from warpcli.operations.companions import deliver_with, planned_coverage, planned_preview
-from warpcli.operations.describe import describe_resampling
-from warpcli.operations.inputs import as_path
-from warpcli.operations.operation import operation
-from warpcli.operations.result import Result
-from warpcli.operations.route import open_route
-from warpcli.operations.sampling import fill_for, read_options
-from warpcli.resample.push import Splat
+from warpcli.io.image import ArrayReader
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.describe import describe_resampling
+from warpcli.operations.common.inputs import as_path
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.route import open_route
+from warpcli.operations.common.sampling_options import fill_for, read_options
+from warpcli.operations.common.sidecars import deliver_with, planned_coverage, planned_preview
+from warpcli.resample.splatting import Splat
 
 
 @operation
@@ -38,10 +38,10 @@ def splat(
     plain = inputs.image
     dtype = np.dtype(options["dtype"] or (plain.dtype if mean else np.float32))
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]
-    store = Splat(plain, grid, maps, locator, mean, fill_for(options["fill"], plain, dtype), dtype)
+    reader = Splat(plain, grid, maps, locator, mean, fill_for(options["fill"], plain, dtype), dtype)
     details = describe_resampling(plain, chain, locator, "linear", "zeros") | {"reduce": options["reduce"]}
-    coverage = planned_coverage(grid, ArrayStore(store.reached[None].view(np.uint8)), options)
-    pushed = replace(plain, grid=grid, dtype=dtype, store=store)
+    coverage = planned_coverage(grid, ArrayReader(reader.reached[None].view(np.uint8)), options)
+    pushed = replace(plain, grid=grid, dtype=dtype, reader=reader)
     pushed, preview = planned_preview(pushed, plain, output, chain, locator, options)
     result = deliver_with(pushed, as_path(output), coverage | preview, options, details, options["channels"])
     result.details |= locator.report()

@@ -7,17 +7,18 @@ from typing import Any, Unpack
 import numpy as np
 
 from warpcli.commands import FileName, UpsampleOptions
-from warpcli.engines.plan import Engine
-from warpcli.errors import InputError, warn
+from warpcli.engines.interface import Engine
+from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
-from warpcli.io.points import check_points_output
-from warpcli.io.voxel_lists import open_voxels, write_voxels
-from warpcli.machine import require_memory
-from warpcli.operations.describe import in_words
-from warpcli.operations.inputs import as_path
-from warpcli.operations.operation import operation
-from warpcli.operations.result import Result
-from warpcli.operations.sampling import locator_for
+from warpcli.io.tables.points import check_points_output
+from warpcli.io.tables.voxel_lists import open_voxels, write_voxels
+from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.describe import in_words
+from warpcli.operations.common.inputs import as_path
+from warpcli.operations.common.result import Result
+from warpcli.operations.common.sampling_options import locator_for
+from warpcli.runtime.context import warn
+from warpcli.runtime.memory import require_memory
 
 # A voxel is sorted as one number, whose digits are its batch, x, y and z.
 _KEYS = 2**63 - 1

@@ -8,10 +8,10 @@ import numpy as np
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import frame_count, of_frame
 from warpcli.geometry.matrices import Array
-from warpcli.resample.lower import lower
-from warpcli.resample.probe import within
+from warpcli.resample.at_points import within
+from warpcli.resample.lowering import lower
 from warpcli.resample.tiles import for_each_tile
-from warpcli.resample.warp import Warp
+from warpcli.resample.warped_image import Warp
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Coverage:
         plans = [lower(of_frame(self.warp.index_maps, frame)) for frame in frames]
 
         def fill(tile: Box) -> None:
-            for steps in plans:
-                positions = self.warp.locator.locate(steps, tile)
+            for lowered in plans:
+                positions = self.warp.locator.locate(lowered, tile)
                 inside[tile.within(box).slices] &= within(positions, self.warp.image.grid)[..., None]
 
         for_each_tile(self.warp.locator.engine, box, fill)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from warpcli.engines.interface import AxisTaps, Engine, PaddedImage
 from warpcli.engines.padding import block_taps, covered
-from warpcli.engines.plan import AxisTaps, Engine, Source
 from warpcli.engines.weights import taps
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
@@ -17,30 +17,32 @@ def is_separable(matrix: Array) -> bool:
     return bool((linear == np.diag(linear.diagonal())).all() and np.abs(linear).max() < _WIDEST)
 
 
-def resample_axes(engine: Engine, source: Source, matrix: Array, tile: Box, widths: Array | None) -> Array:
+def resample_axes(
+    engine: Engine, padded: PaddedImage, matrix: Array, tile: Box, widths: Array | None
+) -> Array:
     """Return a tile's sums as `[z, y, x, channel]`."""
     passes, window = [], [slice(None)] * 3
     inside, lost = np.ones((1, 1, 1, 1)), np.zeros((1, 1, 1, 1), bool)
-    for axis in range(source.ndim):
+    for axis in range(padded.ndim):
         x = matrix[axis, axis] * (tile.start[axis] + np.arange(tile.shape[axis])) + matrix[axis, 3]
-        indices, weights = taps(np, source.kernel, x, None if widths is None else widths[axis, None])
-        reads, outside = block_taps(np, source, axis, indices)
+        indices, weights = taps(np, padded.kernel, x, None if widths is None else widths[axis, None])
+        reads, outside = block_taps(np, padded, axis, indices)
         along = [-1 if a == 2 - axis else 1 for a in range(4)]
         if (outside := outside & (weights != 0)).any():
             inside = inside * (1 - (weights * outside).sum(1)).reshape(along)
             weights[outside] = 0
-        if source.cutoff:
-            lost = lost | ~covered(x, source.size[axis]).reshape(along)
+        if padded.cutoff:
+            lost = lost | ~covered(x, padded.size[axis]).reshape(along)
         window[2 - axis] = slice(reads.min(), reads.max() + 1)
         passes.append(AxisTaps(axis, reads - reads.min(), weights))
     # Whole rows filter fastest, so x comes when there are fewest rows: after what shrinks, before what grows.
     passes.sort(
         key=lambda step: (step.axis and (-1 if abs(matrix[step.axis, step.axis]) >= 1 else 1), -step.axis)
     )
-    sums = engine.filter_axes(source.block[tuple(window)], passes)
-    if (inside != 1).any() and source.fill.any():
+    sums = engine.filter_axes(padded.block[tuple(window)], passes)
+    if (inside != 1).any() and padded.fill.any():
         with np.errstate(invalid="ignore"):
-            sums += np.where(inside != 1, (1 - inside) * source.fill, 0)
+            sums += np.where(inside != 1, (1 - inside) * padded.fill, 0)
     if lost.any():
-        np.copyto(sums, source.fill, where=lost)
+        np.copyto(sums, padded.fill, where=lost)
     return sums

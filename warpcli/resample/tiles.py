@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from warpcli.engines.plan import Engine
+from warpcli.engines.interface import Engine
 from warpcli.geometry.grid import Box, Shape
-from warpcli.machine import budget
-from warpcli.threads import run_all
+from warpcli.runtime.memory import Share, room_for
+from warpcli.runtime.threads import run_all
 
 # Rows that lie side by side read the same cache lines, however the warp turns them.
 _DEPTH = 16
 _SMALLEST = 1 << 12
-# A few arrays of positions. Tiles keep to a quarter of the budget.
+# A few arrays of positions.
 POSITION_BYTES = 64
 
 
@@ -50,7 +50,7 @@ def for_each_tile(engine: Engine, box: Box, work: Callable[[Box], object], *, wi
     Tiles that read windows are near cubes, whose windows are small however they are turned. `windows` is
     then the bytes that each of their positions takes.
     """
-    room = max(_SMALLEST, budget() // (4 * engine.workers * (windows or POSITION_BYTES)))
+    room = max(_SMALLEST, room_for(Share.TILES) // (engine.workers * (windows or POSITION_BYTES)))
     size = min(engine.tile_size * (8 if windows else 1), room)
     if windows:
         size = min(size, max(_SMALLEST, box.size // (2 * engine.workers)))

@@ -1,0 +1,88 @@
+"""MRtrix's transforms, judged by what its own programs gave (`stored/mrtrix/make.py`)."""
+
+import nibabel as nib
+import numpy as np
+import pytest
+from helpers import STORED_FILES, assert_close, homogeneous, nifti, noise, saved
+
+import warpcli
+from warpcli import InputError
+
+STORED = STORED_FILES / "mrtrix"
+MOVING, FIXED = STORED / "moving.nii.gz", STORED / "fixed.nii.gz"
+LINEAR, WARP = STORED / "linear.txt", STORED / "warp.nii.gz"
+
+
+def on_grid_of(name, affine):
+    """MRtrix may store its result in another axis order."""
+    image, orientations = nib.load(STORED / name), nib.orientations
+    turn = orientations.ornt_transform(nib.io_orientation(image.affine), nib.io_orientation(affine))
+    image = image.as_reoriented(turn)
+    assert_close(image.affine, affine)
+    return image.get_fdata()
+
+
+def test_a_matrix_applies_as_in_mrtransform(engine):
+    result = warpcli.apply(MOVING, [f"mrtrix:{LINEAR}"], reference=FIXED, padding="cutoff", **engine)
+    assert_close(result.data, on_grid_of("by_linear.nii.gz", result.affine))
+
+
+def test_three_rows_and_a_centre_comment_change_nothing(tmp_path):
+    path = tmp_path / "rigid.txt"
+    np.savetxt(path, np.loadtxt(LINEAR)[:3], header="centre: 4 -5 6", newline="\r\n")
+    result = warpcli.apply(MOVING, [f"mrtrix:{path}"], reference=FIXED, padding="cutoff")
+    assert_close(result.data, on_grid_of("by_linear.nii.gz", result.affine))
+
+
+def test_a_warp_applies_as_in_mrtransform_and_its_nan_blanks_one_voxel(engine):
+    result = warpcli.apply(MOVING, [f"mrtrix:{WARP}"], padding="cutoff", **engine)
+    assert np.isnan(nib.load(WARP).get_fdata()).any()
+    assert_close(result.data, on_grid_of("by_warp.nii.gz", result.affine))
+
+
+@pytest.mark.parametrize("shift", [0.4, 0.6])
+def test_the_edges_position_holds_for_half_a_voxel_and_then_it_is_blank(engine, shift):
+    warp = nib.load(WARP)
+    past_the_edge = nifti(np.zeros(warp.shape[:3]), warp.affine @ homogeneous(np.eye(3), (-shift, 0, 0)))
+    result = warpcli.apply(MOVING, [f"mrtrix:{WARP}"], reference=past_the_edge, padding="cutoff", **engine)
+    assert_close(result.data[0], on_grid_of("by_warp.nii.gz", warp.affine)[0] * (shift < 0.5))
+
+
+@pytest.mark.parametrize(
+    ("shape", "words"), [((3, 4), "nl_warp_full"), ((1, 3), "X,Y,Z,3"), ((2,), "X,Y,Z,3"), ((), "X,Y,Z,3")]
+)
+def test_an_image_of_another_shape_is_refused(rng, tmp_path, shape, words):
+    path = saved(nifti(noise(rng, (4, 5, 2, *shape)), np.eye(4)), tmp_path / "warp.nii")
+    with pytest.raises(InputError, match=words):
+        warpcli.apply(MOVING, [f"mrtrix:{path}"])
+
+
+def test_a_mif_is_refused_with_the_command_that_converts_it(tmp_path):
+    (tmp_path / "warp.mif").write_text("mrtrix image\n")
+    with pytest.raises(InputError, match="mrconvert"):
+        warpcli.apply(MOVING, [f"mrtrix:{tmp_path / 'warp.mif'}"])
+
+
+def test_a_field_marked_as_fnirts_is_refused(tmp_path):
+    warp = nib.load(WARP)
+    warp.header["intent_code"] = 2006
+    with pytest.raises(InputError, match="it is fsl"):
+        warpcli.apply(MOVING, [f"mrtrix:{saved(warp, tmp_path / 'warp.nii')}"])
+
+
+def test_a_2d_image_is_refused(rng):
+    with pytest.raises(InputError, match="dimensions differ"):
+        warpcli.apply(nifti(noise(rng, (5, 6)), np.eye(4)), ["mrtrix:1,0,0,1;0,1,0,2;0,0,1,0"])
+
+
+def test_a_matrix_is_written_as_mrtrix_would(tmp_path):
+    matrix = np.loadtxt(LINEAR)
+    warpcli.convert(tmp_path / "out.txt", [warpcli.Transform("world", np.linalg.inv(matrix))], to="mrtrix")
+    assert_close(np.loadtxt(tmp_path / "out.txt"), matrix, 1e-12)
+
+
+def test_a_field_is_written_as_mrtrix_wrote_it_with_its_nan(tmp_path):
+    warpcli.convert(tmp_path / "out.nii", [f"mrtrix:{WARP}"], to="mrtrix")
+    written, expected = nib.load(tmp_path / "out.nii"), nib.load(WARP)
+    assert_close(written.get_fdata(), expected.get_fdata())
+    assert_close(written.affine, expected.affine)

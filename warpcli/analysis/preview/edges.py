@@ -1,0 +1,75 @@
+"""A reference's outlines, to be laid over a result."""
+
+import numpy as np
+
+from warpcli.analysis.label_maps import looks_like_labels
+from warpcli.analysis.preview.colours import Tones
+from warpcli.analysis.preview.miniature import Miniature, amounts
+from warpcli.analysis.preview.views import View
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import Image
+from warpcli.resample.locator import Locator
+
+_VECTOR_INTENTS = (1006, 1007, 2006)
+# An edge is drawn fully where it is this share of the strongest ones, and fades out at half of that.
+_STRONG = 0.3
+_FAINTEST_STEP = 0.1
+
+
+def _blurred(values: Array, sigma: float) -> Array:
+    reach = int(3 * sigma)
+    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    weights = (weights / weights.sum()).astype(np.float32)
+    for _ in range(2):
+        padded = np.pad(values, ((reach, reach), (0, 0)), "edge")
+        values = np.asarray(
+            sum(weight * padded[at : at + len(values)] for at, weight in enumerate(weights))
+        ).T
+    return values
+
+
+def _ridges(shades: Array, sigma: float) -> Array:
+    """Smooth lines where the slope is steepest: where its own slope, taken uphill, passes through zero."""
+    down, across = np.gradient(_blurred(shades, sigma))
+    slope = np.hypot(down, across) + 1e-9
+    normal = down / slope, across / slope
+
+    def uphill(values: Array) -> Array:
+        return np.asarray(sum(part * along for part, along in zip(np.gradient(values), normal, strict=True)))
+
+    rise = uphill(slope)
+    bend = uphill(rise)
+    distance = np.abs(rise) / np.maximum(-bend, 1e-12)
+    strong = max(_STRONG * np.percentile(slope, 99), _FAINTEST_STEP / (2.5 * sigma))
+    return np.asarray((1.1 - distance).clip(0, 1) * (2 * slope / strong - 1).clip(0, 1))
+
+
+def _borders(labels: Array) -> Array:
+    found = np.zeros(labels.shape, bool)
+    found[1:] |= labels[1:] != labels[:-1]
+    found[:, 1:] |= labels[:, 1:] != labels[:, :-1]
+    return found
+
+
+class Edges:
+    def __init__(self, reference: Image) -> None:
+        self.name, self.image = reference.name, Miniature(reference).filled()
+        self._tones = Tones.of([self.image], looks_like_labels(self.image))
+
+    @staticmethod
+    def of(reference: Image | None) -> "Edges | None":
+        """A field can lend its grid, but has no outlines."""
+        return Edges(reference) if reference and reference.meaning.intent not in _VECTOR_INTENTS else None
+
+    def opacity(self, view: View, locator: Locator) -> Array:
+        image, tones = self.image, self._tones
+        values = np.nan_to_num(view.sample(image, "label" if tones.labels else "linear", locator))
+        if tones.labels:
+            lines = _borders(values[..., 0])
+        else:
+            shades = (amounts(image, values).clip(tones.low, tones.high) - tones.low) / (
+                tones.high - tones.low
+            )
+            zoom = np.median(image.grid.spacing[: image.grid.ndim]) / view.grid.spacing[0]
+            lines = _ridges(shades.mean(-1, np.float32), float(np.clip(0.6 * zoom, 1.3, 8)))
+        return np.asarray(lines * view.covered_by(image.grid))

@@ -1,0 +1,128 @@
+"""Make a click command from its declaration."""
+
+import json
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+import warpcli
+from warpcli.cli.messages import conclude_run, reporting
+from warpcli.cli.option_suggestions import suggesting_options
+from warpcli.commands import GROUPS, RUNNING, TRANSFORM, Command
+from warpcli.commands.parsing import Choice, Option, declared, flag, flag_of
+
+_PRINTING = {
+    "quiet": flag(RUNNING, "Print only warnings and errors."),
+    "json": flag(RUNNING, "Print the result as JSON on stdout."),
+}
+
+
+class _Text(click.ParamType):  # type: ignore[type-arg]
+    """Text that the declared parser reads later, so that every way in gives the same error."""
+
+    name = "text"
+
+    def __init__(self, option: Option | None = None) -> None:
+        self._option = option
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        if self._option and isinstance(self._option.parse, Choice):
+            return [
+                CompletionItem(name) for name in self._option.parse.meanings if name.startswith(incomplete)
+            ]
+        names_file = self._option in (None, TRANSFORM) or (self._option and self._option.role)
+        return [CompletionItem(incomplete, type="file")] if names_file else []
+
+
+def _help_of(option: Option, default: Any) -> str:
+    notes = [f"${option.env}"] if option.env else []
+    if default not in (None, False, ()):
+        values = default if isinstance(default, tuple) else ["on" if default is True else default]
+        notes.insert(0, f"default: {','.join(map(str, values))}")
+    return f"{option.help}  [{'; '.join(notes)}]" if notes else option.help
+
+
+class _GroupedOption(click.Option):
+    def __init__(self, name: str, option: Option, default: Any) -> None:
+        self.group = option.group
+        long = flag_of(name) + (f"/--no-{flag_of(name)[2:]}" if option.negatable else "")
+        super().__init__(
+            [*filter(None, [option.short]), long],
+            help=_help_of(option, default),
+            default=None,
+            **({"metavar": option.metavar, "type": _Text(option)} if option.metavar else {"is_flag": True}),
+            multiple=option.repeats,
+            nargs=option.count,
+        )
+
+
+class DeclaredCommand(click.Command):
+    def __init__(self, command: Command) -> None:
+        self.declaration = command
+        options = ({"transform": TRANSFORM} if command.takes_transforms else {}) | declared(command.options)
+        params: list[click.Parameter] = [
+            click.Argument(
+                [item.parameter],
+                metavar=item.metavar,
+                type=_Text(),
+                nargs=-1 if item.many else 1,
+                required=not (item.many or item.optional),
+            )
+            for item in command.arguments
+        ]
+        params += [
+            _GroupedOption(name, option, command.defaults.get(name, option.default))
+            for name, option in (options | _PRINTING).items()
+        ]
+        summary = command.help.partition("\n")[0]
+        super().__init__(
+            command.name, params=params, help=command.help, short_help=summary, callback=self._run
+        )
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with suggesting_options(self, ctx, args):
+            return super().parse_args(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        # bash parts `fsl:a.mat` at its colon, so that the file arrives as one argument too many.
+        return super().shell_complete(ctx, incomplete) or [CompletionItem(incomplete, type="file")]
+
+    def _run(self, **values: Any) -> None:
+        quiet, as_json = values.pop("quiet"), values.pop("json")
+        if self.declaration.takes_transforms:
+            values["transforms"] = values.pop("transform")
+        with reporting(quiet):
+            result = getattr(warpcli, self.declaration.function)(**values)
+        if as_json:
+            click.echo(json.dumps(result.details))
+        elif result.text:
+            click.echo(result.text)
+        if result.output and not quiet:
+            done = "Already finished:" if result.details.get("up_to_date") else "Wrote"
+            click.echo(f"{done} {result.summary}", err=True)
+        if "failures" in result.details:
+            conclude_run(result.details, quiet)
+
+    def grouped_options(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
+        """Each option's flags and help, under its group's title."""
+        groups: dict[str, list[tuple[str, str]]] = {name: [] for name in GROUPS}
+        for param in self.get_params(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
+                groups[getattr(param, "group", RUNNING)].append(record)
+        return {title: records for title, records in groups.items() if records}
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, records in self.grouped_options(ctx).items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            # Not wrapped, so that each can be pasted whole.
+            formatter.write("".join(f"  warpcli {example}\n" for example in self.declaration.examples))

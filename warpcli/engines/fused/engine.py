@@ -1,0 +1,114 @@
+"""The CPU engine: compiled loops that find a row of positions and sample it at once."""
+
+import math
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpcli.engines.dtypes import cast, sum_type
+from warpcli.engines.fused import _kernels
+from warpcli.engines.interface import (
+    AxisTaps,
+    EngineMap,
+    Gatherer,
+    PaddedImage,
+    Scatterer,
+    Where,
+    block_shape,
+)
+from warpcli.geometry.grid import Box, Shape
+from warpcli.geometry.matrices import Array
+from warpcli.runtime.threads import run_all
+
+_COMPILED_TYPES = tuple(map(np.dtype, ("uint8", "int16", "uint16", "float32", "float64")))
+
+
+def _compiled_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype in _COMPILED_TYPES else sum_type(dtype)
+
+
+def _start_and_points(where: Where) -> tuple[Shape, Array | None]:
+    return (where.start, None) if isinstance(where, Box) else ((0, 0, 0), where)
+
+
+def _arranged(padded: PaddedImage) -> Array:
+    """The block as the kernels read it: neighbouring taps adjacent, in a plane or as 8-bit RGB."""
+    block = padded.block
+    dtype = block.dtype if padded.kernel.copies else _compiled_type(block.dtype)
+    rgb = dtype == np.uint8 and block.shape[3] == 3 and block.strides[2:] == (3, 1)
+    adjacent = padded.kernel.copies or rgb or block.strides[2] == block.itemsize
+    if dtype == block.dtype and adjacent and min(block.strides) >= 0:
+        return block
+    return np.moveaxis(np.ascontiguousarray(np.moveaxis(block, 3, 0), dtype), 0, 3)
+
+
+class _Cells:
+    def __init__(self, cells: PaddedImage) -> None:
+        self._cells, self._lock = cells, threading.Lock()
+
+    def add(self, maps: Sequence[EngineMap], where: Where, values: Array) -> None:
+        # Two tiles may land on one cell.
+        with self._lock:
+            _kernels.scatter(self._cells, maps, *_start_and_points(where), values)
+
+    def sums(self) -> Array:
+        return self._cells.block
+
+
+class FusedEngine:
+    name = "fused"
+    device = "cpu"
+    tile_size = 1 << 18
+
+    def __init__(self, threads: int) -> None:
+        self.workers = threads
+
+    def locate(self, maps: Sequence[EngineMap], where: Where) -> Array:
+        out = np.empty((*block_shape(where), 3))
+        _kernels.locate(maps, *_start_and_points(where), out)
+        return out
+
+    def load(self, padded: PaddedImage) -> Gatherer:
+        block = _arranged(padded)
+        sums = block.dtype if padded.kernel.copies else sum_type(block.dtype)
+        fill = cast(padded.fill, sums)
+
+        def gather(maps: Sequence[EngineMap], where: Where, out: Array, widths: Array | None = None) -> None:
+            direct = padded.kernel.copies or out.dtype in _COMPILED_TYPES
+            target = out if direct else np.empty(out.shape, sums)
+            if widths is not None:
+                widths = np.broadcast_to(widths, (*out.shape[:3], 3))
+            _kernels.gather(padded, block, fill, maps, *_start_and_points(where), widths, target)
+            if not direct:
+                out[...] = cast(target, out.dtype)
+
+        return gather
+
+    def scatterer(self, cells: PaddedImage) -> Scatterer:
+        return _Cells(cells)
+
+    def unique(self, keys: Array) -> Array:
+        # `np.unique` hashes, which is many times slower than this vectorised sort.
+        keys.sort()
+        return np.asarray(keys[np.concatenate([[True], keys[1:] != keys[:-1]])])
+
+    def prefilter(self, planes: Array, axis: int, reads: Array, poles: Sequence[float]) -> None:
+        # As [outer, along, across]: lines that lie side by side in memory are filtered together.
+        order = ((0, 2, 1), (0, 1, 2), (1, 0, 2))[axis]
+        pieces: list[Array] = []
+        for plane in planes:
+            lines = plane.transpose(order)
+            pieces += np.array_split(lines, self.workers, axis=0 if len(lines) > 1 else 2)
+        run_all(lambda lines: _kernels.prefilter(lines, reads, poles), pieces, self.workers)
+
+    def filter_axes(self, block: Array, passes: Sequence[AxisTaps]) -> Array:
+        block = block.astype(_compiled_type(block.dtype), copy=False)
+        for axis, reads, weights in passes:
+            before, after = block.shape[: 2 - axis], block.shape[3 - axis :]
+            rows = block.reshape(math.prod(before), -1, math.prod(after))
+            if rows.strides[2] != rows.itemsize:
+                rows = np.ascontiguousarray(rows)
+            block = _kernels.filter_axis(rows, reads, weights).reshape(*before, -1, *after)
+        return block

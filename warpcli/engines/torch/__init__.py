@@ -1,0 +1,1 @@
+"""The torch engine, which runs the same code on CUDA and on the CPU."""

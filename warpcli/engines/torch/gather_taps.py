@@ -1,0 +1,104 @@
+"""How to read, on torch: a tap-by-tap gather that serves every kernel, padding and type."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from warpcli.engines.dtypes import cast, sum_type
+from warpcli.engines.interface import FAR, TIE, PaddedImage
+from warpcli.engines.padding import block_taps, covered
+from warpcli.engines.torch.locate import upload
+from warpcli.engines.weights import taps
+from warpcli.geometry.matrices import Array
+
+
+def blank(padded: PaddedImage, points: Tensor) -> Tensor:
+    """Which positions give the fill whatever the kernel reads."""
+    found = points[:, : padded.ndim].isfinite().all(1)
+    if padded.cutoff:
+        for axis in range(padded.ndim):
+            found &= covered(points[:, axis], padded.size[axis])
+    return ~found
+
+
+def _flip_sign(values: Array) -> Array:
+    """Between unsigned integers, which torch hardly supports, and signed ones in the same order."""
+    unsigned = np.dtype(f"u{values.itemsize}")
+    flipped: Array = values.view(unsigned) ^ unsigned.type(1 << (8 * values.itemsize - 1))
+    return flipped.view(f"i{values.itemsize}") if values.dtype.kind == "u" else flipped
+
+
+class TapGather:
+    def __init__(self, padded: PaddedImage, device: torch.device) -> None:
+        self.padded = padded
+        dtype = padded.block.dtype if padded.kernel.copies else sum_type(padded.block.dtype)
+        self.unsigned = dtype.kind == "u"
+        block, fill = cast(padded.block, dtype), cast(padded.fill, dtype)
+        if self.unsigned:
+            block, fill = _flip_sign(block), _flip_sign(fill)
+        self.samples = upload(block, device).flatten(0, 2)
+        self.fill = upload(fill, device)
+
+    def __call__(self, points: Tensor, widths: Tensor | None) -> Array:
+        """Return `[position, channel]`."""
+        lost = blank(self.padded, points)[:, None]
+        points = torch.where(lost, 0, points)
+        if self.padded.kernel.family == "nearest":
+            axes = [self._nearest(axis, points[:, axis]) for axis in range(self.padded.ndim)]
+            values, _ = next(self._each_tap(axes))
+        else:
+            axes = [
+                taps(torch, self.padded.kernel, x, None if widths is None else widths[:, axis], thinned=True)
+                for axis, x in enumerate(points.T[: self.padded.ndim])
+            ]
+            values = self._vote(axes) if self.padded.kernel.copies else self._weigh(axes)
+        result = torch.where(lost, self.fill, values).cpu().numpy()
+        return _flip_sign(result) if self.unsigned else result
+
+    def _nearest(self, axis: int, x: Tensor) -> tuple[Tensor, Tensor]:
+        x, n = x.clamp(-FAR, FAR), self.padded.size[axis]
+        mirrored = self.padded.padding in ("symmetric", "reflect")
+        if mirrored:
+            start = -0.5 if self.padded.padding == "symmetric" else 0.0
+            period = 2 * (n - 1 - 2 * start)
+            phase = (x - start).abs() % period if period else x * 0
+            x = start + torch.minimum(phase, period - phase)
+        # torch's grids are float32, which blurs a half by this much; a theta and its own grid must agree.
+        tie = min(n * 1e-7, 0.01) if self.padded.ties_even else TIE
+        k = (x + 0.5 + tie).floor()
+        if self.padded.ties_even:
+            k = torch.where(k - x > 0.5 - tie, 2 * (k / 2).floor(), k)
+        k = (k.clamp(0, n - 1) if mirrored else k)[:, None]
+        return k.long(), torch.ones_like(k)
+
+    def _each_tap(self, axes: list[tuple[Tensor, Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the samples `[position, channel]` and weights `[position, 1]` of each combination of taps."""
+        columns, stride = [], 1
+        for axis, (indices, weights) in enumerate(axes):
+            local, outside = block_taps(torch, self.padded, axis, indices)
+            columns.append(list(zip(local.T * stride, outside.T, weights.T, strict=True)))
+            stride *= self.padded.block.shape[2 - axis]
+        for (index, outside, weight), *others in product(*columns):
+            for other_index, other_outside, other_weight in others:
+                index, outside, weight = index + other_index, outside | other_outside, weight * other_weight
+            yield torch.where(outside[:, None], self.fill, self.samples[index]), weight[:, None]
+
+    def _weigh(self, axes: list[tuple[Tensor, Tensor]]) -> Tensor:
+        total = axes[0][1].new_zeros(len(axes[0][1]), len(self.fill))
+        for values, weight in self._each_tap(axes):
+            total += torch.where(weight != 0, weight * values, 0)
+        return total.to(self.fill.dtype)
+
+    def _vote(self, axes: list[tuple[Tensor, Tensor]]) -> Tensor:
+        values, weights = map(torch.stack, zip(*self._each_tap(axes), strict=True))
+        votes = torch.stack(
+            [(weights * ((values == label) | (values.isnan() & label.isnan()))).sum(0) for label in values]
+        )
+        leading = votes >= votes.amax(0) - TIE
+        winner = values.gather(0, votes.argmax(0, keepdim=True))[0]
+        for label, leads in zip(values, leading, strict=True):
+            winner = torch.where(leads & ((label < winner) | winner.isnan()), label, winner)
+        return winner

@@ -1,0 +1,85 @@
+"""How to read, on torch: `affine_grid` and `grid_sample`, where they give the right answer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
+
+from warpcli.engines.dtypes import sum_type
+from warpcli.engines.interface import EngineMap, PaddedImage, Where
+from warpcli.engines.torch.gather_taps import blank
+from warpcli.engines.torch.locate import locate, upload
+from warpcli.geometry.grid import Box
+from warpcli.geometry.matrices import Array, affine, extract, is_affine
+
+_MODES = {"zeros": "zeros", "border": "border", "symmetric": "reflection", "reflect": "reflection"}
+
+# Normalised float32 positions are good to 1e-5 sample on an axis of this length.
+_FLOAT32_AXIS = 256
+
+# grid_sample converts positions to 32-bit integers without looking.
+_FARTHEST = 1e9
+
+
+def fits_grid_sample(padded: PaddedImage) -> bool:
+    family, block = padded.kernel.family, padded.block
+    return (
+        (family == "linear" or (family == "cubic" and padded.ndim == 2))
+        and padded.padding in _MODES
+        and (padded.padding != "zeros" or not padded.fill.any())
+        and (padded.padding != "reflect" or min(padded.size[: padded.ndim]) > 1)
+        and block.shape[2::-1] == padded.size
+        and block.size < 2**31
+        # Normalising blurs an exact half, and sums of float64 keep the blur, which decides the rounding.
+        and (block.dtype.kind == "f" or block.itemsize <= 2)
+        # It multiplies a tap of weight 0 like any other, so a NaN would spread.
+        and (block.dtype.kind != "f" or bool(np.isfinite(block).all()))
+    )
+
+
+class GridGather:
+    def __init__(self, padded: PaddedImage, device: torch.device) -> None:
+        self.padded = padded
+        self.corners = padded.padding == "reflect"
+        narrow = padded.block.dtype == np.float32 and max(padded.size) <= _FLOAT32_AXIS
+        planes = upload(np.moveaxis(padded.block, 3, 0).astype(sum_type(padded.block.dtype)), device)
+        self.sums = planes.dtype
+        self.image = (planes if narrow else planes.double())[None]
+        if padded.ndim == 2:
+            self.image = self.image[:, :, 0]
+        n = np.array(padded.size[: padded.ndim], float)
+        scale = 2 / (n - 1 if self.corners else n)
+        self.unit_from_index = affine(scale, -scale * (n - 1) / 2)
+
+    def __call__(self, maps: Sequence[EngineMap], where: Where) -> Array:
+        """Return `[position, channel]`."""
+        padded, ndim = self.padded, self.padded.ndim
+        lost = None
+        if isinstance(where, Box) and (theta := self._theta(maps, where)) is not None:
+            size = [1, 1, *where.shape[:ndim][::-1]]
+            grid = affine_grid(self.image.new_tensor(theta[None]), size, align_corners=False)
+        else:
+            points = locate(maps, where, self.image.device)
+            lost = blank(padded, points)[:, None]
+            unit = upload(self.unit_from_index, points.device)
+            points = torch.where(lost, 0, points).clamp(-_FARTHEST, _FARTHEST) * unit.diag()[:3] + unit[:3, 3]
+            grid = points[:, :ndim].to(self.image.dtype).reshape(*[1] * ndim, -1, ndim)
+        mode = "bicubic" if padded.kernel.family == "cubic" else "bilinear"
+        sampled = grid_sample(self.image, grid, mode, _MODES[padded.padding], self.corners)
+        values: Tensor = sampled[0].flatten(1).T.to(self.sums)
+        if lost is not None:
+            values = torch.where(lost, values.new_tensor(padded.fill), values)
+        return values.cpu().numpy()
+
+    def _theta(self, maps: Sequence[EngineMap], tile: Box) -> Array | None:
+        """The matrix of `affine_grid` for this tile, if one matrix of sane size is all there is."""
+        matrix = maps[0] if len(maps) == 1 else None
+        if not isinstance(matrix, np.ndarray) or not is_affine(matrix) or self.padded.cutoff:
+            return None
+        shape = np.array(tile.shape)
+        source_from_unit = matrix @ affine(shape / 2, tile.start + (shape - 1) / 2)
+        if not np.abs(source_from_unit).sum() < _FARTHEST:
+            return None
+        return extract(self.unit_from_index @ source_from_unit, self.padded.ndim)[:-1]

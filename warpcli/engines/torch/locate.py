@@ -1,0 +1,92 @@
+"""Where to read, on torch. Positions are float64 `[position, 3]`."""
+
+import weakref
+from collections.abc import Sequence
+from itertools import product
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from warpcli.engines.interface import KERNELS, NODE_TOLERANCE, EngineMap, Where
+from warpcli.engines.weights import taps
+from warpcli.geometry.grid import Box
+from warpcli.geometry.maps import Lookup
+from warpcli.geometry.matrices import Array, is_affine
+
+# A field stays on its device for as long as its array lives, so frames and jobs share one upload.
+_fields: dict[tuple[int, torch.device], Tensor] = {}
+
+
+def upload(array: Array, device: torch.device) -> Tensor:
+    flat = np.require(array, requirements=["C", "A"]).reshape(-1)
+    # Torch warns of a read-only array, such as a mapped file. Nothing here writes to one: no need to copy.
+    interface = flat.__array_interface__ | {"data": (flat.ctypes.data, False)}
+    writable = np.asarray(SimpleNamespace(__array_interface__=interface, owner=flat))
+    return torch.from_numpy(writable).to(device).view(array.shape)
+
+
+def _field_on(field: Array, device: torch.device) -> Tensor:
+    key = (id(field), device)
+    if key not in _fields:
+        # A copy, since a tensor that shared the array's memory would keep it alive.
+        _fields[key] = upload(field.copy(), device).flatten(0, 2)
+        weakref.finalize(field, _fields.pop, key, None)
+    return _fields[key]
+
+
+def _apply(matrix: Array, points: Tensor) -> Tensor:
+    """The rows of a matrix, whose fourth column, if it has one, is a translation."""
+    rows = upload(matrix, points.device)
+    moved = points @ rows[:, :3].T
+    return moved + rows[:, 3] if matrix.shape[1] == 4 else moved
+
+
+def _field_at(lookup: Lookup, nodes: Tensor) -> Tensor:
+    field = _field_on(lookup.field, nodes.device)
+    kernel = KERNELS["bspline3" if lookup.spline else "linear"]
+    axes, stride = [], 1
+    for axis, n in enumerate(lookup.shape):
+        indices, weights = taps(torch, kernel, nodes[:, axis])
+        # Most fields are read at their nodes, where all but one tap weigh nothing.
+        used = [k for k in range(kernel.taps) if weights[:, k].any()]
+        axes.append([(indices[:, k].clip(0, n - 1) * stride, weights[:, k, None]) for k in used])
+        stride *= n
+    vectors = nodes.new_zeros(len(nodes), 3)
+    for (x, wx), (y, wy), (z, wz) in product(*axes):
+        weight = wx * wy * wz
+        vectors[:, : field.shape[1]] += torch.where(weight != 0, weight * field[x + y + z], 0)
+    return vectors
+
+
+def _look_up(lookup: Lookup, points: Tensor) -> Tensor:
+    index = _apply(lookup.index_from_point[:3], points)
+    index = torch.where((index - index.round()).abs() <= NODE_TOLERANCE, index.round(), index)
+    last = index.new_tensor(lookup.shape) - 1
+    margin = (last >= 2) * float(lookup.spline)
+    local = index - index.new_tensor(lookup.origin)
+    nodes = local.nan_to_num().clamp(margin.double(), last - margin)
+    within = (
+        _apply(lookup.matrix[:3], points)
+        + _apply(lookup.from_vector, _field_at(lookup, nodes))
+        + _apply(lookup.from_excess, local - nodes)
+    )
+    inside = (index >= index.new_tensor(lookup.low)) & (index < index.new_tensor(lookup.high))
+    return torch.where(inside.all(1, keepdim=True), within, _apply(lookup.beyond[:3], points))
+
+
+def locate(maps: Sequence[EngineMap], where: Where, device: torch.device) -> Tensor:
+    if isinstance(where, Box):
+        ranges = [torch.arange(s.start, s.stop, dtype=torch.float64, device=device) for s in where.slices]
+        points = torch.stack(torch.meshgrid(*ranges, indexing="ij")[::-1], dim=-1).view(-1, 3)
+    else:
+        points = upload(where, device).view(-1, 3)
+    for step in maps:
+        if isinstance(step, Lookup):
+            points = _look_up(step, points)
+        elif is_affine(step):
+            points = _apply(step[:3], points)
+        else:
+            points = _apply(step[:3], points) / _apply(step[3:], points)
+    return points

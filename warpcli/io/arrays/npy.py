@@ -1,0 +1,114 @@
+"""Read and write `.npy` files."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from warpcli.geometry.matrices import Array
+from warpcli.io import stored_values
+from warpcli.io.arrays.in_memory import ArrayMeaning, BareArray, require_samples
+from warpcli.io.atomic_writes import replacing
+from warpcli.io.image import ArrayReader, Image, ReadOptions, WriteOptions
+from warpcli.io.memory_maps import copied_out
+from warpcli.io.read_errors import reading
+from warpcli.io.stored_values import READER_AXES
+from warpcli.runtime.memory import Share, room_for
+
+
+def load_array(path: Path, *, may_be_empty: bool = False) -> Array:
+    """Map an `.npy` file of numbers, read-only and as it is stored."""
+    npy = np.lib.format
+    with reading(path, "a NumPy array"), path.open("rb") as file:
+        first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+        shape, fortran, stored = read_header(file)
+        if 0 in shape and may_be_empty:
+            return np.empty(shape, stored)
+        require_samples(str(path), shape, stored)
+        return stored_values.mapped(path, file.tell(), stored, shape, fortran=fortran)
+
+
+def save_array(path: Path, array: Array, overwrite: bool) -> None:
+    """`np.save` can lose its last bytes on a full disk without a word."""
+    with replacing(path, overwrite) as partial, partial.open("wb") as file:
+        header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(stored_values.raw_bytes(array, array.dtype))
+
+
+def read(path: Path, options: ReadOptions) -> BareArray:
+    return BareArray(str(path), load_array(path))
+
+
+def describe(path: Path, options: ReadOptions) -> dict[str, Any]:
+    return {"dtype": load_array(path).dtype.name}
+
+
+def write(path: Path, image: Image, options: WriteOptions) -> None:
+    axes = _output_axes(image, options)
+    joined = stored_values.complex_type(image)
+    sizes = dict(zip(READER_AXES, (image.frames, *image.grid.shape[::-1], image.channels), strict=True))
+    shape = tuple(sizes[axis] for axis in axes if not (joined and axis == "c"))
+    header = {"descr": (joined or image.dtype).str, "fortran_order": False, "shape": shape}
+
+    def lies_as(order: str) -> bool:
+        return [a for a in axes if sizes[a] > 1] == [a for a in order if sizes[a] > 1]
+
+    with replacing(path, options.overwrite) as partial, partial.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        if lies_as(READER_AXES):
+            file.writelines(stored_values.raw_bytes(slab, image.dtype) for slab in image.slabs())
+        elif lies_as("tczyx"):
+            _write_planes(file, image)
+        else:
+            _write_reordered(file, image, axes, partial.parent)
+
+
+def _output_axes(image: Image, options: WriteOptions) -> str:
+    if isinstance(image.meaning, ArrayMeaning):
+        return image.axes
+    space = "zyx"[-image.grid.ndim :]
+    parts = "c" if stored_values.complex_type(image) else ""
+    extra = "".join(axis for axis in "tc" if axis in image.axes and axis != parts)
+    return (extra + space if options.channels == "first" else extra[:-1] + space + extra[-1:]) + parts
+
+
+def _write_planes(file: BinaryIO, image: Image) -> None:
+    """Write `[frame, channel, z, y, x]`, each channel of a slab in its own place."""
+    start, plane, done = file.tell(), image.frame_bytes // image.channels, 0
+    for slab in image.slabs():
+        frame, within = divmod(done, plane)
+        for channel in range(image.channels):
+            file.seek(start + frame * image.frame_bytes + channel * plane + within)
+            file.write(stored_values.raw_bytes(slab[..., channel], image.dtype))
+        done += math.prod(slab.shape[:-1]) * image.dtype.itemsize
+
+
+def _write_reordered(file: BinaryIO, image: Image, axes: str, folder: Path) -> None:
+    """Frames are made in turn, but lie side by side; what memory cannot hold waits in a nameless file."""
+    if isinstance(image.reader, ArrayReader):
+        array = image.reader.array
+    elif image.frames * image.frame_bytes <= room_for(Share.WAITING_FRAMES):
+        array = image.read_all()
+    else:
+        with tempfile.TemporaryFile(dir=folder) as scratch:
+            scratch.writelines(stored_values.raw_bytes(slab, image.dtype) for slab in image.slabs())
+            scratch.flush()
+            shape = (image.frames, *image.grid.shape[::-1], image.channels)
+            array = np.asarray(np.memmap(scratch, image.dtype, "r", 0, shape))
+    for piece in _pieces(stored_values.reordered(array, READER_AXES, axes), image.slab_bytes):
+        file.write(stored_values.raw_bytes(copied_out(piece), image.dtype))
+
+
+def _pieces(array: Array, size: int) -> Iterator[Array]:
+    """Views of at most `size` bytes that follow each other in C order."""
+    if array.ndim > 1 and array[0].nbytes > size:
+        for part in array:
+            yield from _pieces(part, size)
+    else:
+        step = max(1, size // array[0].nbytes)
+        yield from (array[start : start + step] for start in range(0, len(array), step))

@@ -1,0 +1,79 @@
+"""An output appears whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from warpcli.errors import InputError, MachineError
+from warpcli.runtime.context import current_job
+
+PARTIAL_PREFIX = ".warpcli-partial-"
+
+_STORE_MARKS = ("zarr.json", ".zgroup", ".zarray")
+
+
+def check_output(path: Path, overwrite: bool, *, store: bool = False) -> None:
+    """Refuse an output that cannot be written, before any work is spent on it."""
+    if store:
+        if os.path.lexists(path) and not any(os.path.lexists(path / mark) for mark in _STORE_MARKS):
+            raise InputError(
+                f"{path} is in the way, and is not a Zarr store, so not even --overwrite replaces it.",
+                hint="Move it away, or choose another name.",
+            )
+    elif os.path.isdir(path):  # noqa: PTH112 (pathlib raises on an overlong name)
+        raise InputError(f"{path} is a folder.", hint="Name the output file, with its extension.")
+    if not overwrite and os.path.lexists(path):
+        raise InputError(f"{path} already exists.", hint="Pass --overwrite to replace it.")
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that cannot be made or written in, before any work is spent."""
+    nearest = next(filter(os.path.lexists, (folder, *folder.parents)))
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is not a folder.", hint="Choose another place for the outputs.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"{nearest} cannot be written in.", hint="Choose another folder.")
+
+
+def before_rename(path: Path, partial: Path) -> None:
+    if guard := current_job().before_rename:
+        guard(path, partial)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusals into warpcli's."""
+    try:
+        yield
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.", "Choose another folder.") from error
+    except OSError as error:
+        raise MachineError(
+            f"{path} could not be written: {error.strerror or error}.",
+            hint="Free some space or choose another folder; nothing was replaced.",
+        ) from error
+
+
+@contextmanager
+def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, with its extensions, that becomes `path` if the block succeeds."""
+    check_output(path, overwrite)
+    partial = path.with_name(
+        f"{PARTIAL_PREFIX}{current_job().partial_token}{os.urandom(6).hex()}-{path.name[-40:]}"
+    )
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            check_output(path, overwrite)
+            before_rename(path, partial)
+            partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_text(path: Path, text: str, overwrite: bool) -> None:
+    with replacing(path, overwrite) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")

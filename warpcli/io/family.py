@@ -1,0 +1,36 @@
+"""The record that describes one family of image files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from warpcli.io.image import Image, OpenedImage, ReadOptions, WriteOptions
+
+
+class Family(NamedTuple):
+    """All that the rest of warpcli knows about a family of image files. `io/registry.py` lists them."""
+
+    extensions: tuple[str, ...]
+    """In lower case, with at most two points each."""
+    read: "Callable[[Path, ReadOptions], OpenedImage]"
+    """Reads the header, and leaves the samples to the image's reader."""
+    write: "Callable[[Path, Image, WriteOptions], None]"
+    """Pulls the samples from the image, and writes through `atomic_writes.replacing`."""
+    check: "Callable[[Path, Image], None]" = lambda path, image: None
+    """Refuses an image that the family cannot hold, without reading its samples."""
+    describe: "Callable[[Path, ReadOptions], dict[str, Any]]" = lambda path, options: {}
+    """Returns what `info` says of a file besides its grid and its type."""
+    read_header: Callable[[Path], Any] | None = None
+    """Returns nibabel's header, for the volumes in which registration tools keep their fields."""
+    uncompressed: tuple[str, ...] = ()
+    """The suffixes of files that take as much disk as their samples take memory."""
+    holds_transforms: bool = False
+    """Whether a file of this family may be a transform, and not an image."""
+    holds_floats: bool = True
+    written_whole: bool = False
+    """Whether writing needs the whole image in memory."""
+    extra: str = ""
+    """The optional package that it needs, which is also the name of warpcli's extra."""
+    is_store: bool = False
+    """Whether it is a folder of chunks, which has levels and can be written in any order."""

@@ -1,0 +1,88 @@
+"""Open, check and write an image, by the family that its name belongs to."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from warpcli.errors import InputError
+from warpcli.io.arrays.in_memory import BareArray, as_numpy
+from warpcli.io.atomic_writes import check_output
+from warpcli.io.family import Family
+from warpcli.io.image import HoldsImage, Image, OpenedImage, ReadOptions, WriteOptions
+from warpcli.io.registry import FAMILY_OF, family_of, is_store, is_store_name
+from warpcli.io.zarr import ZARR
+from warpcli.runtime.files_read import once_per_job
+
+
+def require_family(path: Path) -> Family:
+    """Return a file's family, or refuse a name that has none, or one whose library is not installed."""
+    if (family := ZARR if is_store(path) else family_of(path)) is None:
+        raise InputError(
+            f"{path} does not have the extension of an image format that warpcli knows.",
+            hint=f"Use one of: {' '.join(FAMILY_OF)}.",
+        )
+    if family.extra and find_spec(family.extra) is None:
+        raise InputError(
+            f"{path} needs the package {family.extra}, which is not installed.",
+            hint=f'pip install "warpcli[{family.extra}]"',
+        )
+    return family
+
+
+def open_header(image: Any, options: ReadOptions) -> OpenedImage:
+    """Open a path, an array, a tensor, a nibabel image or a `Result`. A job opens each file only once."""
+    if isinstance(image, Image):
+        return image
+    path = Path(image) if isinstance(image, str | os.PathLike) else None
+    in_store = path is not None and is_store(path)
+    if options.level and not in_store:
+        raise InputError(
+            f"{path or 'The image'} is no OME-Zarr store, so it has no level {options.level}.",
+            "Leave out --level.",
+        )
+    if path:
+        if not in_store and os.path.isdir(path):  # noqa: PTH112 (pathlib raises on an overlong name)
+            raise InputError(
+                f"{path} is a folder, not an image.",
+                hint="Name a file; warpcli batch takes a folder of them.",
+            )
+        key = path, options.keep_indices, options.level, options.grid_only and in_store
+        return once_per_job(key, partial(require_family(path).read, path, options))
+    if "nibabel" in sys.modules and isinstance(image, sys.modules["nibabel"].spatialimages.SpatialImage):
+        from warpcli.io.volumes.nibabel_images import from_nibabel
+
+        return from_nibabel(image)
+    return (isinstance(image, HoldsImage) and image.as_image()) or BareArray("the array", as_numpy(image))
+
+
+def open_image(
+    image: Any, options: ReadOptions | None = None, likely_ndim: Callable[[], int | None] = lambda: None
+) -> Image:
+    """Open an image and settle its axes. `likely_ndim` is asked only where the options leave them open."""
+    options = options or ReadOptions()
+    opened = open_header(image, options)
+    return opened.with_axes(replace(options, ndim=likely_ndim()) if opened.doubt(options) else options)
+
+
+def volume_header(path: Path) -> Any:
+    """Return the header of a NIfTI or MGH file as it is stored, with no check of its placement."""
+    read_header = require_family(path).read_header
+    assert read_header
+    return read_header(path)
+
+
+def check_writable(path: Path, image: Image, overwrite: bool) -> None:
+    """Refuse, before any work, an output that is in the way or that its family cannot hold."""
+    family = require_family(path)
+    check_output(path, overwrite, store=is_store_name(path))
+    family.check(path, image)
+
+
+def write_image(path: Path, image: Image, options: WriteOptions) -> None:
+    check_writable(path, image, options.overwrite)
+    require_family(path).write(path, image, options)

@@ -1,0 +1,71 @@
+"""A field that stays in its file, because it is too large to hold."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from warpcli.geometry.grid import Box, as_shape
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import ArrayReader, Image
+from warpcli.io.memory_maps import copied_out, mapping_of
+from warpcli.runtime.memory import Share, require_memory, room_for
+
+
+@dataclass(frozen=True, eq=False)
+class _StoredField:
+    """Enough of a `[z, y, x, component]` array for a lookup. Anything more reads it whole."""
+
+    image: Image
+    step: int = 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.image.grid.shape[::-1], self.image.frames * self.image.channels)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.promote_types(self.image.dtype, np.float32)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def _read(self, box: Box) -> Array:
+        parts = [copied_out(self.image.read(frame, box)) for frame in range(self.image.frames)]
+        vectors = (
+            parts[0] if len(parts) == 1 else np.moveaxis(np.stack([part[..., 0] for part in parts]), 0, -1)
+        )
+        return vectors.astype(self.dtype, copy=False)[..., :: self.step]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        require_memory(self.nbytes, f"Reading {self.image.name}", hint="Use a coarser field.")
+        return self._read(self.image.grid.box)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple) and all(isinstance(part, slice) or part is ... for part in key):
+            if key == (..., slice(None, None, -1)):
+                return replace(self, step=-self.step)
+            if len(key) == 3 and all(part is not ... and part.step is None for part in key):
+                spans = [range(n)[part] for n, part in zip(self.shape, key, strict=False)][::-1]
+                return self._read(
+                    Box(as_shape([span.start for span in spans]), as_shape(list(map(len, spans))))
+                )
+        return np.asarray(self)[key]
+
+
+def as_field(image: Image) -> Array:
+    """An image's frames or channels as the components of `[z, y, x, component]`."""
+    if isinstance(image.reader, ArrayReader) and image.dtype.kind == "f":
+        array = image.reader.array
+        return np.moveaxis(array[..., 0], 0, -1) if image.frames > 1 else array[0]
+    if image.frames * image.frame_bytes > room_for(Share.FIELD):
+        return cast(Array, _StoredField(image.for_any_order()))
+    return image.read() if image.frames == 1 else np.moveaxis(image.read_all()[..., 0], 0, -1)
+
+
+def is_read_in_windows(field: Array) -> bool:
+    return isinstance(field, _StoredField) or (
+        field.nbytes > room_for(Share.FIELD) and mapping_of(field) is not None
+    )

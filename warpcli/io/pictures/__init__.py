@@ -1,0 +1,15 @@
+"""PNG, JPEG, WebP, BMP and GIF pictures."""
+
+from warpcli.io.family import Family
+from warpcli.runtime.lazy_module import LazyModule
+
+_reading, _writing = LazyModule(f"{__name__}.reading"), LazyModule(f"{__name__}.writing")
+
+PICTURES = Family(
+    (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif"),
+    _reading.read,
+    _writing.write,
+    _writing.check,
+    holds_floats=False,
+    written_whole=True,
+)

@@ -1,0 +1,95 @@
+"""PNG without Pillow, which loses 16-bit colour: libpng reads it, and writes it at a given effort."""
+
+import itertools
+import logging
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from isal import isal_zlib
+
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import Image, Meaning, WriteOptions
+from warpcli.io.parallel_deflate import Chunk, deflate_block, deflated
+from warpcli.io.raster import MM_PER_INCH
+
+# The signature and IHDR, which always come first.
+_HEADER_BYTES = 33
+_SIGNATURE, _ZLIB_HEADER = b"\x89PNG\r\n\x1a\n", b"\x78\x01"
+_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+_FILTER_UP = 2
+
+# libpng remarks on sound files, such as every interlaced one; with no handler, Python prints that.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+
+
+def depth_and_colour(path: Path) -> tuple[int, bool]:
+    """Return the bits of a sample, and whether the picture has colour."""
+    with path.open("rb") as file:
+        bits, colour_type = file.read(_HEADER_BYTES)[24:26]
+    return bits, bool(colour_type & 2)
+
+
+def check_end(data: bytes) -> None:
+    """Decoders stop at the last row, and miss a cut behind it."""
+    if data.rfind(_chunk(b"IEND", b"")) < 0:
+        raise ValueError("it is truncated")
+
+
+def decode(data: bytes) -> Array:
+    """Return colours as `[y, x]` or `[y, x, channel]`; a palette is applied, and a colour key is alpha."""
+    import imagecodecs
+
+    check_end(data)
+    return imagecodecs.png_decode(data)
+
+
+def encode(image: Image, meaning: Meaning, options: WriteOptions) -> Iterator[Chunk]:
+    """Yield the pieces of the file."""
+    if options.compression is None:
+        form = 8 * image.dtype.itemsize, _COLOUR_TYPES[image.channels], 0, 0, 0
+        yield _SIGNATURE + _chunk(b"IHDR", struct.pack(">II5B", *image.grid.shape[:2], *form))
+        body: Iterable[Chunk] = _quick_body(image, options.threads)
+    else:
+        import imagecodecs
+
+        samples = image.read()[0]
+        # Flattened and back, since imagecodecs minds the stride even of an axis of one sample.
+        data = memoryview(imagecodecs.png_encode(samples.ravel().reshape(samples.shape), options.compression))
+        yield data[:_HEADER_BYTES]
+        body = [data[_HEADER_BYTES:]]
+    # imagecodecs writes neither chunk, and Pillow, which does, cannot write 16-bit colour.
+    if meaning.icc_profile:
+        yield _chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(meaning.icc_profile))
+    if meaning.dpi:
+        per_metre = (round(dots * 1000 / MM_PER_INCH) for dots in meaning.dpi)
+        yield _chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1))
+    yield from body
+
+
+def _quick_body(image: Image, threads: int) -> Iterator[bytes]:
+    """Rows less the row above, as run lengths: libpng's quickest, but on every core as the rows come."""
+    checksum = 1
+
+    def filtered() -> Iterator[Chunk]:
+        nonlocal checksum
+        above: Array | int = 0
+        for band in image.slabs():
+            samples = np.ascontiguousarray(band, image.dtype.newbyteorder(">"))
+            rows = samples.reshape(band.shape[1], -1).view(np.uint8)
+            lines = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+            lines[:, 0], lines[0, 1:], above = _FILTER_UP, rows[0] - above, rows[-1]
+            np.subtract(rows[1:], rows[:-1], out=lines[1:, 1:])
+            checksum = isal_zlib.adler32(lines.data, checksum)
+            yield lines.reshape(-1).data
+
+    pieces = deflated(filtered(), partial(deflate_block, library=zlib, level=1, strategy=zlib.Z_RLE), threads)
+    yield from (_chunk(b"IDAT", piece) for piece in itertools.chain([_ZLIB_HEADER], pieces))
+    yield _chunk(b"IDAT", struct.pack(">I", checksum)) + _chunk(b"IEND", b"")
+
+
+def _chunk(kind: bytes, body: bytes) -> bytes:
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", isal_zlib.crc32(kind + body))

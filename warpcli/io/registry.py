@@ -1,0 +1,51 @@
+"""The families of image files, and which one a name belongs to. This loads no numpy."""
+
+import os
+
+from warpcli.io.arrays import NPY
+from warpcli.io.family import Family
+from warpcli.io.pictures import PICTURES
+from warpcli.io.tiff import TIFF
+from warpcli.io.volumes import MGH, NIFTI
+from warpcli.io.zarr import ZARR
+
+FAMILY_OF: dict[str, Family] = {}
+"""Each extension's family."""
+
+
+def register_families(*families: Family) -> None:
+    FAMILY_OF.update({extension: family for family in families for extension in family.extensions})
+
+
+register_families(NIFTI, MGH, PICTURES, TIFF, ZARR, NPY)
+
+
+def image_extension(path: str | os.PathLike[str]) -> str | None:
+    """Return the image extension that a name ends in, in lower case; `.nii.gz` is one extension."""
+    name = os.fspath(path).lower()
+    last = name.rfind(".")
+    # The longer first: `.ome.tif` also ends in `.tif`.
+    if (double := name[name.rfind(".", 0, last) :]) in FAMILY_OF:
+        return double
+    return name[last:] if name[last:] in FAMILY_OF else None
+
+
+def family_of(path: str | os.PathLike[str] | None) -> Family | None:
+    return FAMILY_OF.get(image_extension(path or "") or "")
+
+
+def is_store_name(path: str | os.PathLike[str] | None) -> bool:
+    """Whether a name is that of a whole Zarr store."""
+    return bool((family := family_of(path)) and family.is_store)
+
+
+def is_volume(path: str | os.PathLike[str] | None) -> bool:
+    """Whether a name is that of a NIfTI or MGH file."""
+    return bool((family := family_of(path)) and family.read_header)
+
+
+def is_store(path: str | os.PathLike[str]) -> bool:
+    """A Zarr store, or a folder in one, such as `a.ome.zarr/labels/cells`."""
+    name = os.fspath(path).rstrip(os.sep)
+    inside = f".zarr{os.sep}" in name.lower() and os.path.isdir(name)  # noqa: PTH112
+    return inside or is_store_name(name)

@@ -1,0 +1,118 @@
+"""From samples as they are stored (any byte order, packed, scaled) to real values in channels."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Box
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import ArrayReader, Image, Reader
+from warpcli.io.memory_maps import copied_out
+from warpcli.runtime.memory import require_memory, show_size
+
+DType: TypeAlias = np.dtype[Any]
+Scaling: TypeAlias = tuple[float, float] | None
+"""A slope and an intercept."""
+
+READER_AXES = "tzyxc"
+TOO_LARGE = "Use a machine with more memory, or split the image."
+
+
+def require_numbers(name: str, stored: DType) -> None:
+    if stored.kind not in "biufc" or stored.itemsize > (16 if stored.kind == "c" else 8):
+        raise InputError(
+            f"{name} holds values of type {stored}, which cannot be warped.",
+            hint="Store it as integers, or as floats of at most 64 bits.",
+        )
+
+
+def unpacked(array: Array) -> Array:
+    """View complex or RGB values as a last axis of parts; a plain value is one part."""
+    stored = array.dtype
+    part = stored[0] if stored.names else array.real.dtype
+    return array[..., None].view(part)
+
+
+def real_type(stored: DType, scaling: Scaling = None) -> DType:
+    """The type in which unpacked values are handed to the engines."""
+    if scaling or (stored.kind, stored.itemsize) == ("f", 2):
+        return np.dtype(np.float32)
+    return np.dtype(np.uint8 if stored.kind == "b" else f"={stored.kind}{stored.itemsize}")
+
+
+def real_values(name: str, stored: Array, scaling: Scaling = None) -> Array:
+    """Return unpacked values scaled, aligned and in native order; a copy keeps the order in memory."""
+    dtype = real_type(stored.dtype, scaling)
+    if not scaling and stored.dtype == dtype and stored.flags.aligned:
+        return stored
+    require_memory(stored.size * dtype.itemsize, f"Reading {name}", TOO_LARGE)
+    if not scaling:
+        return stored.astype(dtype)
+    slope, intercept = scaling
+    values = np.empty_like(stored, dtype)
+    # In float64, so that an intercept cannot cancel the digits; slice by slice, to keep that small.
+    with np.errstate(over="ignore", invalid="ignore"):
+        for index in np.ndindex(stored.shape[:-3]):
+            values[index] = stored[index] * np.float64(slope) + intercept
+    return values
+
+
+@dataclass(frozen=True)
+class ConvertingReader:
+    """Stored samples as `[frame, z, y, x, channel]`, of which only the block asked for is converted."""
+
+    name: str
+    stored: Array
+    scaling: Scaling
+
+    def read(self, frame: int, box: Box) -> Array:
+        view = self.stored[frame][box.slices]
+        whole = view.shape == self.stored.shape[1:]
+        return real_values(self.name, view if whole else copied_out(view), self.scaling)
+
+
+def reader_of(name: str, stored: Array, scaling: Scaling = None) -> Reader:
+    """Serve unpacked `[frame, z, y, x, channel]` samples that are in memory or mapped."""
+    if not scaling and stored.dtype == real_type(stored.dtype) and stored.flags.aligned:
+        return ArrayReader(stored)
+    return ConvertingReader(name, stored, scaling)
+
+
+def reordered(array: Array, axes: str, wanted: str) -> Array:
+    """View an array in another order of axes; those that come or go have length 1."""
+    added = "".join(axis for axis in wanted if axis not in axes)
+    dropped = "".join(axis for axis in axes if axis not in wanted)
+    order = [(axes + added).index(axis) for axis in dropped + wanted]
+    return array[(..., *[None] * len(added))].transpose(order).squeeze(tuple(range(len(dropped))))
+
+
+def complex_type(image: Image) -> DType | None:
+    """The type that joins a complex image's two channels, unless they have become integers."""
+    if image.meaning.complex and image.channels == 2 and image.dtype in (np.float32, np.float64):
+        return np.dtype(f"c{2 * image.dtype.itemsize}")
+    return None
+
+
+def raw_bytes(array: Array, dtype: DType) -> memoryview:
+    """Return the values' bytes in C order, copied only if they do not lie so already."""
+    return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8).data
+
+
+def cut_short(path: Path, needed: int) -> InputError:
+    return InputError(
+        f"{path} is cut short or its header is wrong: it promises {show_size(needed)} of samples, "
+        f"more than this file of {show_size(path.stat().st_size)} holds.",
+        hint="Copy or make it again.",
+    )
+
+
+def mapped(path: Path, offset: int, stored: DType, shape: tuple[int, ...], *, fortran: bool) -> Array:
+    """Map an array in a file, read-only."""
+    needed = math.prod(shape) * stored.itemsize
+    if offset + needed > path.stat().st_size:
+        raise cut_short(path, needed)
+    return np.asarray(np.memmap(path, stored, "r", offset, shape, "F" if fortran else "C"))

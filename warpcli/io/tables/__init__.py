@@ -1,0 +1,1 @@
+"""Tables of numbers: points, sparse voxels and gradient directions."""

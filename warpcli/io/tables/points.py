@@ -1,0 +1,168 @@
+"""Points in a CSV table with columns `x,y[,z]`, or in an `(N, d)` array."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.matrices import Array
+from warpcli.io.arrays.in_memory import as_numpy
+from warpcli.io.arrays.npy import load_array, save_array
+from warpcli.io.atomic_writes import check_output
+from warpcli.io.tables.csv_files import Table, read_table, write_table
+from warpcli.runtime.context import warn
+
+
+@dataclass(frozen=True)
+class Points:
+    positions: Array
+    """float64 `[point, (x, y[, z])]`, in the user's units."""
+    table: Table
+    """The cells as they were read. An array has none."""
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def ndim(self) -> int:
+        return int(self.positions.shape[1])
+
+    def where(self, point: int) -> str:
+        return self.table.where(point) if self.table.lines else f"{self.name}, row {point}"
+
+
+def open_points(points: Any) -> Points:
+    """Open a CSV or `.npy` file, an array or a tensor."""
+    if not isinstance(points, str | os.PathLike):
+        return _from_array(points, "the array of points")
+    path = Path(points)
+    if path.suffix.lower() == ".npy":
+        return _from_array(load_array(path, may_be_empty=True), str(path))
+    return _from_table(read_table(path))
+
+
+def _from_array(source: Any, name: str) -> Points:
+    hint = "Give real numbers as (N, 2) or (N, 3), with x, y[, z] in each row."
+    try:
+        array = as_numpy(source)
+    except InputError as error:
+        raise InputError(f"This {type(source).__name__} is not an array of points.", hint) from error
+    if array.dtype.kind not in "iuf" or array.shape[1:] not in ((2,), (3,)):
+        raise InputError(f"{name} has shape {array.shape} and type {array.dtype}.", hint)
+    return Points(np.asarray(array, float), Table(name))
+
+
+def _from_table(table: Table) -> Points:
+    x, y, z = map(table.find, "xyz")
+    if x is None or y is None:
+        raise InputError(
+            f"{table.name} has no column named {'x' if x is None else 'y'}: "
+            f"its header is '{table.delimiter.join(table.header)[:80]}'.",
+            hint="Start the file with a line of column names that include x, y and, in 3D, z.",
+        )
+    return Points(table.numbers([x, y] if z is None else [x, y, z]), table)
+
+
+def check_points_output(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".csv", ".npy"):
+        raise InputError(f"{path} is not a name for a file of points.", hint="End it in .csv or .npy.")
+    check_output(path, overwrite)
+
+
+def write_points(path: Path, points: Points, overwrite: bool) -> None:
+    """Write the positions, and to a CSV file the table's other cells as they are."""
+    check_points_output(path, overwrite)
+    if path.suffix.lower() == ".csv":
+        table = points.table
+        for axis, values in zip("xyz", points.positions.T, strict=False):
+            table = table.with_column(axis, _as_cells(values))
+        write_table(path, table, overwrite)
+        return
+    if any(title.strip().lower() not in ("", "x", "y", "z") for title in points.table.header):
+        warn(f"{path} holds only the positions; a .csv would keep the other columns of {points.name}.")
+    save_array(path, points.positions, overwrite)
+
+
+def value_columns(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name}_{number}" for number in range(count)]
+
+
+def check_new_columns(path: Path, points: Points, names: Sequence[str]) -> None:
+    """In a CSV file, no name may come twice."""
+    taken = {title.strip().lower() for title in (*points.table.header, *"xyz"[: points.ndim])}
+    for name in names if path.suffix.lower() == ".csv" else ():
+        if name.strip().lower() in taken:
+            raise InputError(f"{points.name} already has a column {name}.", "Name the new one with --column.")
+
+
+def write_samples(path: Path, points: Points, names: Sequence[str], values: Array, overwrite: bool) -> None:
+    """Write the points as they were read, with `[point, column]` values after them."""
+    if path.suffix.lower() == ".npy":
+        if values.dtype.kind != "f" and (values.astype(float).astype(values.dtype) != values).any():
+            raise InputError(f"{path} would hold floats, which lose these labels' digits.", "Write a .csv.")
+        write_points(path, replace(points, positions=np.hstack([points.positions, values])), overwrite)
+        return
+    table = points.table
+    for axis, positions in zip("xyz", points.positions.T, strict=False):
+        at = table.find(axis)
+        # Decimal commas would not survive among commas.
+        typed = (
+            positions.astype(str).tolist() if at is None else [c.replace(",", ".") for c in table.columns[at]]
+        )
+        table = table.with_column(axis, typed)
+    cells = values.T.astype(str).tolist()
+    write_table(
+        path, replace(table, header=[*table.header, *names], columns=[*table.columns, *cells]), overwrite
+    )
+
+
+def point_values(points: Points, name: str, given: Any) -> Array:
+    """The values as float64 `[point, channel]`: those `given`, the table's, or else 1."""
+    count, table = len(points.positions), points.table
+    if given is not None:
+        values = (
+            load_array(Path(given), may_be_empty=True)
+            if isinstance(given, str | os.PathLike)
+            else as_numpy(given)
+        )
+        if (
+            values.dtype.kind not in "biuf"
+            or values.ndim not in (1, 2)
+            or len(values) != count
+            or 0 in values.shape[1:]
+        ):
+            raise InputError(
+                f"The values have shape {values.shape} and type {values.dtype}.",
+                hint=f"Give real numbers as ({count},) or ({count}, channels): a row for each point.",
+            )
+        return np.asarray(values if values.ndim == 2 else values[:, None], float)
+    titles = [title.strip().lower() for title in table.header]
+    found = [title for title in titles if re.fullmatch(rf"{re.escape(name.lower())}(_\d+)?", title)]
+    if not found and name == "value":
+        return np.ones((count, 1))
+    if name.lower() in found and len(set(found)) > 1:
+        raise InputError(
+            f"{table.name} has both a column {name} and columns numbered from {name}_0.",
+            hint="Rename the ones that are not the values, or pick one with --column.",
+        )
+    names = [f"{name}_0"] if found == [f"{name.lower()}_0"] else value_columns(name, max(1, len(found)))
+    columns = [at for at in map(table.find, names) if at is not None]
+    if len(columns) < len(names):
+        raise InputError(
+            f"{table.name}, line 1 has no column named {next(n for n in names if table.find(n) is None)}.",
+            hint=f"Give one column {name}, or columns numbered from {name}_0 with none left out.",
+        )
+    return table.numbers(columns)
+
+
+def _as_cells(values: Array) -> list[str]:
+    # Without the digits that only rounding made, a quarter turn gives 0 and not -1.2e-16.
+    with np.errstate(over="ignore"):
+        tidy = np.round(values, 9) + 0.0
+    return [f"{value:.14g}" for value in tidy.tolist()]

@@ -1,0 +1,8 @@
+"""TIFF: pictures, stacks of pages, and ImageJ's and OME's hyperstacks."""
+
+from warpcli.io.family import Family
+from warpcli.runtime.lazy_module import LazyModule
+
+_reading, _writing = LazyModule(f"{__name__}.reading"), LazyModule(f"{__name__}.writing")
+
+TIFF = Family((".ome.tif", ".ome.tiff", ".tif", ".tiff"), _reading.read, _writing.write, _writing.check)

@@ -1,0 +1,81 @@
+"""Any box of a TIFF, upright and in the colours that it displays."""
+
+import math
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.geometry.grid import Box
+from warpcli.geometry.matrices import Array
+from warpcli.io import raster
+from warpcli.io.read_errors import reading
+from warpcli.io.stored_values import reordered
+from warpcli.io.tiff.chunks import Run
+from warpcli.io.tiff.colour import Colour
+from warpcli.io.tiff.layout import Layout
+from warpcli.io.tiff.planes import Planes
+from warpcli.runtime.context import warn
+from warpcli.runtime.memory import budget, show_size
+
+
+class TiffReader:
+    def __init__(
+        self, path: Path, layout: Layout, colour: Colour, orientation: int, index: Callable[[], list[Run]]
+    ) -> None:
+        """`index` goes through every page, so it is called only once samples are wanted."""
+        self._path, self._colour, self._orientation, self._index = path, colour, orientation, index
+        self._sizes = dict(zip("tzyxc", layout.full_shape, strict=True))
+        self._outer, self._inner = layout.plane_axes()
+        self._lock = threading.Lock()
+        self._planes: Planes | None = None
+
+    def read(self, frame: int, box: Box) -> Array:
+        spans = self._stored_spans(frame, box)
+        self._require_room(box.size * self._pixel_bytes)
+        outer = [spans[axis] for axis in self._outer]
+        inner = [spans[axis] if axis else range(1) for axis in self._inner]
+        numbers = np.zeros(1, np.int64)
+        for axis in self._outer:
+            numbers = (numbers[:, None] * self._sizes[axis] + np.asarray(spans[axis])).ravel()
+        stored = np.empty((len(numbers), *map(len, inner)), self._colour.stored_type)
+        whole = all(len(spans[axis]) == size for axis, size in self._sizes.items() if axis != "t")
+        with reading(self._path, "a TIFF"):
+            self._opened().fill(numbers, inner, stored, once=whole and "t" not in self._inner)
+        axes = self._outer + "".join(self._inner)
+        stored = stored.reshape([*map(len, outer), *(len(spans[axis]) for axis in self._inner if axis)])
+        return raster.upright(self._colour.convert(reordered(stored, axes, "zyxc")), self._orientation)
+
+    @property
+    def _pixel_bytes(self) -> int:
+        return self._sizes["c"] * self._colour.stored_type.itemsize + self._colour.working_bytes
+
+    def _require_room(self, size: int) -> None:
+        x, y = raster.upright_pair(self._sizes["x"], self._sizes["y"], self._orientation)
+        raster.require_room(self._path, (x, y, self._sizes["z"])[: 2 + (self._sizes["z"] > 1)], size)
+
+    def _stored_spans(self, frame: int, box: Box) -> dict[str, range]:
+        """Undo `raster.upright`."""
+        z, y, x = (range(part.start, part.stop) for part in box.slices)
+        x, y = raster.upright_pair(x, y, self._orientation)
+        if self._orientation in (2, 3, 7, 8):
+            x = range(self._sizes["x"] - x.stop, self._sizes["x"] - x.start)
+        if self._orientation in (3, 4, 6, 7):
+            y = range(self._sizes["y"] - y.stop, self._sizes["y"] - y.start)
+        return {"t": range(frame, frame + 1), "z": z, "y": y, "x": x, "c": range(self._sizes["c"])}
+
+    def _opened(self) -> Planes:
+        with self._lock:
+            if self._planes is None:
+                planes = Planes(self._path, self._index())
+                if len(planes) != (needed := math.prod(self._sizes[axis] for axis in self._outer)):
+                    raise ValueError(f"it describes {needed} planes, but holds {len(planes)}")
+                self._require_room(planes.largest_chunk)
+                if planes.largest_chunk > budget():
+                    warn(
+                        f"{self._path} has strips or tiles of {show_size(planes.largest_chunk)}, which can "
+                        "only be decoded whole, beyond --memory. Save it with smaller ones."
+                    )
+                self._planes = planes
+            return self._planes

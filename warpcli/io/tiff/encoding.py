@@ -1,0 +1,112 @@
+"""An image's samples as a TIFF's strips or tiles, in the file's order and a slab at a time."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tifffile import COMPRESSION, PREDICTOR, TIFF
+
+from warpcli.geometry.grid import Box, Shape
+from warpcli.geometry.matrices import Array
+from warpcli.io import raster
+from warpcli.io.image import Image
+from warpcli.runtime.threads import run_all
+
+TILE = 256
+_STRIP_BYTES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Encoding:
+    dtype: np.dtype[Any]
+    planes: bool
+    """Each channel has a page of its own."""
+    tiled: bool
+    chunk: tuple[int, int]
+    """The height and width of a strip or tile."""
+    level: int | None
+    predictor: bool
+
+    def encode(self, chunk: Array) -> bytes:
+        if self.tiled and chunk.shape[:2] != self.chunk:
+            chunk = np.pad(chunk, [(0, TILE - chunk.shape[0]), (0, TILE - chunk.shape[1]), (0, 0)])
+        if not self.level:
+            return chunk.tobytes()
+        chunk = np.ascontiguousarray(chunk)
+        if self.predictor:
+            chunk = TIFF.PREDICTORS[PREDICTOR.HORIZONTAL](chunk, axis=-2)
+        return bytes(TIFF.COMPRESSORS[COMPRESSION.ADOBE_DEFLATE](chunk, level=self.level))
+
+
+def strip_rows(image: Image, planes: int) -> int:
+    width, height, _ = image.grid.shape
+    row_bytes = width * image.channels * image.dtype.itemsize
+    return min(height, max(1, min(_STRIP_BYTES * planes, image.slab_bytes) // row_bytes))
+
+
+def encoded_chunks(path: Path, image: Image, encoding: Encoding, threads: int) -> Iterator[bytes]:
+    width, height, _ = image.grid.shape
+    # A slab has all channels, but a page must be complete before that of the next channel begins.
+    with tempfile.SpooledTemporaryFile(image.slab_bytes, dir=str(path.parent)) as spool:
+        waiting: list[tuple[int, int, int]] = []
+        for box, slab in _slabs(path, image, encoding):
+            pages = [page for section in slab for page in _pages(section, encoding)]
+            if box.shape[:2] == (width, height) or not encoding.planes:
+                yield from _encoded(pages, encoding, threads)
+                continue
+            yield from _encoded(pages[:1], encoding, threads)
+            for channel, page in enumerate(pages[1:]):
+                waiting += [
+                    (channel, spool.tell(), spool.write(c)) for c in _encoded([page], encoding, threads)
+                ]
+            if (box.slices[2].stop, box.slices[1].stop) == (width, height):
+                for _, offset, length in sorted(waiting):
+                    spool.seek(offset)
+                    yield spool.read(length)
+                waiting.clear()
+                spool.seek(0)
+
+
+def _slab_shape(image: Image, chunk: tuple[int, int]) -> Shape:
+    """Whole slices, whole rows of chunks, or some chunks of one row."""
+    width, height, _ = image.grid.shape
+    pixels = image.slab_bytes // (image.channels * image.dtype.itemsize)
+    if pixels >= width * height:
+        return width, height, pixels // (width * height)
+    if rows := pixels // (width * chunk[0]):
+        return width, rows * chunk[0], 1
+    return max(1, pixels // (chunk[0] * chunk[1])) * chunk[1], chunk[0], 1
+
+
+def _slabs(path: Path, image: Image, encoding: Encoding) -> Iterator[tuple[Box, Array]]:
+    """As `Image.slabs`, but cut between chunks: one row of a wide page's tiles can exceed the budget."""
+    for frame in range(image.frames):
+        for box in image.grid.box.tiles(_slab_shape(image, encoding.chunk)):
+            slab = image.read(frame, box)
+            if image.meaning.palette is not None:
+                raster.check_indices(path, slab, image.meaning.palette)
+            if image.meaning.complex:
+                slab = np.ascontiguousarray(slab, np.empty(0, encoding.dtype).real.dtype).view(encoding.dtype)
+            yield box, slab
+
+
+def _pages(section: Array, encoding: Encoding) -> Iterable[Array]:
+    return np.moveaxis(section, -1, 0)[..., None] if encoding.planes else [section]
+
+
+def _encoded(pages: Iterable[Array], encoding: Encoding, threads: int) -> Iterator[bytes]:
+    height, width = encoding.chunk
+    chunks = [
+        page[y : y + height, x : x + width]
+        for page in pages
+        for y in range(0, page.shape[0], height)
+        for x in range(0, page.shape[1], width)
+    ]
+    if not encoding.level:
+        return map(encoding.encode, chunks)
+    done: dict[int, bytes] = {}
+    run_all(lambda index: done.setdefault(index, encoding.encode(chunks[index])), range(len(chunks)), threads)
+    return map(done.pop, range(len(chunks)))

@@ -1,0 +1,190 @@
+"""Writing a TIFF piece by piece, described so that other programs find its axes and voxel size."""
+
+import io
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import tifffile
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.matrices import transform
+from warpcli.io import raster
+from warpcli.io.atomic_writes import replacing
+from warpcli.io.image import Image, WriteOptions
+from warpcli.io.tiff.calibration import MM_PER_UNIT, OME_UNITS
+from warpcli.io.tiff.encoding import TILE, Encoding, encoded_chunks, strip_rows
+from warpcli.runtime.context import warn
+from warpcli.runtime.memory import budget
+
+_IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
+_OME_TYPES = (*_IMAGEJ_TYPES, "int8", "int32", "uint32", "float64", "complex64", "complex128")
+_TYPES = (*_OME_TYPES, "int64", "uint64", "float16")
+# Offsets have 32 bits; the margin is for tags, a profile, and data that compression makes larger.
+_CLASSIC_BYTES = 2**32 - 2**26
+_PAGE_OVERHEAD = 512
+_MOST_SAMPLES = 2**16 - 1
+
+
+@dataclass(frozen=True)
+class _Plan:
+    flavour: Literal["plain", "imagej", "ome"]
+    dtype: np.dtype[Any]
+    sizes: dict[str, int]
+    """Along tifffile's letters, in the order of storage: channels are planes (C) or a pixel's samples (S)."""
+    rgb: bool
+    big: bool
+    tiled: bool
+
+
+class _CheckedFile(io.BufferedWriter):
+    """Keeps tifffile from NumPy's `tofile`, which says nothing when a page's last bytes meet a full disk."""
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation
+
+
+def _named_ome(path: Path) -> bool:
+    return path.name.lower().endswith((".ome.tif", ".ome.tiff"))
+
+
+def _stored_type(image: Image) -> np.dtype[Any]:
+    """TIFF's complex integers are read by few programs, so they are widened to floats."""
+    return np.result_type(image.dtype, np.complex64) if image.meaning.complex else image.dtype
+
+
+def _lies_as_a_stack(grid: Grid) -> bool:
+    """Whether a TIFF, which starts at 0 and runs along LPS, puts every voxel within its own bounds."""
+    stack, corners = Grid.of_samples(grid.sizes, list(grid.spacing[: grid.ndim])), grid.corners()
+    moved = transform(stack.index_from_world @ grid.world_from_index, corners)
+    return bool(np.abs(moved - corners).max() <= 0.5 + 1e-6)
+
+
+def check(path: Path, image: Image) -> None:
+    kind, types = ("an OME-TIFF", _OME_TYPES) if _named_ome(path) else ("a TIFF", _TYPES)
+    if (found := _stored_type(image).name) not in types:
+        raise InputError(
+            f"{path}: {kind} cannot hold {found}, which {image.name} gives.",
+            hint="Pass --dtype with a type such as int32 or float32"
+            + (", or name the file .tif without .ome." if found in _TYPES else "."),
+        )
+    if max(image.grid.shape) >= 2**32:
+        raise InputError(
+            f"{path}: a TIFF has under 2^32 pixels a side, but {image.name} gives {max(image.grid.shape)}.",
+            hint="Write a .npy file instead.",
+        )
+    if image.grid.units and not _lies_as_a_stack(image.grid):
+        warn(
+            f"{path} keeps the voxel size of its grid, but not the translation or orientation that a Zarr "
+            "store gave it, so the two will not line up. Write .ome.zarr or NIfTI to keep the place."
+        )
+
+
+def _plan(path: Path, image: Image) -> _Plan:
+    width, height, depth = image.grid.shape
+    dtype, alpha = _stored_type(image), image.meaning.alpha
+    channels = 1 if image.meaning.complex else image.channels
+    channels_last = image.axes.endswith("c")
+    rgb = channels - alpha == 3 and (channels_last or alpha)
+    described = (
+        _named_ome(path) or image.grid.kind != "plain" or image.frames > 1 or not (channels_last or alpha)
+    )
+    # To ImageJ and OME the samples of a pixel are colours; any other channel is a plane.
+    planes = channels > 1 and not (rgb or alpha) and (described or channels > _MOST_SAMPLES)
+    sizes = {"T": image.frames, "Z": depth, "C": channels, "Y": height, "X": width, "S": channels}
+    samples = channels > 1 and not planes
+    present = {"T": "t" in image.axes, "Z": image.grid.ndim == 3, "C": planes, "S": samples}
+    sizes = {axis: size for axis, size in sizes.items() if present.get(axis, True)}
+    pages = math.prod(sizes.get(axis, 1) for axis in "TZC")
+    pixel_bytes = sizes.get("S", 1) * dtype.itemsize
+    # Programs can show a part of a tiled page without reading the rest.
+    tiled = width * height * pixel_bytes > budget() and min(width, height) > TILE
+    area = math.prod(side + -side % TILE if tiled else side for side in (width, height))
+    big = pages * (area * pixel_bytes + _PAGE_OVERHEAD) > _CLASSIC_BYTES
+
+    hyperstack = image.grid.kind != "plain" or image.frames > 1 or planes
+    # In ImageJ's format, tifffile takes a width of 1 for the number of samples whatever it is told.
+    fits_imagej = dtype.name in (("uint8",) if rgb else _IMAGEJ_TYPES) and not (alpha or big or width == 1)
+    if _named_ome(path) or (hyperstack and not fits_imagej and dtype.name in _OME_TYPES):
+        return _Plan("ome", dtype, sizes, rgb, big, tiled)
+    if hyperstack and fits_imagej:
+        # ImageJ reads no tiles.
+        return _Plan("imagej", dtype, sizes, rgb, big, tiled=False)
+    return _Plan("plain", dtype, sizes, rgb, big, tiled)
+
+
+def write(path: Path, image: Image, options: WriteOptions) -> None:
+    image = raster.settle_palette(path, image)
+    plan = _plan(path, image)
+    tags = _colour_tags(path, image, plan) | _calibration_tags(path, image, plan)
+    # Many readers lack the predictors for floats and for 64 bits.
+    predictor = plan.dtype.kind in "iu" and plan.dtype.itemsize <= 4 and image.meaning.palette is None
+    chunk = (TILE, TILE) if plan.tiled else (strip_rows(image, plan.sizes.get("C", 1)), plan.sizes["X"])
+    encoding = Encoding(plan.dtype, "C" in plan.sizes, plan.tiled, chunk, options.compression, predictor)
+    if plan.tiled:
+        tags.update(tile=chunk)
+    if options.compression:
+        tags.update(compression="zlib", predictor=predictor, rowsperstrip=chunk[0])
+    with replacing(path, options.overwrite) as partial, _CheckedFile(io.FileIO(partial, "w")) as file:
+        tifffile.imwrite(
+            file,
+            encoded_chunks(path, image, encoding, options.threads),
+            shape=tuple(plan.sizes.values()),
+            dtype=plan.dtype,
+            bigtiff=plan.big,
+            imagej=plan.flavour == "imagej",
+            ome=plan.flavour == "ome",
+            **tags,
+        )
+
+
+def _colour_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
+    # Left to itself, tifffile takes any axis of 3 or 4 for colours.
+    tags: dict[str, Any] = {"photometric": "rgb" if plan.rgb else "minisblack"}
+    tags["iccprofile"] = image.meaning.icc_profile
+    extras = ["unspecified"] * (plan.sizes.get("S", 1) - (3 if plan.rgb else 1))
+    if image.meaning.alpha:
+        extras[-1] = "unassalpha"
+    # Even an empty list matters: without it, a width of 1 is taken for the number of samples.
+    tags.update(planarconfig="contig", extrasamples=extras)
+    if (palette := image.meaning.palette) is not None:
+        if raster.has_transparency(palette):
+            warn(f"{path}: a TIFF palette cannot keep the transparency of {image.name}; PNG's can.")
+        colormap = np.zeros((3, 256), np.uint16)
+        colormap[:, : len(palette)] = palette[:, :3].T.astype(np.uint16) * 257
+        tags.update(photometric="palette", colormap=colormap)
+    return tags
+
+
+def _calibration_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
+    meaning, ome = image.meaning, plan.flavour == "ome"
+    entries: dict[str, Any] = {"axes": "".join(plan.sizes)}
+    if meaning.time_step and "T" in plan.sizes:
+        entries["TimeIncrement" if ome else "finterval"] = float(meaning.time_step)
+    if image.grid.kind == "plain":
+        dpi = {"resolution": meaning.dpi, "resolutionunit": "inch"} if meaning.dpi else {}
+        return {"metadata": entries, **dpi}
+
+    if meaning.dpi:
+        warn(f"{path} records the voxel size of its grid in place of the DPI of {image.name}.")
+    unit = meaning.length_unit if meaning.length_unit in MM_PER_UNIT else "mm"
+    # Rounding drops the noise of the trip through millimetres: 0.3 microns is written as 0.3.
+    x, y, z = (float(f"{length / MM_PER_UNIT[unit]:.12g}") for length in image.grid.spacing)
+    if ome:
+        for axis, length in zip("XYZ"[: image.grid.ndim], (x, y, z), strict=False):
+            entries[f"PhysicalSize{axis}"] = length
+            entries[f"PhysicalSize{axis}Unit"] = OME_UNITS.get(unit, unit)
+        per_cm = tuple(10 / float(length) for length in image.grid.spacing[:2])
+        return {"metadata": entries, "resolution": per_cm, "resolutionunit": "centimeter"}
+    if plan.flavour == "plain":
+        warn(
+            f"{path}: neither ImageJ's format nor OME's holds {plan.dtype}, so other programs will not "
+            "see the voxel size; --dtype int32 or float32 avoids that."
+        )
+    entries["unit"] = unit
+    if "Z" in plan.sizes:
+        entries["spacing"] = z
+    return {"metadata": entries, "resolution": (1 / x, 1 / y), "resolutionunit": "none"}

@@ -1,0 +1,25 @@
+"""NIfTI and MGH volumes, and nibabel's images. They are indexed `[x, y, z, t, c]`."""
+
+from warpcli.io.family import Family
+from warpcli.runtime.lazy_module import LazyModule
+
+_nifti, _mgh = LazyModule(f"{__name__}.nifti"), LazyModule(f"{__name__}.mgh")
+
+NIFTI = Family(
+    (".nii.gz", ".nii", ".hdr.gz", ".img.gz", ".hdr", ".img"),
+    _nifti.read,
+    _nifti.write,
+    _nifti.check,
+    read_header=_nifti.read_header,
+    uncompressed=(".nii", ".img"),
+    holds_transforms=True,
+)
+MGH = Family(
+    (".mgz", ".mgh"),
+    _mgh.read,
+    _mgh.write,
+    _mgh.check,
+    read_header=_mgh.read_header,
+    uncompressed=(".mgh",),
+    holds_transforms=True,
+)

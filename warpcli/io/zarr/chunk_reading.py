@@ -1,0 +1,178 @@
+"""The samples of a Zarr array, decoded chunk by chunk as they are asked for."""
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numcodecs  # type: ignore[import-untyped]
+import numpy as np
+import zarr
+from zarr.abc.store import ByteRequest
+from zarr.core.buffer import Buffer, BufferPrototype
+from zarr.storage import LocalStore
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Box, as_shape, show_shape
+from warpcli.geometry.matrices import Array
+from warpcli.io import stored_values
+from warpcli.io.chunk_cache import ChunkCache
+from warpcli.runtime.machine import usable_cores
+from warpcli.runtime.memory import require_memory
+from warpcli.runtime.threads import run_all
+
+ZarrArray: TypeAlias = "zarr.Array[Any]"
+
+# A call of zarr's costs as much as decoding this much, so smaller chunks are fetched several at once.
+_LEAST_BYTES = 1 << 18
+
+
+class Folder(LocalStore):
+    """Zarr takes whatever it cannot open for a chunk that was never written, and gives the fill value."""
+
+    async def get(
+        self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        content = await super().get(key, prototype, byte_range)
+        if content is None and os.path.lexists(self.root / key):
+            raise ValueError("it is a folder, or a link to content that is not here")
+        if content is not None and not len(content):
+            raise ValueError("it is empty")
+        return content
+
+
+def _starts(first: int, count: int, step: int) -> range:
+    """Where the steps that a stretch touches begin."""
+    return range(first - first % step, first + count, step)
+
+
+def _overlap(a: Box, b: Box) -> Box:
+    start = list(map(max, a.start, b.start))
+    ends = (min(p + m, q + n) for p, m, q, n in zip(a.start, a.shape, b.start, b.shape, strict=True))
+    return Box(as_shape(start), as_shape([end - first for first, end in zip(start, ends, strict=True)]))
+
+
+def _plain_decompressor(array: ZarrArray) -> Callable[[bytes], Any] | None:
+    """For chunks that are only compressed. Zarr's own way to one costs as much again, and holds the GIL."""
+    metadata: Any = array.metadata.to_dict()
+    if metadata["zarr_format"] == 2:
+        plain = metadata["order"] == "C" and not metadata["filters"]
+        name = (metadata["compressor"] or {}).get("id")
+    else:
+        first, *others = metadata["codecs"]
+        endian = first.get("configuration", {}).get("endian")
+        plain = first["name"] == "bytes" and endian != "big" and array.dtype.isnative and len(others) == 1
+        name = others[0]["name"] if plain else None
+    return numcodecs.get_codec({"id": name}).decode if plain and name in ("blosc", "zstd") else None
+
+
+class ZarrReader:
+    """The array at `path`, whose `axes` are letters from `tczyx`. It keeps `room` bytes of chunks."""
+
+    def __init__(self, path: Path, array: ZarrArray, axes: str, room: int) -> None:
+        self._path, self._array, self._axes = path, array, axes
+        sizes, chunk = (dict(zip(axes, shape, strict=True)) for shape in (array.shape, array.chunks))
+        self._whole = Box((0, 0, 0), as_shape([sizes.get(axis, 1) for axis in "xyz"]))
+        self._complex = array.dtype.kind == "c"
+        self._channels = 2 if self._complex else sizes.get("c", 1)
+        self._dtype = stored_values.real_type(np.zeros(0, array.dtype).real.dtype)
+        self._frames_at_once = chunk.get("t", 1)
+        voxel_bytes = self._frames_at_once * self._channels * self._dtype.itemsize
+        self._block = self._block_of([chunk.get(axis, 1) for axis in "xyz"], voxel_bytes, room)
+        self._decompress = _plain_decompressor(array)
+        self._blocks, self._last_frame = ChunkCache(room), ChunkCache(0)
+
+    def _block_of(self, chunk: list[int], voxel_bytes: int, room: int) -> tuple[int, int, int]:
+        """What is decoded at once: a chunk, or a few small ones, in every channel."""
+        while math.prod(chunk) * voxel_bytes < min(_LEAST_BYTES, room // 128):
+            if not (short := [axis for axis, n in enumerate(self._whole.shape) if chunk[axis] < n]):
+                break
+            chunk[min(short, key=chunk.__getitem__)] *= 2
+        return as_shape(chunk)
+
+    def read(self, frame: int, box: Box) -> Array:
+        if box == self._whole:
+            return self._last_frame.get(frame, partial(self._read_frame, frame))
+        return self._gathered(frame, box, threads=1, keep=True)
+
+    def _read_frame(self, frame: int) -> Array:
+        size = self._whole.size * self._channels * self._dtype.itemsize
+        require_memory(size, f"Reading {self._path}", stored_values.TOO_LARGE)
+        return self._gathered(frame, self._whole, usable_cores(), keep=self._frames_at_once > 1)
+
+    def _gathered(self, frame: int, box: Box, threads: int, keep: bool) -> Array:
+        out = np.empty((*box.shape[::-1], self._channels), self._dtype)
+        first = frame - frame % self._frames_at_once
+
+        def fill(block: Box) -> None:
+            decode = partial(self._decoded, first, block)
+            values = self._blocks.get((first, block.start), decode) if keep else decode()
+            shared = _overlap(block, box)
+            out[shared.within(box).slices] = values[frame - first][shared.within(block).slices]
+
+        starts = itertools.product(*map(_starts, box.start[::-1], box.shape[::-1], self._block[::-1]))
+        run_all(fill, [Box((x, y, z), self._block) for z, y, x in starts], threads)
+        return out
+
+    def _decoded(self, first: int, block: Box) -> Array:
+        """Return `[frame, z, y, x, channel]`, cut short at the array's ends."""
+        spans = dict(zip("zyx", block.slices, strict=True)) | {
+            "t": slice(first, first + self._frames_at_once)
+        }
+        region = tuple(spans.get(axis, slice(None)) for axis in self._axes)
+        require_memory(
+            math.prod(self._array.chunks) * self._dtype.itemsize,
+            f"A chunk of {self._path}, which is {show_shape(self._array.chunks)},",
+            hint="Write the store again with smaller chunks.",
+        )
+        try:
+            stored = self._region(region)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise self._blame(region, error) from error
+        if self._complex:
+            # A complex array has at most a channel axis of length 1.
+            stored = stored_values.unpacked(stored_values.reordered(stored, self._axes, "tzyx"))
+        else:
+            stored = stored_values.reordered(stored, self._axes, stored_values.READER_AXES)
+        return stored_values.real_values(str(self._path), stored)
+
+    def _region(self, region: tuple[slice, ...]) -> Array:
+        array, starts = self._array, list(self._chunks_in(region))
+        if self._decompress and len(starts) == 1:
+            index = tuple(at // n for at, n in zip(starts[0], array.chunks, strict=True))
+            # Zarr knows what a chunk that was never written holds.
+            with suppress(FileNotFoundError):
+                content = (self._path / array.metadata.encode_chunk_key(index)).read_bytes()
+                chunk = np.frombuffer(self._decompress(content), array.dtype).reshape(array.chunks)
+                return chunk[tuple(slice(n - at) for n, at in zip(array.shape, starts[0], strict=True))]
+        return np.asarray(array[region])
+
+    def _chunks_in(self, region: Sequence[slice]) -> Iterator[tuple[int, ...]]:
+        spans = (range(n)[span] for n, span in zip(self._array.shape, region, strict=True))
+        return itertools.product(
+            *(_starts(span.start, len(span), n) for span, n in zip(spans, self._array.chunks, strict=True))
+        )
+
+    def _blame(self, region: Sequence[slice], error: Exception) -> InputError:
+        """Zarr's errors do not say which chunk they come from, so each is tried alone."""
+        array, culprit = self._array, f"A chunk of {self._path}"
+        for start in self._chunks_in(region):
+            try:
+                array[tuple(slice(at, at + n) for at, n in zip(start, array.chunks, strict=True))]
+            except Exception as own:
+                index = tuple(at // n for at, n in zip(start, array.shards or array.chunks, strict=True))
+                file = self._path / array.metadata.encode_chunk_key(index)
+                culprit = f"The chunk at {start} in the shard {file}" if array.shards else f"The chunk {file}"
+                error = own
+                break
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        return InputError(
+            f"{culprit} cannot be read: {cause}.",
+            hint="If it is damaged or cut short, copy or make it again.",
+        )

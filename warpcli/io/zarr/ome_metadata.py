@@ -1,0 +1,304 @@
+"""OME-Zarr's attributes, to and from a grid and a meaning.
+
+Scale and translation lead from indices to LPS, which is where ngff-zarr puts a store for ITK.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid, Shape, Unit, as_shape
+from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS, Array, affine, is_singular
+from warpcli.io.image import LABEL_INTENTS, Image, Meaning
+from warpcli.runtime.context import warn
+
+Json = Mapping[str, Any]
+
+_VERSIONS = ("0.4", "0.5")
+_POWERS = {
+    "yocto": -24, "zepto": -21, "atto": -18, "femto": -15, "pico": -12, "nano": -9, "micro": -6,
+    "milli": -3, "centi": -2, "deci": -1, "": 0, "hecto": 2, "kilo": 3, "mega": 6, "giga": 9,
+    "tera": 12, "peta": 15, "exa": 18, "zetta": 21, "yotta": 24,
+}  # fmt: skip
+_MM = {f"{prefix}meter": 10.0 ** (power + 3) for prefix, power in _POWERS.items()} | {
+    "angstrom": 1e-7, "inch": 25.4, "foot": 304.8, "yard": 914.4, "mile": 1609344.0, "parsec": 3.0857e19,
+}  # fmt: skip
+_SECONDS = {f"{prefix}second": 10.0**power for prefix, power in _POWERS.items()} | {
+    "minute": 60.0, "hour": 3600.0, "day": 86400.0,
+}  # fmt: skip
+# The keys are those of `Meaning.length_unit`.
+_LONG_NAMES = {
+    "pm": "picometer", "angstrom": "angstrom", "nm": "nanometer", "um": "micrometer",
+    "mm": "millimeter", "cm": "centimeter", "inch": "inch", "m": "meter",
+}  # fmt: skip
+# The specification only recommends its names, and these are met too.
+_SPELLINGS = _LONG_NAMES | {
+    "µm": "micrometer", "\N{GREEK SMALL LETTER MU}m": "micrometer", "micron": "micrometer",
+    "s": "second", "sec": "second", "ms": "millisecond", "min": "minute", "h": "hour",
+}  # fmt: skip
+# For each axis of LPS, the anatomical orientation (RFC 4) that runs along it, and the one against it.
+_ORIENTATIONS = (
+    ("right-to-left", "left-to-right"),
+    ("anterior-to-posterior", "posterior-to-anterior"),
+    ("inferior-to-superior", "superior-to-inferior"),
+)
+_DIRECTIONS = {
+    name: sign * np.eye(3)[axis]
+    for axis, names in enumerate(_ORIENTATIONS)
+    for name, sign in zip(names, (1, -1), strict=True)
+}
+
+
+class Axis(NamedTuple):
+    """Index `i` lies at `scale i + translation`."""
+
+    scale: float = 1.0
+    translation: float = 0.0
+    unit: str | None = None
+    orientation: str | None = None
+
+
+@dataclass(frozen=True)
+class ZarrMeaning(Meaning):
+    """What only another store can take over."""
+
+    time: Axis | None = None
+    omero: Json | None = None
+    """The channels' names, colours and display ranges."""
+    image_label: Json | None = None
+    """The labels' colours and properties."""
+
+
+@dataclass(frozen=True)
+class Level:
+    """One array of a pyramid. `axes` are in its order, by their letters from `tczyx`."""
+
+    path: str
+    axes: dict[str, Axis]
+
+
+def ome_attributes(attributes: Json) -> Json:
+    """Version 0.5 keeps under one key what 0.4 has at the top."""
+    inner = attributes.get("ome")
+    return inner if isinstance(inner, dict) else attributes
+
+
+def read_levels(name: str, attributes: Json) -> list[Level]:
+    """The levels of a group's first pyramid, finest first."""
+    try:
+        ome = ome_attributes(attributes)
+        pyramid = ome["multiscales"][0]
+        if (version := str(ome.get("version", pyramid.get("version", "0.4")))) not in _VERSIONS:
+            raise InputError(
+                f"{name} is OME-Zarr {version}, but warpcli reads {' and '.join(_VERSIONS)}.",
+                hint="Convert it, for example with ngff-zarr.",
+            )
+        if not pyramid["datasets"]:
+            raise ValueError("'datasets' is empty")
+        return [_level(pyramid, dataset) for dataset in pyramid["datasets"]]
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{name} has 'multiscales' metadata that cannot be used: {cause}.",
+            hint="Correct it by the OME-Zarr specification, or write the store again.",
+        ) from error
+
+
+def _letters(axes: Sequence[Json]) -> str:
+    by_type = {"time": "t", "channel": "c", "space": "s"}
+    by_name = {"t": "t", "x": "s", "y": "s", "z": "s"}
+    names = [str(axis["name"]).lower() for axis in axes]
+    kinds = [
+        by_type.get(axis["type"], "c") if axis.get("type") else by_name.get(name, "c")
+        for axis, name in zip(axes, names, strict=True)
+    ]
+    space = [name for name, kind in zip(names, kinds, strict=True) if kind == "s"]
+    if len(space) not in (2, 3) or max(kinds.count("t"), kinds.count("c")) > 1:
+        raise ValueError(
+            f"its axes are {', '.join(names)}, not 2 or 3 of space with at most one each of time and channel"
+        )
+    usual = "zyx"[-len(space) :]
+    letters = iter(space if set(space) == set(usual) else usual)
+    return "".join(next(letters) if kind == "s" else kind for kind in kinds)
+
+
+def _level(pyramid: Json, dataset: Json) -> Level:
+    axes = pyramid["axes"]
+    scale, translation = np.ones(len(axes)), np.zeros(len(axes))
+    for step in (*dataset["coordinateTransformations"], *(pyramid.get("coordinateTransformations") or ())):
+        if (kind := step["type"]) == "identity":
+            continue
+        if kind not in ("scale", "translation"):
+            raise ValueError(f"a transformation is of type '{kind}', not a scale or a translation")
+        numbers = np.array(step[kind], float)
+        if numbers.shape != scale.shape or not np.isfinite(numbers).all():
+            raise ValueError(f"the {kind} {step[kind]} is not a number for each of its {len(axes)} axes")
+        if kind == "scale":
+            scale, translation = scale * numbers, translation * numbers
+        else:
+            translation = translation + numbers
+    described = {
+        letter: Axis(float(size), float(start), _unit_name(axis), _orientation(axis))
+        for letter, axis, size, start in zip(_letters(axes), axes, scale, translation, strict=True)
+    }
+    if flat := [letter for letter, axis in described.items() if letter in "zyx" and not axis.scale]:
+        raise ValueError(f"its scale along {flat[0]} is 0")
+    return Level(str(dataset["path"]), described)
+
+
+def _unit_name(axis: Json) -> str | None:
+    name = str(axis.get("unit") or "").strip().replace("metre", "meter")
+    name = name.lower().removesuffix("s") if len(name) > 2 else name
+    return None if name in ("", "pixel") else _SPELLINGS.get(name, name)
+
+
+def _orientation(axis: Json) -> str | None:
+    stated = axis.get("orientation")
+    return str(stated["value"]) if stated else None
+
+
+def _units(name: str, space: Sequence[Axis]) -> tuple[Unit, ...]:
+    stated = [axis.unit for axis in space if axis.unit]
+    if unknown := [unit for unit in stated if unit not in _MM]:
+        raise InputError(
+            f"{name} has an axis in '{unknown[0]}', which is not a known length.",
+            hint="Give it a unit of the OME-Zarr specification, such as micrometer.",
+        )
+    if not stated:
+        return (Unit(None, 1.0),) * len(space)
+    if len(stated) < len(space):
+        warn(f"{name} gives a unit for only some axes of space; {stated[0]} stands in for the others.")
+    return tuple(Unit(unit, _MM[unit]) for unit in (axis.unit or stated[0] for axis in space))
+
+
+def _directions(name: str, space: Sequence[Axis]) -> Array:
+    ndim = len(space)
+    if not any(axis.orientation for axis in space):
+        return np.eye(ndim)
+    directions = np.array([_DIRECTIONS.get(axis.orientation or "", np.zeros(3))[:ndim] for axis in space]).T
+    if is_singular(affine(directions)):
+        warn(f"{name} has anatomical orientations that do not place its axes in LPS; they are ignored.")
+        return np.eye(ndim)
+    return directions
+
+
+def grid_of(name: str, level: Level, sizes: Sequence[int]) -> Grid:
+    """`sizes` are (x, y[, z])."""
+    space = [level.axes[letter] for letter in "xyz"[: len(sizes)]]
+    units = _units(name, space)
+    spacing, origin = np.array([(axis.scale, axis.translation) for axis in space]).T * [u.mm for u in units]
+    matrix = RAS_FROM_LPS @ affine(_directions(name, space) * spacing, origin)
+    return Grid(as_shape(sizes), matrix, len(sizes), "calibrated", units=units)
+
+
+def meaning_of(attributes: Json, level: Level, grid: Grid) -> ZarrMeaning:
+    ome, time = ome_attributes(attributes), level.axes.get("t")
+    omero, image_label = (
+        e if isinstance(e := ome.get(key), dict) else None for key in ("omero", "image-label")
+    )
+    seconds = time and time.scale * _SECONDS.get(time.unit or "", 0)
+    return ZarrMeaning(
+        intent=0 if image_label is None else LABEL_INTENTS[0],
+        time_step=seconds if seconds and seconds > 0 else None,
+        length_unit=next((short for short, long in _LONG_NAMES.items() if long == grid.units[0].name), None),
+        time=time,
+        omero=omero,
+        image_label=image_label,
+    )
+
+
+def describe(image: Image, level_factors: Sequence[Shape]) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """Return the root group's attributes in version 0.5, and the arrays' dimension names.
+
+    Level `n` is the array named `n`. Each of its voxels stands for a block of `level_factors[n]` (x, y, z)
+    of the image's, and lies in that block's middle. This warns of a grid that a store cannot place.
+    """
+    axes: dict[str, Axis] = {}
+    if "t" in image.axes or image.frames > 1:
+        axes["t"] = _time_axis(image.meaning)
+    if "c" in image.axes or image.channels > 1:
+        axes["c"] = Axis()
+    axes |= reversed(list(zip("xyz", _space_axes(image), strict=False)))
+    pyramid = {
+        "name": "image",
+        "axes": [_axis_entry(letter, axis) for letter, axis in axes.items()],
+        "datasets": [_dataset_entry(str(n), axes, factors) for n, factors in enumerate(level_factors)],
+    }
+    return {"ome": {"version": "0.5", "multiscales": [pyramid], **_value_entries(image)}}, tuple(axes)
+
+
+def _time_axis(meaning: Meaning) -> Axis:
+    if isinstance(meaning, ZarrMeaning) and meaning.time:
+        return meaning.time
+    return Axis(meaning.time_step, unit="second") if meaning.time_step else Axis()
+
+
+def _space_axes(image: Image) -> list[Axis]:
+    """Along (x, y[, z])."""
+    grid, ndim = image.grid, image.grid.ndim
+    if grid.kind == "plain":
+        return [Axis()] * ndim
+    name = _LONG_NAMES.get(image.meaning.length_unit or "", "millimeter")
+    units = grid.units or (Unit(name, _MM[name]),) * ndim
+    lps_from_index = LPS_FROM_RAS @ grid.world_from_index
+    spacing, origin = grid.spacing[:ndim], lps_from_index[:ndim, 3]
+    directions = lps_from_index[:ndim, :ndim] / spacing
+    nearest = directions.round()
+    orientations: Sequence[str | None] = [None] * ndim
+    # In voxels at the far corner; a float32 header is no more exact than this.
+    if np.abs(directions - nearest).max() > max(1e-6, 1e-3 / max(grid.shape)):
+        warn(
+            "The output's grid is oblique, which OME-Zarr cannot say: the store keeps the voxel size, and "
+            "loses its place in the world. Write a NIfTI file, or warp onto a straight grid with -r."
+        )
+        origin = np.zeros(ndim)
+    elif not np.array_equal(nearest, np.eye(ndim)):
+        orientations = [_ORIENTATIONS[np.abs(along).argmax()][int(along.sum() < 0)] for along in nearest.T]
+        if grid.anatomical:
+            warn(
+                f"The output's axes run {', '.join(map(str, orientations))}. The store says so in its axes' "
+                "'orientation'; a viewer that knows only scale and translation shows it mirrored or turned."
+            )
+    return [
+        Axis(size / unit.mm, start / unit.mm, unit.name, orientation)
+        for size, start, unit, orientation in zip(spacing, origin, units, orientations, strict=False)
+    ]
+
+
+def _axis_entry(letter: str, axis: Axis) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": letter, "type": {"t": "time", "c": "channel"}.get(letter, "space")}
+    if axis.unit:
+        entry["unit"] = axis.unit
+    if axis.orientation:
+        entry["orientation"] = {"type": "anatomical", "value": axis.orientation}
+    return entry
+
+
+def _dataset_entry(path: str, axes: Mapping[str, Axis], factors: Shape) -> dict[str, Any]:
+    factor = dict(zip("xyz", factors, strict=True))
+    scale = [axis.scale * factor.get(letter, 1) for letter, axis in axes.items()]
+    translation = {letter: axis.translation for letter, axis in axes.items()}
+    for letter in axes.keys() & factor.keys():
+        # A translation is the first voxel's place in LPS, whichever way its own axis runs.
+        axis = axes[letter]
+        along = _DIRECTIONS[axis.orientation] if axis.orientation else np.eye(3)["xyz".index(letter)]
+        translation["xyz"[np.abs(along).argmax()]] += along.sum() * axis.scale * (factor[letter] - 1) / 2
+    steps = {"scale": scale, "translation": list(translation.values())}
+    # The way through mm leaves noise in the last digits.
+    entries = [{"type": kind, kind: [float(f"{x:.14g}") + 0.0 for x in step]} for kind, step in steps.items()]
+    return {"path": path, "coordinateTransformations": entries}
+
+
+def _value_entries(image: Image) -> dict[str, Any]:
+    meaning, entries = image.meaning, {}
+    omero, labels = (meaning.omero, meaning.image_label) if isinstance(meaning, ZarrMeaning) else (None, None)
+    if omero and isinstance(omero.get("channels"), list) and len(omero["channels"]) == image.channels:
+        # The default slice is one of the input's.
+        entries["omero"] = {key: value for key, value in omero.items() if key not in ("version", "rdefs")}
+    if meaning.intent in LABEL_INTENTS and image.dtype.kind in "iu":
+        # Its source is a path from the input.
+        entries["image-label"] = {k: v for k, v in (labels or {}).items() if k not in ("version", "source")}
+    return entries

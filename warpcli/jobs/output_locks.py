@@ -1,0 +1,44 @@
+"""One writer at a time for each output, and the clearing of what a killed one left."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from warpcli.io.atomic_writes import PARTIAL_PREFIX, writing
+from warpcli.io.lock_files import holding
+from warpcli.jobs.resume_records import side_file
+
+
+def is_claimed(output: str) -> bool:
+    """Whether a job is writing this output, or was killed while it did."""
+    return os.path.lexists(side_file(output, ".lock"))
+
+
+def _clear(outputs: Sequence[str], token: str) -> None:
+    for folder in {Path(output).parent for output in outputs}:
+        for leftover in folder.glob(f"{PARTIAL_PREFIX}{token}*"):
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+    Path(side_file(outputs[0], ".draft")).unlink(missing_ok=True)
+
+
+@contextmanager
+def claiming(outputs: Sequence[str], wait: bool = True) -> Iterator[str]:
+    """Hold the first output's lock. Yields the token that marks this writer's partial files."""
+    path, token = Path(side_file(outputs[0], ".lock")), os.urandom(6).hex()
+    with ExitStack() as stack:
+        with writing(Path(outputs[0])):
+            descriptor = stack.enter_context(holding(path, wait))
+        try:
+            with writing(Path(outputs[0])):
+                if (earlier := os.read(descriptor, len(token)).decode("ascii", "ignore")).isalnum():
+                    _clear(outputs, earlier)
+                os.lseek(descriptor, 0, os.SEEK_SET)
+                os.write(descriptor, token.encode())
+            yield token
+        except (KeyboardInterrupt, SystemExit):
+            # A signal can land in any step, that which takes a partial file away too.
+            with suppress(OSError):
+                _clear(outputs, token)
+            raise

@@ -1,0 +1,1 @@
+"""Read a YAML pipeline into steps."""

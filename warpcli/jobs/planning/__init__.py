@@ -1,0 +1,1 @@
+"""Expand steps into jobs, and check them before any work starts."""

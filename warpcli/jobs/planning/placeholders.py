@@ -1,0 +1,177 @@
+"""Text with `{placeholders}`. What fills one stays text, and is never parsed again."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from warpcli.errors import InputError, did_you_mean
+from warpcli.transforms.syntax import FLAGS, Transform, is_typed, split_transform
+
+FIELD = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
+# `{dir}` at the start of a path is the input's folder; later on, it is that folder below the inputs' root.
+FOLDER = "_folder"
+# An input's path below the inputs' root. Unlike `{dir}`, no capture or column takes its place.
+MIRRORED = "_mirrored"
+
+
+def placeholder_name(title: str) -> str:
+    """`Subject ID` in a table's header is `{subject_id}`."""
+    return re.sub(r"[\s-]+", "_", title.strip().lstrip("-").lower())
+
+
+def blank_at(name: str) -> str:
+    """The key, among a job's values, of the line on which this placeholder's cell is empty."""
+    return f"_blank {name}"
+
+
+def visible(values: Mapping[str, str]) -> dict[str, str]:
+    """The placeholders that a message may name."""
+    return {name: value for name, value in values.items() if not name.startswith("_")}
+
+
+def escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def refusal_at(where: str, error: InputError) -> InputError:
+    return InputError(f"{where}: {error.message}", error.hint) if where else error
+
+
+def tidy(path: str) -> str:
+    # Past a link, `..` is not the folder before it, so that is left as it is.
+    return str(Path(path)) if ".." in path else os.path.normpath(path)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Template:
+    text: str
+    where: str = ""
+    """The file and line, or the option, for messages."""
+    folder: str = ""
+    """What it is relative to, as a path."""
+
+    parts: list[str] = field(init=False, repr=False, compare=False)
+    """Literal text and names in turn, starting and ending with text."""
+    names: list[str] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self.parts = self._split()
+        self.names = self.parts[1::2]
+
+    def _split(self) -> list[str]:
+        if not FIELD.search(self.text) or os.path.lexists(self.located(self.text)):
+            return [self.text]
+        parts, done = [""], 0
+        for match in FIELD.finditer(self.text):
+            parts[-1] += self.text[done : match.start()] + ("" if match[1] else match[0][0])
+            parts += [placeholder_name(match[1]), ""] if match[1] else []
+            done = match.end()
+        parts[-1] += self.text[done:]
+        for at in range(1, len(parts), 2):
+            if parts[at] == "ext":
+                # `{ext}` brings its own point.
+                parts[at - 1] = parts[at - 1].removesuffix(".")
+        return parts
+
+    def located(self, name: str) -> str:
+        whole = os.path.expanduser(name) if name.startswith("~") else name
+        return os.path.join(self.folder, whole) if self.folder else whole
+
+    def value_of(self, name: str, values: Mapping[str, str]) -> str:
+        if name not in values:
+            known = list(visible(values))
+            hint = did_you_mean(name, known) if known else "Capture it in the input, or give it by a table."
+            raise refusal_at(self.where, InputError(f"there is no placeholder {{{name}}}.", hint))
+        if not values[name] and name not in ("dir", "ext"):
+            where = values.get(blank_at(name), self.where)
+            raise refusal_at(where, InputError(f"{{{name}}} is empty.", "Fill in that cell."))
+        return values[name]
+
+    def fill(self, values: Mapping[str, str]) -> str:
+        if not self.names:
+            return self.parts[0]
+        filled = list(self.parts)
+        filled[1::2] = [self.value_of(name, values) for name in self.names]
+        return "".join(filled)
+
+    def path(self, values: Mapping[str, str]) -> str:
+        if self.parts[:2] == ["", "dir"] and FOLDER in values:
+            return tidy(values[FOLDER] + self.fill(values)[len(values["dir"]) :])
+        return tidy(self.located(self.fill(values)))
+
+
+def templated(value: Any, where: str, folder: str = "") -> Any:
+    """Text and paths become templates; any other value of Python's stays as it is."""
+    if isinstance(value, list | tuple):
+        return [templated(item, where, folder) for item in value]
+    return _if_text(value, where, folder)
+
+
+def _if_text(value: Any, where: str, folder: str) -> Any:
+    return Template(os.fspath(value), where, folder) if isinstance(value, str | os.PathLike) else value
+
+
+@dataclass(frozen=True)
+class LinkTemplate:
+    """A transform whose text was taken apart before any placeholder is filled."""
+
+    format: str | None
+    data: Any
+    options: Mapping[str, Any]
+    where: str = ""
+    _made: dict[tuple[str | None, ...], Transform] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    @staticmethod
+    def of(text: Any, where: str = "", folder: str = "") -> "LinkTemplate":
+        """From the text of `-t`, or a `Transform`."""
+        try:
+            name, data, options = split_transform(text, folder)
+        except InputError as error:
+            raise refusal_at(where, error) from None
+        return LinkTemplate.of_parts(name, data, options, where, folder)
+
+    @staticmethod
+    def of_parts(
+        name: str | None, data: Any, options: Mapping[str, Any], where: str, folder: str
+    ) -> "LinkTemplate":
+        named = {key: _if_text(value, where, folder) for key, value in options.items()}
+        return LinkTemplate(name, _if_text(data, where, folder), named, where)
+
+    def inverted(self) -> "LinkTemplate":
+        options = {**self.options, "invert": not self.options.get("invert")}
+        return LinkTemplate(self.format, self.data, options, self.where)
+
+    @cached_property
+    def templates(self) -> list[Template]:
+        return [value for value in (self.data, *self.options.values()) if isinstance(value, Template)]
+
+    def fill(self, values: Mapping[str, str]) -> Transform:
+        """Jobs that fill it alike, as a subject's images do, share one transform."""
+        key = tuple(map(values.get, self._names))
+        if key not in self._made:
+            self._made[key] = self._filled(values)
+        return self._made[key]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        names = [name for template in self.templates for name in template.names]
+        return [*names, FOLDER] if "dir" in names else names
+
+    def _filled(self, values: Mapping[str, str]) -> Transform:
+        data, options = self.data, dict(self.options)
+        for key, value in options.items():
+            if isinstance(value, Template) and key not in FLAGS:
+                options[key] = value.path(values) if key in ("source", "target") else value.fill(values)
+        if isinstance(data, Template):
+            text, path = data.fill(values), data.path(values)
+            data = text if is_typed(self.format, text, path) else Path(path)
+        try:
+            return Transform(self.format, data, **options)
+        except InputError as error:
+            raise refusal_at(self.where, error) from None

@@ -1,0 +1,153 @@
+"""A step is a command with placeholders. It expands to one job for each row and matching file."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from warpcli.commands import Command
+from warpcli.commands.parsing import declared
+from warpcli.errors import InputError
+from warpcli.io.file_names import header_of, split_extension, split_path
+from warpcli.io.registry import image_extension
+from warpcli.jobs.job import Job
+from warpcli.jobs.planning.foreach_rows import Only, Row, crossed
+from warpcli.jobs.planning.input_patterns import Pattern
+from warpcli.jobs.planning.placeholders import FOLDER, MIRRORED, LinkTemplate, Template, escaped, refusal_at
+from warpcli.jobs.planning.planned_files import Files
+
+
+class Destination(NamedTuple):
+    """`--out-dir` and `--out-name`."""
+
+    folder: str
+    name: str | None
+
+    def template(self, where: str) -> Template:
+        if self.name and os.path.isabs(self.name):
+            raise refusal_at(
+                where, InputError(f"{self.name} is not below --out-dir.", "Put its folder there.")
+            )
+        folder = escaped(self.folder) if os.path.lexists(self.folder) else self.folder
+        return Template(f"{folder}/{self.name or f'{{{MIRRORED}}}'}", where)
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    command: Command
+    inputs: Sequence[Template]
+    values: Mapping[str, Any]
+    """The other arguments and the options by key: a template, a list of them, or a value of Python's."""
+    transforms: Sequence[LinkTemplate] = ()
+    foreach: Sequence[Sequence[Row]] = ()
+    root: str | None = None
+    """For a manifest's row, whose input is one file and no pattern: the folder that `{dir}` counts from."""
+    avoid: str | None = None
+    """A folder that the search for inputs passes over."""
+    where: str = field(default="", compare=False)
+
+    _constants: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def placeholders(self) -> set[str]:
+        templates = [*self.inputs, *(template for link in self.transforms for template in link.templates)]
+        templates += [template for value in self.values.values() for template in templates_of(value)]
+        return {name for template in templates for name in template.names}
+
+    def _value(self, key: str, values: Mapping[str, str]) -> Any:
+        if key in self._constants:
+            return self._constants[key]
+        value = self._filled(key, values)
+        if not any(template.names for template in templates_of(self.values[key])):
+            self._constants[key] = value
+        return value
+
+    def _filled(self, key: str, values: Mapping[str, str]) -> Any:
+        given, is_file = self.values[key], key in self.command.roles
+
+        def fill(value: Any) -> Any:
+            if not isinstance(value, Template):
+                return value
+            return value.path(values) if is_file else value.fill(values)
+
+        value = [fill(item) for item in given] if isinstance(given, list) else fill(given)
+        if (option := declared(self.command.options).get(key)) is None:
+            return value
+        try:
+            return option.read(key, value)
+        except InputError as error:
+            raise refusal_at(next((template.where for template in templates_of(given)), ""), error) from None
+
+    def job(self, path: str | None, values: Mapping[str, str], found: bool = False) -> Job:
+        filled = {key: self._value(key, values) for key in self.values}
+        named = filled if path is None else {"input": path} | filled
+        links = [link.fill(values) for link in self.transforms]
+        return Job(self.name, self.command.name, named, links, found=found)
+
+    def jobs(self, files: Files, only: Only) -> Iterator[Job]:
+        rows = filter(only.keeps, crossed(self.foreach))
+        if not self.inputs:
+            return (self.job(None, row) for row in rows)
+        if self.root is not None:
+            return self._named_jobs(rows, self.root, only)
+        return self._matched_jobs(rows, files, only)
+
+    def _named_jobs(self, rows: Iterable[Mapping[str, str]], root: str, only: Only) -> Iterator[Job]:
+        for row in rows:
+            path = self.inputs[0].path(row)
+            if only.keeps(values := _with_built_in(path, root, row)):
+                yield self.job(path, values)
+
+    def _matched_jobs(self, rows: Iterable[Mapping[str, str]], files: Files, only: Only) -> Iterator[Job]:
+        patterns = [
+            Pattern(template, files, images=self.command.reads_image, avoid=self.avoid)
+            for template in self.inputs
+        ]
+        root = common_root(pattern.root for pattern in patterns)
+        for row in rows:
+            seen = set[str]()
+            for pattern in patterns:
+                matches = list(pattern.matches(row))
+                if not matches:
+                    yield self._missing(pattern, row, root)
+                for path, captured, searched in matches:
+                    values = _with_built_in(path, root, captured)
+                    if (image := header_of(path)) not in seen and only.keeps(values):
+                        seen.add(image)
+                        yield self.job(path, values, searched)
+
+    def _missing(self, pattern: Pattern, row: Mapping[str, str], root: str) -> Job:
+        shown = pattern.shown(row)
+        problem = f"{shown} matches no {'image' if self.command.reads_image else 'file'}."
+        if not self.foreach:
+            raise refusal_at(
+                pattern.template.where, InputError(problem, "Check the path and its placeholders.")
+            )
+        # A row's subject fails rather than vanishes. If its output is known, so do the jobs that need that.
+        is_one_file = pattern.is_plain(row) and (image_extension(shown) or not self.command.reads_image)
+        if is_one_file:
+            job = self.job(shown, _with_built_in(shown, root, row))
+            return replace(job, refusal=f"{shown} does not exist. Check the row's values.")
+        known: dict[str, Any] = {"input": shown}
+        if all(name in row for template in templates_of(self.values["output"]) for name in template.names):
+            known["output"] = self.values["output"].path(row)
+        return Job(self.name, self.command.name, known, refusal=f"{problem} Check the row's values.")
+
+
+def templates_of(value: Any) -> list[Template]:
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Template)]
+
+
+def common_root(folders: Iterable[str]) -> str:
+    """The deepest folder that holds them all."""
+    return os.path.commonpath([os.path.abspath(folder) for folder in set(folders)])
+
+
+def _with_built_in(path: str, root: str, given: Mapping[str, str]) -> dict[str, str]:
+    folder, name = split_path(path)
+    stem, extension = split_extension(name)
+    whole, inside = os.path.abspath(folder) + os.sep, root.rstrip(os.sep) + os.sep
+    below = whole[len(inside) :] if whole.startswith(inside) else ""
+    values = {"stem": stem, "ext": extension, "dir": below.rstrip(os.sep), MIRRORED: below + name, **given}
+    return values if "dir" in given else values | {FOLDER: folder or "."}

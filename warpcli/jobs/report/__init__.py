@@ -1,0 +1,1 @@
+"""The report of a run, as CSV, JSON or HTML."""

@@ -1,0 +1,110 @@
+"""A thumbnail and an alignment score for the HTML report, from the output that a job has written."""
+
+import base64
+import io
+import os
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from warpcli.analysis.alignment import alignment
+from warpcli.analysis.preview.thumbnail import thumbnail
+from warpcli.engines.choose import choose_engine
+from warpcli.engines.interface import KERNELS
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid
+from warpcli.io.image import Image, ReadOptions
+from warpcli.io.image_files import open_image
+from warpcli.jobs.job import Drawing, Job
+from warpcli.jobs.running.one_job import call, explained
+from warpcli.operations.common.calls import is_path, last_target
+from warpcli.operations.common.inputs import open_reference
+from warpcli.resample.fit_grid import resampled
+from warpcli.resample.interpolation import Sampling
+from warpcli.resample.locator import Locator
+from warpcli.resample.warped_image import Warp
+from warpcli.runtime.context import dropping_warnings
+from warpcli.runtime.files_read import WorkerCache, note_read, once_per_worker
+
+# A few kB a job.
+_HEIGHT, _MOST_WIDTH, _QUALITY = 128, 400, 60
+# The outputs of the others are not meant to look like their reference.
+_ALIGNING = ("apply", "splat")
+
+# Apart from the jobs' own, which would else forget their shared transforms at every drawing.
+_memo = WorkerCache()
+
+
+def _reference_of(job: Job) -> Any:
+    """`-r`, or else the image on which the last transform says that it ends."""
+    reference = job.values.get("reference")
+    return last_target(job.transforms) if reference is None else reference
+
+
+def _planned_grid(job: Job, **changes: Any) -> Grid:
+    grid = call(job, dry_run=True, strict=False, **changes).grid
+    assert grid
+    return grid
+
+
+def _open_output(job: Job) -> Image:
+    options = ReadOptions(job.values.get("ndim"), job.values.get("channels"))
+    return open_image(job.output, options, lambda: _planned_grid(job).ndim)
+
+
+def _read_reference(reference: Any, options: ReadOptions) -> Image:
+    if is_path(reference):
+        note_read(reference)
+    return open_reference(reference, options)
+
+
+def _open_reference(job: Job, reference: Any, ndim: int) -> Image:
+    options = ReadOptions(ndim, job.values.get("channels"))
+    read = partial(_read_reference, reference, options)
+    return once_per_worker((Image, os.fspath(reference), options), read) if is_path(reference) else read()
+
+
+def _on_output_grid(job: Job, reference: Any, ndim: int, threads: int) -> Image:
+    """The grid is worked out anew, since a picture's file does not say where it lies in its reference."""
+    image = _open_reference(job, reference, ndim)
+    if job.values.get("fit"):
+        grid = _planned_grid(job, reference=reference)
+    else:
+        grid = resampled(image.grid, job.values.get("shape"), job.values.get("spacing"))
+    if grid.same_as(image.grid):
+        return image
+    fill = np.zeros(image.channels)
+    sampling = Sampling(KERNELS["linear"], "cutoff", fill, image.dtype, alpha=image.meaning.alpha)
+    locator = Locator(choose_engine("auto", "cpu", threads))
+    return Warp(replace(image, frames=1), grid, [], sampling, locator, silent=True).as_image()
+
+
+def _encoded(after: Image, reference: Image | None) -> Drawing:
+    picture, file = thumbnail(after, reference, _HEIGHT), io.BytesIO()
+    picture.thumbnail((_MOST_WIDTH, _HEIGHT))
+    picture.save(file, "WEBP", quality=_QUALITY)
+    return Drawing(base64.b64encode(file.getvalue()).decode(), picture.size)
+
+
+def _compared(job: Job, after: Image, reference: Any, threads: int) -> Drawing:
+    fixed = _on_output_grid(job, reference, after.grid.ndim, threads)
+    if after.grid.shape != fixed.grid.shape:
+        raise InputError(f"{after.name} does not read back on the grid of {fixed.name}.")
+    # As an array or a stack, the output has lost its place in the world.
+    after = replace(after, grid=fixed.grid)
+    drawing = _encoded(after, fixed)
+    return drawing._replace(score=alignment(after, fixed)) if job.command in _ALIGNING else drawing
+
+
+def draw(job: Job, threads: int) -> Drawing:
+    """The job has given its warnings already. An output whose reference cannot be used is drawn alone."""
+    with dropping_warnings(), _memo.next_job():
+        after, reference = _open_output(job), _reference_of(job)
+        if reference is None:
+            return _encoded(after, None)
+        try:
+            return _compared(job, after, reference, threads)
+        except Exception as error:
+            return _encoded(after, None)._replace(problem=explained(error))

@@ -1,0 +1,103 @@
+"""A row for each job, as CSV, JSON or HTML. Rows wait on disk, so memory does not grow with the jobs done."""
+
+import csv
+import json
+import os
+import tempfile
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from warpcli.errors import InputError
+from warpcli.io.atomic_writes import check_folder, check_output, replacing
+from warpcli.jobs.job import Drawing, Job, Outcome
+from warpcli.jobs.output_locks import claiming
+from warpcli.jobs.report.html_page import write_page
+from warpcli.runtime.context import job_context
+
+COLUMNS = ("input", "output", "status", "seconds", "warnings", "error", "step")
+_MAKING_IMAGES = ("apply", "resize", "splat", "scatter", "jacobian")
+
+
+def row_of(job: Job, outcome: Outcome) -> dict[str, Any]:
+    cells = (
+        job.input,
+        job.output,
+        outcome.status,
+        round(outcome.seconds, 3),
+        list(outcome.warnings),
+        outcome.error,
+    )
+    return dict(zip(COLUMNS, (*cells, job.step), strict=True))
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    text = " ".join(cell) if isinstance(cell, list) else cell
+    return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(tuple("=+-@")) else text
+
+
+def _write_csv(file: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(COLUMNS)
+    writer.writerows([_as_text(row[column]) for column in COLUMNS] for row in rows)
+
+
+def _write_json(file: TextIO, rows: Iterable[Mapping[str, Any]]) -> None:
+    file.write("[")
+    file.writelines(f"{',' * (at > 0)}\n{json.dumps(row)}" for at, row in enumerate(rows))
+    file.write("\n]\n")
+
+
+_WRITERS = {".csv": _write_csv, ".json": _write_json, ".html": write_page}
+
+
+def check_report(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"A report cannot be {path.name}.", f"End its name in {' or '.join(_WRITERS)}.")
+    check_output(path, overwrite=True)
+    check_folder(path.parent)
+
+
+class Report:
+    def __init__(self, path: Path, jobs: Sequence[Job]) -> None:
+        self._path, self._jobs = path, jobs
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `write`)
+        self._offsets = array("q", [-1]) * len(jobs)
+        self._kind = path.suffix.lower()
+
+    def shows(self, job: Job) -> bool:
+        """Whether it has a place for a drawing of this job's output."""
+        return self._kind == ".html" and job.command in _MAKING_IMAGES
+
+    def add(self, number: int, row: Mapping[str, Any]) -> None:
+        offset = self._spool.seek(0, os.SEEK_END)
+        self._spool.write(json.dumps(row).encode() + b"\n")
+        self._offsets[number] = offset
+
+    def add_drawing(self, number: int, drawing: Drawing) -> None:
+        self.add(number, self._row_at(self._offsets[number]) | {"drawing": drawing})
+
+    def _row_at(self, offset: int) -> dict[str, Any]:
+        self._spool.seek(offset)
+        row: dict[str, Any] = json.loads(self._spool.readline())
+        return row
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """In the order of the jobs, however they finished."""
+        for job, offset in zip(self._jobs, self._offsets, strict=True):
+            if offset < 0:
+                yield row_of(job, Outcome("skipped", error="Not run: the run was stopped."))
+            else:
+                yield self._row_at(offset)
+
+    def write(self) -> None:
+        with (
+            self._spool,
+            claiming([str(self._path)]) as token,
+            job_context(partial_token=token),
+            replacing(self._path, overwrite=True) as partial,
+            partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ):
+            _WRITERS[self._kind](file, self)

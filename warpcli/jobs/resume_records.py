@@ -1,0 +1,120 @@
+"""What made each output: a small JSON file under `.warpcli/`, beside it.
+
+Paths in a record count from the output's folder, so a study can be moved or run from anywhere.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from warpcli import __version__
+from warpcli.errors import InputError
+from warpcli.io.file_names import split_path
+from warpcli.jobs.job import Job
+from warpcli.operations.common.calls import seen_from
+from warpcli.runtime.file_stamps import Stamp, stamp
+
+VERSION = 1
+RECORDS = ".warpcli"
+_LONGEST_NAME = 200
+_PARTS = {"job": dict, "read": dict, "written": dict, "replaced": dict, "warnings": list}
+
+
+def side_file(output: str, suffix: str) -> str:
+    folder, name = split_path(output)
+    if len(encoded := os.fsencode(name)) > _LONGEST_NAME:
+        name = hashlib.sha256(encoded).hexdigest()
+    return os.path.join(folder, RECORDS, name + suffix)
+
+
+class Record:
+    """`real_folder` may stand in for `realpath`, for a caller that looks at many records."""
+
+    def __init__(self, job: Job, real_folder: Callable[[str], str] = os.path.realpath) -> None:
+        self._job, self._path, self._real_folder = job, side_file(job.output, ".json"), real_folder
+        self._damaged = False
+        self._stored = self._load()
+
+    def _load(self) -> dict[str, Any]:
+        try:
+            with open(self._path, "rb") as file:
+                stored: dict[str, Any] = json.load(file)
+            if stored["version"] > VERSION:
+                raise InputError(
+                    f"{self._path} was written by a newer warpcli.", "Upgrade warpcli, or delete that record."
+                )
+            if all(isinstance(stored.get(part, kind()), kind) for part, kind in _PARTS.items()):
+                return stored
+        except OSError:
+            return {}
+        except (ValueError, LookupError, TypeError, RecursionError):
+            pass
+        # As a power cut leaves it.
+        self._damaged = True
+        return {}
+
+    @cached_property
+    def _folder(self) -> str:
+        return self._real_folder(os.path.dirname(self._job.output))
+
+    def _relative(self, path: str, role: str = "") -> str:
+        return seen_from(self._folder, path, self._real_folder)
+
+    def _what(self) -> dict[str, Any]:
+        return self._job.call.renamed(self._relative).facts()
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._stored.get("warnings", ()))
+
+    def _unchanged(self, name: str, then: Any) -> bool:
+        now = stamp(os.path.join(self._folder, name))
+        return now is not None and list(now) == then
+
+    def is_current(self) -> bool:
+        stored = self._stored
+        if self._job.strict and self.warnings:
+            return False
+        if not stored.get("finished") or stored.get("job") != self._what():
+            return False
+        files = stored.get("read", {}) | stored.get("written", {})
+        return self.knows(self._job.output) and all(self._unchanged(*file) for file in files.items())
+
+    def knows(self, path: str) -> bool:
+        """Whether warpcli has written a file of this name, or may have."""
+        return self._damaged or self._relative(path) in self._stored.get("written", {})
+
+    def made_from_input(self, path: str) -> bool:
+        """Whether warpcli has written a file of this name from this job's input."""
+        options = self._stored.get("job", {}).get("options", {})
+        return self.knows(path) and options.get("input") == self._relative(self._job.input)
+
+    def owns(self, path: str) -> bool:
+        """Whether the file that is there now is the one that warpcli wrote."""
+        name = self._relative(path)
+        return any(
+            self._unchanged(name, self._stored.get(part, {}).get(name)) for part in ("written", "replaced")
+        )
+
+    def note_writing(self, path: str, partial: Path) -> None:
+        """Called before the rename, so that whichever file a kill leaves is known for warpcli's."""
+        name, stored = self._relative(path), self._stored
+        replaced = stored.get("replaced", {}) | ({name: list(stamp(path) or ())} if self.owns(path) else {})
+        written = stored.get("written", {}) | {name: list(stamp(partial) or ())}
+        self._save({"finished": False, "read": {}, "written": written, "replaced": replaced})
+
+    def finish(self, read: Mapping[str, Stamp], written: list[str], warnings: list[str]) -> None:
+        stamps = {self._relative(name): stamp(name) for name in written}
+        reads = {self._relative(name): then for name, then in read.items() if then}
+        reads = {name: then for name, then in reads.items() if name not in stamps}
+        self._save({"finished": True, "read": reads, "written": stamps, "warnings": warnings})
+
+    def _save(self, facts: dict[str, Any]) -> None:
+        self._stored = {"version": VERSION, "warpcli": __version__, "job": self._what(), **facts}
+        draft = Path(side_file(self._job.output, ".draft"))
+        draft.write_text(json.dumps(self._stored, indent=1) + "\n")
+        draft.replace(self._path)

@@ -1,0 +1,1 @@
+"""Run planned jobs in worker processes, on this machine or on a Dask cluster."""

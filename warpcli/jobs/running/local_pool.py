@@ -1,0 +1,133 @@
+"""Jobs on this machine, each in a worker process, so that a crash or a kill fails one job only."""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeAlias
+
+from warpcli.errors import MachineError
+from warpcli.jobs.job import Job, Outcome, Policy
+from warpcli.jobs.running.one_job import clear_after
+
+# Not multiprocessing: forking breaks CUDA, and spawning would run the caller's script again.
+# Ctrl-C is for the run to handle, which then stops its workers.
+_START = (
+    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[2:]; "
+    "from warpcli.jobs.running.worker_process import serve; serve()"
+)
+SECONDS_TO_UNWIND = 1.5
+
+Answers: TypeAlias = "queue.SimpleQueue[tuple[WorkerProcess, Outcome | None]]"
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A new process inherits this, and so prints no traceback before it has come to ignore the signal."""
+    if sys.platform == "win32":
+        yield
+    else:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def how_it_ended(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+
+
+class WorkerProcess:
+    def __init__(self, turn: int, answers: Answers) -> None:
+        self.turn = turn
+        with _ctrl_c_held_back():
+            try:
+                self.process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _START, "warpcli-worker", *map(os.path.abspath, sys.path)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+                )
+                threading.Thread(target=self._listen, args=(answers,), daemon=True).start()
+            except (OSError, RuntimeError) as error:
+                raise MachineError(f"No worker could be started: {error}.", "Use fewer --jobs.") from error
+
+    def _listen(self, answers: Answers) -> None:
+        assert self.process.stdout
+        with self.process.stdout, suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                answers.put((self, pickle.load(self.process.stdout)))
+        answers.put((self, None))
+
+    def send(self, *message: object) -> None:
+        assert self.process.stdin
+        # Its death is heard by the listener.
+        with suppress(OSError):
+            self.process.stdin.write(pickle.dumps(message))
+            self.process.stdin.flush()
+
+    def stop(self, deadline: float) -> int:
+        assert self.process.stdin
+        with suppress(OSError):
+            self.process.stdin.close()
+        try:
+            return self.process.wait(max(0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            return self.process.wait()
+
+
+class LocalPool:
+    def __init__(self, workers: int, policy: Policy) -> None:
+        self._workers, self._policy = workers, policy
+        self._answers: Answers = queue.SimpleQueue()
+        self._vacant = list(range(workers))[::-1]
+        self._idle: list[WorkerProcess] = []
+        self._busy: dict[WorkerProcess, tuple[int, Job]] = {}
+
+    def run(self, jobs: Iterator[tuple[int, Job]]) -> Iterator[tuple[int, Outcome]]:
+        """Take each numbered job only when a worker is free for it; yield the outcomes as they come."""
+        while True:
+            while (self._idle or self._vacant) and (numbered := next(jobs, None)):
+                worker = self._idle.pop() if self._idle else WorkerProcess(self._vacant.pop(), self._answers)
+                self._busy[worker] = numbered
+                worker.send(numbered[1], self._policy, self._workers, worker.turn)
+            if not self._busy:
+                return
+            worker, outcome = self._answers.get()
+            if outcome:
+                self._idle.append(worker)
+                yield self._busy.pop(worker)[0], outcome
+            else:
+                yield from self._bury(worker)
+
+    def _bury(self, worker: WorkerProcess) -> Iterator[tuple[int, Outcome]]:
+        status = worker.stop(time.monotonic() + SECONDS_TO_UNWIND)
+        self._vacant.append(worker.turn)
+        if worker not in self._busy:
+            self._idle.remove(worker)
+            return
+        number, job = self._busy.pop(worker)
+        clear_after(job)
+        yield (
+            number,
+            Outcome(
+                "failed", error=f"Its worker {how_it_ended(status)}. If memory ran out, use fewer --jobs."
+            ),
+        )
+
+    def close(self) -> None:
+        for worker in self._busy:
+            worker.process.terminate()
+        deadline = time.monotonic() + SECONDS_TO_UNWIND
+        for worker in [*self._idle, *self._busy]:
+            worker.stop(deadline)
+        for _, job in self._busy.values():
+            clear_after(job)

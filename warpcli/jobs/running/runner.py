@@ -1,0 +1,172 @@
+"""The one runner: it hands a plan's jobs to a pool, step by step, and keeps the tally."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from warpcli.commands import RunnerOptions
+from warpcli.io.registry import is_store
+from warpcli.jobs.job import Drawing, Job, Outcome, Policy
+from warpcli.jobs.planning.foreach_rows import Only
+from warpcli.jobs.planning.plan import Plan, make_plan, refuse_existing
+from warpcli.jobs.planning.steps import Step
+from warpcli.jobs.report.writing import Report, check_report, row_of
+from warpcli.jobs.running.dry_run import dry_run, up_to_date
+from warpcli.jobs.running.local_pool import LocalPool
+from warpcli.operations.common.result import Result
+from warpcli.runtime.context import current_job, warn
+from warpcli.runtime.file_stamps import stamp
+from warpcli.runtime.machine import free_memory, usable_cores
+from warpcli.runtime.memory import budget
+
+# A worker with a 1 mm head, its field and the libraries.
+_BYTES_A_WORKER = 1 << 29
+# A file is inflated and converted, and the result is held beside it.
+_MEMORY_A_BYTE_READ = 4
+_JOBS_SIZED = 100
+# Each holds a CUDA context of its own; a few keep a GPU busy while the others read and write.
+_WORKERS_A_GPU = 4
+
+
+class Pool(Protocol):
+    def run(self, jobs: Iterator[tuple[int, Job]]) -> Iterator[tuple[int, Outcome]]: ...
+
+    def close(self) -> None:
+        """Stop promptly, also in the middle of jobs."""
+
+
+def _bytes_a_worker(jobs: Sequence[Job]) -> int:
+    """An estimate, from the files of some jobs from all over the run."""
+    some = jobs[:: -(-len(jobs) // _JOBS_SIZED)]
+    # Measuring a store looks at every chunk, and a reference lends only its grid.
+    files = [
+        [
+            name
+            for name in job.files("input")
+            if not (is_store(name) and name == str(job.values.get("reference")))
+        ]
+        for job in some
+    ]
+    sizes = {name: (stamp(name) or (0, 0))[0] for name in set().union(*files)}
+    largest = max(sum(sizes[name] for name in names) for names in files)
+    return max(_BYTES_A_WORKER, _MEMORY_A_BYTE_READ * largest)
+
+
+def _pool(plan: Plan, policy: Policy, options: RunnerOptions) -> Pool:
+    total = min(filter(None, (job.values.get("memory") for job in plan.jobs)), default=budget())
+    most = [
+        usable_cores() // plan.jobs[0].values.get("threads", 1),
+        min(total, free_memory()) // _bytes_a_worker(plan.jobs),
+    ]
+    if (gpus := len(list(Path("/dev").glob("nvidia[0-9]*")))) and plan.jobs[0].values.get("device") != "cpu":
+        most.append(gpus * _WORKERS_A_GPU)
+    workers = max(1, min(options["jobs"] or min(most), max(map(len, plan.stages))))
+    if not options["scheduler"]:
+        return LocalPool(workers, policy)
+    from warpcli.jobs.running.dask_pool import ClusterPool
+
+    return ClusterPool(options["scheduler"], workers, policy, most_at_once=options["jobs"])
+
+
+class _Run:
+    def __init__(self, plan: Plan, policy: Policy, report: Report | None, fail_fast: bool) -> None:
+        self._plan, self._policy, self._report, self._fail_fast = plan, policy, report, fail_fast
+        self.counts = Counter(dict.fromkeys(("done", "skipped", "failed", "not_run"), 0))
+        self.failures: dict[int, str] = {}
+        self._unmade: set[int] = set()
+        self._undrawn: deque[int] = deque()
+
+    def _note(self, number: int, outcome: Outcome) -> None:
+        job = self._plan.jobs[number]
+        self.counts["not_run" if outcome.status == "skipped" and outcome.error else outcome.status] += 1
+        if outcome.error:
+            self._unmade.add(number)
+        if outcome.status == "failed":
+            self.failures[number] = outcome.error
+        row = row_of(job, outcome)
+        if self._report:
+            self._report.add(number, row)
+            if self._report.shows(job) and not outcome.error:
+                self._undrawn.append(number)
+        if listener := current_job().on_job_end:
+            listener(row, len(self._plan.jobs))
+        else:
+            for message in [*outcome.warnings, *[f"Failed: {outcome.error}"] * (outcome.status == "failed")]:
+                warn(f"{job.output or job.input}: {message}", harmless=True)
+
+    def _settled(self, number: int, job: Job) -> Outcome | None:
+        if self._fail_fast and self.failures:
+            return Outcome("skipped", error="Not run: --fail-fast stopped the run.")
+        if job.refusal:
+            return Outcome("failed", error=job.refusal)
+        if missing := self._plan.needs.get(number, set()) & self._unmade:
+            output = self._plan.jobs[min(missing)].output
+            return Outcome("skipped", error=f"Not run: it needs {output}, which was not made.")
+        record = up_to_date(job, self._policy, self._plan.files)
+        return Outcome("skipped", warnings=record.warnings) if record else None
+
+    def _to_do(self, stage: range) -> Iterator[tuple[int, Job]]:
+        for number in stage:
+            job = self._plan.jobs[number]
+            if outcome := self._settled(number, job):
+                self._note(number, outcome)
+            else:
+                yield number, job
+            yield from self._to_draw()
+
+    def _to_draw(self) -> Iterator[tuple[int, Job]]:
+        """Tasks of their own, numbered below 0, so that not even a worker's death in one fails its job."""
+        while self._undrawn:
+            number = self._undrawn.popleft()
+            yield ~number, replace(self._plan.jobs[number], only_drawn=True)
+
+    def _hear(self, outcomes: Iterable[tuple[int, Outcome]]) -> None:
+        for number, outcome in outcomes:
+            if number >= 0:
+                self._note(number, outcome)
+            elif self._report:
+                self._report.add_drawing(~number, outcome.drawing or Drawing(problem=outcome.error))
+
+    def through(self, pool: Pool) -> None:
+        total = len(self._plan.jobs)
+        if listener := current_job().on_job_end:
+            # An empty row starts the clock.
+            listener({}, total)
+        try:
+            for stage in self._plan.stages:
+                self._hear(pool.run(self._to_do(stage)))
+            self._hear(pool.run(self._to_draw()))
+        except KeyboardInterrupt:
+            ended = self.counts.total()
+            warn(f"Stopped after {ended} of {total} jobs. Add --resume to do the rest.", harmless=True)
+            raise
+
+
+def run_steps(steps: Iterable[Step], options: RunnerOptions, tables: Sequence[str] = ()) -> Result:
+    """Plan, check and run. `tables` are the files that the steps were read from."""
+    policy = Policy(options["resume"], options["overwrite"])
+    path = Path(options["report"]) if options["report"] else None
+    if path:
+        check_report(path)
+    plan = make_plan(steps, Only(options["only"]), str(path) if path else None, tables)
+    if options["dry_run"]:
+        return dry_run(plan, policy)
+    if not (policy.resume or policy.overwrite):
+        refuse_existing(plan, path)
+    with ExitStack() as stack:
+        report = Report(path, plan.jobs) if path else None
+        pool = _pool(plan, policy, options)
+        # Written last, and after Ctrl-C too.
+        if report:
+            stack.callback(report.write)
+        stack.enter_context(closing(pool))
+        run = _Run(plan, policy, report, options["fail_fast"])
+        run.through(pool)
+    failures = [
+        {"input": plan.jobs[number].input, "output": plan.jobs[number].output, "error": error}
+        for number, error in sorted(run.failures.items())
+    ]
+    return Result({"jobs": len(plan.jobs), **run.counts, "failures": failures, "report": path and str(path)})

@@ -1,0 +1,1 @@
+"""What the commands share: opening inputs, setting up, describing the job, and writing outputs."""

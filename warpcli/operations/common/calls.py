@@ -1,0 +1,121 @@
+"""A command with its arguments, as something that can be sent elsewhere, or known again later."""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from warpcli.commands import COMMANDS, JOBS, RUNNING
+from warpcli.commands.parsing import declared
+from warpcli.io.file_names import split_path
+from warpcli.transforms.syntax import Transform
+
+Rename = Callable[[str, str], str]
+"""From a path and its role, `input` or `output`, to another path."""
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, (str, Path, os.PathLike))
+
+
+def last_target(transforms: Sequence[Transform]) -> Any:
+    """The image on which the last transform says that it ends, if it names one."""
+    if not transforms:
+        return None
+    return transforms[-1].source if transforms[-1].invert else transforms[-1].target
+
+
+class Call(NamedTuple):
+    command: str
+    values: Mapping[str, Any]
+    """The command's arguments and options, by their keys in a pipeline."""
+    transforms: Sequence[Transform]
+
+    def renamed(self, rename: Rename) -> "Call":
+        roles, values = COMMANDS[self.command].roles, dict(self.values)
+        for key, value in values.items():
+            if len(role := roles.get(key, ())) > 1:
+                values[key] = value and tuple(map(rename, map(os.fspath, value), role))
+            elif role and is_path(value):
+                values[key] = rename(os.fspath(value), role[0])
+        transforms = []
+        for spec in self.transforms:
+            moved: dict[str, Any] = {key: Path(rename(name, "input")) for key, name in _files_of(spec)}
+            transforms.append(replace(spec, **moved))
+        return Call(self.command, values, transforms)
+
+    def files(self, wanted: str) -> list[str]:
+        """The paths that it names as `input`, or as `output`; the main one comes first."""
+        named = []
+        for key, at in _places(self.command, wanted):
+            if (value := self.values.get(key)) is not None:
+                named.append(value if at is None else value[at])
+        for spec in self.transforms if wanted == "input" else ():
+            named += spec.path, spec.source, spec.target
+        return [os.fspath(name) for name in named if name is not None and is_path(name)]
+
+    def facts(self) -> dict[str, Any]:
+        """All that decides the result. Defaults are left out, so that a new option makes nothing stale."""
+        command = COMMANDS[self.command]
+        options, values = declared(command.options), {}
+        for key, value in self.values.items():
+            option = options.get(key)
+            idle = option and (option.group in (RUNNING, JOBS) or key == "overwrite")
+            if not idle and not (
+                option and _plain(value) == _plain(command.defaults.get(key, option.default))
+            ):
+                values[key] = _plain(value)
+        links = [{"format": spec.format, "data": spec.data, **spec.options} for spec in self.transforms]
+        transforms = [{key: _plain(value) for key, value in link.items()} for link in links]
+        return {"command": self.command, "options": values, "transforms": transforms}
+
+
+def absolute(name: str, role: str = "") -> str:
+    # Not `abspath`, which would take `link/..` to another place than the system does.
+    return os.path.join(os.getcwd(), name)  # noqa: PTH109, PTH118
+
+
+def seen_from(start: str, path: str, real_folder: Callable[[str], str] = os.path.realpath) -> str:
+    """A path as it is found from the real folder `start`."""
+    folder, name = split_path(path)
+    return _way(start, real_folder(folder)) + name
+
+
+@lru_cache(256)
+def _way(start: str, folder: str) -> str:
+    """What goes before a name in `folder`, to find it from `start`."""
+    if folder == start:
+        return ""
+    same_drive = os.path.splitdrive(folder)[0] == os.path.splitdrive(start)[0]
+    return os.path.join(os.path.relpath(folder, start) if same_drive else folder, "")  # noqa: PTH118
+
+
+@cache
+def _places(command: str, wanted: str) -> list[tuple[str, int | None]]:
+    """The keys that name files in this role; for a pair of files, also which of the two."""
+    return [
+        (key, at if len(roles) > 1 else None)
+        for key, roles in COMMANDS[command].roles.items()
+        for at, role in enumerate(roles)
+        if role == wanted
+    ]
+
+
+def _files_of(spec: Transform) -> list[tuple[str, str]]:
+    named = ("data", spec.path), ("source", spec.source), ("target", spec.target)
+    return [(key, os.fspath(name)) for key, name in named if name is not None and is_path(name)]
+
+
+def _plain(value: Any) -> Any:
+    """As JSON. An array that Python gave is known by its digest."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike | float):
+        return str(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    return f"sha256:{hashlib.sha256(pickle.dumps(value)).hexdigest()}"

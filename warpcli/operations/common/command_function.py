@@ -1,0 +1,49 @@
+"""What every command's function does around its own work."""
+
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, cast
+
+from warpcli.commands import COMMANDS
+from warpcli.commands.parsing import declared, settle
+from warpcli.errors import MachineError
+from warpcli.operations.common.result import Result
+from warpcli.runtime.context import collecting_warnings, warn
+
+P = ParamSpec("P")
+
+
+def operation(function: Callable[P, Result]) -> Callable[P, Result]:
+    """Hand the function all its options, read and checked, and put its warnings into its result."""
+    command = COMMANDS[function.__name__.replace("_", "-")]
+    parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
+    own = command.own_options or command.options
+    handed_on = declared(command.options).keys() - declared(own).keys()
+
+    @wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> Result:
+        started = time.perf_counter()
+        given = {
+            name: value for name, value in kwargs.items() if name not in parameters and name not in handed_on
+        }
+        kwargs.update(settle(own, given, command.defaults))
+        memory = cast(int | None, kwargs.get("memory")) if command.own_options is None else None
+        # `batch` and `run` hand it on unread, but their planning warns too.
+        strict = kwargs.get("strict") and declared(command.options)["strict"].read("strict", kwargs["strict"])
+        try:
+            with collecting_warnings(strict=bool(strict), memory=memory, job_cache={}) as warnings:
+                result = function(*args, **kwargs)
+        except MemoryError as error:
+            raise MachineError(
+                f"Out of memory: {str(error).rstrip('.') or 'an allocation failed'}.",
+                hint="Close other programs, or ask for a smaller output.",
+            ) from error
+        finally:
+            for message in warnings:
+                warn(message, harmless=True)
+        result.warnings = warnings
+        result.details |= {"warnings": warnings, "seconds": round(time.perf_counter() - started, 3)}
+        return result
+
+    return run

@@ -1,0 +1,163 @@
+"""Open a job's image, its reference and its transforms."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from warpcli.commands import Transforms
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.maps import Map, PerFrame, frame_count
+from warpcli.io.image import Image, ReadOptions
+from warpcli.io.image_files import open_header
+from warpcli.runtime.files_read import once_per_worker
+from warpcli.runtime.limits import check_links
+from warpcli.runtime.memory import Share, room_for
+from warpcli.runtime.threads import Background
+from warpcli.transforms.chain import Chain, Unbound, bind, likely_ndim
+from warpcli.transforms.link import Context, Link
+from warpcli.transforms.reading import read_link
+from warpcli.transforms.syntax import Transform, parse_transform
+
+
+@dataclass(frozen=True)
+class Inputs:
+    image: Image
+    links: Sequence[Unbound]
+    reference: Grid | None
+
+
+def as_specs(transforms: Transforms | None) -> list[Transform]:
+    if transforms is None:
+        return []
+    given = transforms if isinstance(transforms, list | tuple) else [transforms]
+    check_links(len(given))
+    return [parse_transform(text) for text in given]
+
+
+def as_path(name: str | os.PathLike[str] | None) -> Path | None:
+    return None if name is None else Path(name)
+
+
+def open_grid(image: Any, options: ReadOptions) -> Grid | None:
+    """The grid of an image that lends only that. As an array, its channels do not matter."""
+    if image is None:
+        return None
+    if isinstance(image, str | os.PathLike):
+        return once_per_worker((os.fspath(image), options), partial(_read_grid, image, options))
+    return _read_grid(image, options)
+
+
+def open_link(spec: Transform, context: Context) -> Link:
+    read = partial(read_link, spec, context)
+    # Each subject's own `source=` does not make a shared file another.
+    key = str(replace(spec, source=None, target=None)), spec.target is None, context
+    return once_per_worker(key, read) if spec.path else read()
+
+
+def open_reference(image: Any, options: ReadOptions) -> Image:
+    """Open an image that is not the input. `--channels` counts only where an array makes no sense without."""
+    opened = open_header(image, options)
+    with suppress(InputError):
+        return opened.with_axes(replace(options, channels=None))
+    return opened.with_axes(options)
+
+
+def _read_grid(image: Any, options: ReadOptions) -> Grid:
+    return open_reference(image, replace(options, grid_only=True)).grid
+
+
+def unbound(specs: Sequence[Transform], links: Sequence[Link], options: ReadOptions) -> list[Unbound]:
+    result = []
+    for spec, link in zip(specs, links, strict=True):
+        source = link.source or open_grid(spec.source, options)
+        target = link.target or open_grid(spec.target, options)
+        result.append(Unbound(spec, link, *((target, source) if spec.invert else (source, target))))
+    return result
+
+
+def open_inputs(
+    image: Any,
+    specs: Sequence[Transform],
+    reference: Any,
+    options: ReadOptions,
+    *,
+    align_corners: bool = False,
+    ndim_hint: int | None = None,
+    prefetch: bool = False,
+) -> Inputs:
+    """`ndim_hint` tells an array's channel axis from z where `options` do not."""
+    opened = open_header(image, options)
+    presumed = None if opened.doubt(options) else opened.with_axes(options)
+    if presumed and prefetch and presumed.frame_bytes <= room_for(Share.PREFETCH):
+        # The image inflates while the transforms are read. Its reader keeps the frame, or fails again.
+        Background(presumed.read)
+    anatomical, ndim = (presumed.grid.anatomical, presumed.grid.ndim) if presumed else (False, ndim_hint)
+    links = [open_link(spec, Context(anatomical, ndim, align_corners)) for spec in specs]
+    if presumed is None:
+        options = replace(options, ndim=ndim_hint or likely_ndim(links))
+    elif options.ndim is None and ndim == 3 and likely_ndim([link for link in links if link.ndim]) == 2:
+        # Four axes are a volume with channels, unless the transforms make them a batch of pictures.
+        options = replace(options, ndim=2)
+    settled = opened.with_axes(options)
+    grids = replace(options, ndim=settled.grid.ndim, level=0)
+    return Inputs(settled, unbound(specs, links, grids), open_grid(reference, grids))
+
+
+def read_links(specs: Sequence[Transform], ndim: int | None, align_corners: bool = False) -> list[Link]:
+    """Read links for a job with no image. Where no grid says, 2D is a picture and 3D a volume."""
+    named = [image for spec in specs for image in (spec.source, spec.target) if image is not None]
+    if named and open_header(named[0], reading := ReadOptions(ndim, grid_only=True)).doubt(reading):
+        return [open_link(spec, Context(False, ndim, align_corners)) for spec in specs]
+    grid = open_grid(named[0], ReadOptions(ndim)) if named else None
+    context = Context(grid.anatomical, grid.ndim) if grid else Context(ndim != 2, ndim)
+    links = [open_link(spec, replace(context, align_corners=align_corners)) for spec in specs]
+    if not (grid or ndim or any(link.source or link.target for link in links)) and likely_ndim(links) == 2:
+        return read_links(specs, 2, align_corners)
+    return links
+
+
+def open_chain(
+    specs: Sequence[Transform],
+    source: Any,
+    target: Any,
+    *,
+    align_corners: bool = False,
+    ndim: int | None = None,
+    source_is_target: bool = False,
+) -> Chain:
+    """Bind a chain for a job in which images, if there are any, lend only their grids.
+
+    With `source_is_target`, a chain whose start nothing names starts on the grid on which it ends.
+    """
+    if not specs and (source is None or target is None):
+        raise InputError("There is no transform.", hint="Give one or more with -t.")
+    start = end = None
+    if source is not None:
+        inputs = open_inputs(source, specs, target, ReadOptions(ndim), align_corners=align_corners)
+        links, start, end = inputs.links, inputs.image.grid, inputs.reference
+    elif target is not None:
+        inputs = open_inputs(target, specs, None, ReadOptions(ndim), align_corners=align_corners)
+        links, end = inputs.links, inputs.image.grid
+    else:
+        read = read_links(specs, ndim, align_corners)
+        links = unbound(specs, read, ReadOptions(ndim or likely_ndim(read)))
+    if source_is_target and not (start or links[0].start):
+        start = end or links[-1].end
+    chain = bind(links, start, end)
+    check_frames(chain.maps, frame_count(chain.maps), "another link")
+    return chain
+
+
+def check_frames(maps: Sequence[Map], frames: int, name: str) -> None:
+    for step in maps:
+        if isinstance(step, PerFrame) and len(step.entries) != frames:
+            raise InputError(
+                f"{step.name} holds {len(step.entries)} transforms, one for each frame, "
+                f"but {name} has {frames} frame{'s' * (frames > 1)}.",
+                hint="Give one for each frame, or a single one for them all.",
+            )

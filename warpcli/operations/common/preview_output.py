@@ -1,0 +1,69 @@
+"""`--preview`: watch a result go by, and draw it afterwards."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import PIL.Image
+
+from warpcli.analysis.preview.edges import Edges
+from warpcli.analysis.preview.figures import Scene, jacobian_figure, warp_figure
+from warpcli.analysis.preview.miniature import Miniature
+from warpcli.commands import FileName, PreviewOptions
+from warpcli.errors import InputError
+from warpcli.io.atomic_writes import check_output, replacing
+from warpcli.io.image import Image, ReadOptions
+from warpcli.operations.common.calls import last_target
+from warpcli.operations.common.inputs import open_reference
+from warpcli.resample.locator import Locator
+from warpcli.runtime.context import dropping_warnings
+from warpcli.transforms.chain import Chain
+
+
+def _target_image(chain: Chain, options: PreviewOptions, ndim: int) -> Image | None:
+    """The image of `-r`, or else the one on which the last link ends."""
+    reading = ReadOptions(ndim, cast(str | None, options.get("channels")))
+    if (reference := options.get("reference")) is not None:
+        return open_reference(reference, reading)
+    if (named := last_target([link.spec for link in chain.links])) is None:
+        return None
+    image, end = open_reference(named, reading), chain.links[-1].end
+    # The chain knows whether a picture's DPI counts.
+    if end and image.grid.kind == "plain" and end.shape == image.grid.shape:
+        return replace(image, grid=end)
+    return image
+
+
+class Preview:
+    """It refuses now what could not be drawn afterwards. `watched` is the image to deliver."""
+
+    def __init__(
+        self, image: Image, output: FileName | None, chain: Chain, locator: Locator, options: PreviewOptions
+    ) -> None:
+        self.path, self._overwrite = Path(options["preview"] or ""), options["overwrite"]
+        if self.path.suffix.lower() != ".png":
+            raise InputError(
+                f"A preview is a PNG, but {self.path} is not named as one.", hint="End it in .png."
+            )
+        check_output(self.path, self._overwrite or options["dry_run"])
+        target = None if options["dry_run"] else _target_image(chain, options, image.grid.ndim)
+        miniature = Miniature(image)
+        self.watched = replace(image, reader=miniature)
+        self._scene = Scene(
+            str(output or image.name), image, miniature.image, chain, Edges.of(target), locator
+        )
+
+    def write_warp(self, source: Image, labels: bool) -> None:
+        self._write(lambda: warp_figure(self._scene, source, labels))
+
+    def write_jacobian(self, folded: int) -> None:
+        self._write(lambda: jacobian_figure(self._scene, folded))
+
+    def _write(self, draw: Callable[[], PIL.Image.Image]) -> None:
+        # The output has its name by now, so --strict could no longer hold it back.
+        with np.errstate(all="ignore"), dropping_warnings():
+            page = draw()
+        with replacing(self.path, self._overwrite) as partial:
+            page.save(partial, "PNG", compress_level=3)

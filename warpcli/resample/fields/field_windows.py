@@ -1,0 +1,89 @@
+"""Positions through fields that are too large to hold: each block reads only the nodes that it meets."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from warpcli.engines.interface import FAR, NODE_TOLERANCE, Engine, EngineMap, Where, block_shape
+from warpcli.geometry.grid import Box, as_shape
+from warpcli.geometry.maps import Lookup, Map
+from warpcli.geometry.matrices import Array, transform
+from warpcli.io.large_fields import is_read_in_windows
+from warpcli.io.memory_maps import copied_out
+from warpcli.runtime.memory import Share, room_for
+
+# A position this near a node reads only that node, however an engine rounds. One node more on each side
+# would make a tile of the field's own grid decode 27 chunks for its one.
+_ON_NODE = NODE_TOLERANCE / 2
+_USUAL_CHUNK_SIDE = 64
+
+
+def is_large(step: Map) -> bool:
+    return isinstance(step, Lookup) and is_read_in_windows(step.field)
+
+
+def bounds(where: Where, matrix: Array | None = None) -> Array:
+    """The lowest and highest coordinates as `[2, 3]`, after an affine `matrix`. NaN if all are blank."""
+    if isinstance(where, Box):
+        ends = np.array([where.start, np.add(where.start, where.shape) - 1], float)
+    else:
+        # Row against row first, which is vectorised.
+        rows = where.reshape(-1, where.shape[2] * 3)
+        ends = np.array([way.reduce(way.reduce(rows).reshape(-1, 3)) for way in (np.fmin, np.fmax)]).clip(
+            -FAR, FAR
+        )
+    if matrix is None:
+        return ends
+    corners = transform(matrix, list(itertools.product(*ends.T)))
+    return np.array([corners.min(0), corners.max(0)])
+
+
+class _WindowedEngine:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+    def locate(self, lowered: Sequence[EngineMap], where: Where) -> Array:
+        for at, step in enumerate(lowered):
+            if isinstance(step, Lookup) and is_large(step):
+                moved = self._through(step, self._engine.locate(lowered[:at], where) if at else where)
+                return self.locate(rest, moved) if (rest := lowered[at + 1 :]) else moved
+        return self._engine.locate(lowered, where)
+
+    def _through(self, lookup: Lookup, where: Where) -> Array:
+        if 0 in block_shape(where):
+            return np.empty((*block_shape(where), 3))
+        low, high = np.nan_to_num(bounds(where, lookup.index_from_point))
+        # A spline is clamped a knot further in, and reads a knot further out.
+        reach, last = 3 * lookup.spline, np.subtract(lookup.shape, 1)
+        first = np.clip(np.floor(low + _ON_NODE) - reach, 0, np.maximum(last - reach, 0))
+        end = np.clip(np.ceil(high - _ON_NODE) + reach, np.minimum(last, reach), last)
+        window = Box(as_shape(first), as_shape(end - first + 1))
+        size = window.size * lookup.field.shape[-1] * lookup.field.dtype.itemsize
+        fits = size <= room_for(Share.FIELD) // (2 * self._engine.workers)
+        # Points that lie far apart would pay for every chunk between them.
+        sparse = math.prod(-(-n // _USUAL_CHUNK_SIDE) for n in window.shape) > math.prod(block_shape(where))
+        if (fits and not sparse) or (high - low).max() < 4:
+            part = replace(lookup, field=copied_out(lookup.field[window.slices]), origin=window.start)
+            return self._engine.locate([part], where)
+        out = np.empty((*block_shape(where), 3))
+        if isinstance(where, Box):
+            for half in where.halves():
+                out[half.within(where).slices] = self._through(lookup, half)
+            return out
+        points = where.reshape(-1, 3)
+        order = np.argsort(points[:, np.nanargmax(np.ptp(bounds(where), axis=0))])
+        for half_of in np.array_split(order, 2):
+            out.reshape(-1, 3)[half_of] = self._through(lookup, points[half_of][None, None])[0, 0]
+        return out
+
+
+def with_field_windows(engine: Engine) -> Engine:
+    """The same engine, whose `locate` takes large fields too."""
+    return cast(Engine, _WindowedEngine(engine))

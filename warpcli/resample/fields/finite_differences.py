@@ -1,0 +1,86 @@
+"""How a warp stretches space, from the differences between neighbouring positions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from warpcli.engines.interface import Where
+from warpcli.geometry.grid import Box, Grid, as_shape
+from warpcli.geometry.maps import Inverse, Lookup, Map
+from warpcli.geometry.matrices import Array
+
+
+class Locates(Protocol):
+    """An engine, or a locator."""
+
+    def locate(self, lowered: Sequence[Any], where: Where) -> Array: ...
+
+
+def _thickened(lookup: Lookup) -> Lookup:
+    thin = np.equal(lookup.shape, 1)
+    if np.isinf(lookup.low)[thin].all():
+        return lookup
+    low, high = np.where(thin, -np.inf, lookup.low), np.where(thin, np.inf, lookup.high)
+    return replace(lookup, low=tuple(low), high=tuple(high))
+
+
+def thickened(step: Map) -> Map:
+    """A field of one slice goes on across it, or the position that a difference borrows would lie beyond."""
+    if isinstance(step, Inverse):
+        return replace(step, lookup=_thickened(step.lookup))
+    return _thickened(step) if isinstance(step, Lookup) else step
+
+
+def _differences(
+    locator: Locates, lowered: Sequence[Any], grid: Grid, tile: Box
+) -> list[tuple[Array, Array]]:
+    """For each axis, the step to the position before and to the one after, `[z, y, x, 3]` each.
+
+    At the grid's edge both are the one that lies inside.
+    """
+    start, shape = list(tile.start), list(tile.shape)
+    for axis, n in enumerate(grid.sizes):
+        start[axis] = max(0, tile.start[axis] - 1)
+        # An axis of one sample has no difference of its own, so it borrows a second position.
+        shape[axis] = min(max(n, 2), tile.start[axis] + tile.shape[axis] + 1) - start[axis]
+    grown = Box(as_shape(start), as_shape(shape))
+    positions = locator.locate(lowered, grown)
+    pairs = []
+    for axis in range(grid.ndim):
+        inner = list(tile.within(grown).slices)
+        at = np.arange(grown.shape[axis])[inner[2 - axis]]
+        inner[2 - axis] = slice(None)
+        with np.errstate(invalid="ignore"):
+            change = np.diff(positions[tuple(inner)], axis=2 - axis)
+        pairs.append((change.take(at - 1, 2 - axis, mode="clip"), change.take(at, 2 - axis, mode="clip")))
+    return pairs
+
+
+def coverage_widths(locator: Locates, lowered: Sequence[Any], grid: Grid, tile: Box) -> Array:
+    """How many input samples one output step covers along each input axis, `[z, y, x, 3]`."""
+    # The smaller of the two steps, so that a jump at a field's boundary is not taken for a stretch.
+    with np.errstate(over="ignore"):
+        squares = sum(np.fmin(a * a, b * b) for a, b in _differences(locator, lowered, grid, tile))
+    return np.asarray(np.sqrt(np.nan_to_num(squares)))
+
+
+def index_jacobians(locator: Locates, lowered: Sequence[Any], grid: Grid, tile: Box) -> Array:
+    """d(position) / d(index) as `[z, y, x, 3, 3]`: central, but one-sided at an edge or beside a blank."""
+    columns = np.zeros((3, *tile.shape[::-1], 3))
+    columns[2, ..., 2] = 1
+    for column, (before, after) in zip(columns, _differences(locator, lowered, grid, tile), strict=False):
+        with np.errstate(invalid="ignore"):
+            np.add(before, after, out=column)
+        column /= 2
+        if (blank := np.isnan(column)).any():
+            column[blank] = np.fmin(before[blank], after[blank])
+    return np.moveaxis(columns, 0, -1)
+
+
+def determinants(matrices: Array) -> Array:
+    """Of `[..., 3, 3]`. Written out, since LAPACK is called once for each matrix."""
+    (a, b, c), (d, e, f), (g, h, i) = np.moveaxis(matrices, (-2, -1), (0, 1))
+    with np.errstate(all="ignore"):
+        return np.asarray(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))

@@ -1,0 +1,146 @@
+"""An input that is too large to hold: each tile reads only the window that its positions need."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from warpcli.engines.dtypes import sum_type
+from warpcli.engines.interface import Engine, EngineMap, PaddedImage, Where, block_shape
+from warpcli.engines.padding import fold
+from warpcli.geometry.grid import Box, as_shape
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import Image
+from warpcli.io.memory_maps import copied_out
+from warpcli.resample.fields.field_windows import bounds
+from warpcli.resample.interpolation import Interpolator, Sampling
+from warpcli.resample.lowering import as_affine
+from warpcli.resample.spline_prefilter import spline_margin
+from warpcli.runtime.memory import Share, room_for
+
+
+def voxel_bytes(image: Image, sampling: Sampling) -> int:
+    """What a sampler holds for each voxel of its input."""
+    # Sums for a spline's coefficients or weighed colours; else perhaps a copy in the type that is read.
+    in_sums = sampling.kernel.family == "bspline" or sampling.alpha
+    converted = sampling.dtype != image.dtype or image.dtype.name not in (
+        "uint8",
+        "int16",
+        "uint16",
+        "float32",
+    )
+    extra = max(sum_type(image.dtype).itemsize, sampling.dtype.itemsize) if in_sums or converted else 0
+    return image.channels * (image.dtype.itemsize + extra)
+
+
+def fits_whole(image: Image, bytes_a_voxel: int) -> bool:
+    # A series also holds the frame that is being decoded.
+    return image.grid.box.size * bytes_a_voxel + image.frame_bytes * (image.frames > 1) <= room_for(
+        Share.WHOLE_INPUT
+    )
+
+
+def value_range(image: Image, frame: int) -> tuple[Array, Array]:
+    side = max(
+        1, int((room_for(Share.SLAB) / (image.channels * image.dtype.itemsize)) ** (1 / image.grid.ndim))
+    )
+    extremes = []
+    for box in image.grid.box.tiles((side, side, side)):
+        block = copied_out(image.read(frame, box))
+        extremes += [way.reduce(block, axis=(0, 1, 2)) for way in (np.fmin, np.fmax)]
+    return np.fmin.reduce(extremes), np.fmax.reduce(extremes)
+
+
+def _runs(first: int, count: int, n: int) -> list[tuple[int, int, int]]:
+    """A stretch that may cross a periodic seam, as (start in the image, start in the window, length)."""
+    head = min(count, n - first)
+    return [(first, 0, head), (0, head, count - head)][: 1 + (head < count)]
+
+
+class WindowInterpolator:
+    """As `Sampler`, with the same bits: positions and padding stay those of the whole image."""
+
+    def __init__(self, engine: Engine, sampling: Sampling, image: Image, frame: int) -> None:
+        self._engine, self._image, self._frame = engine, image.for_any_order(), frame
+        limits = value_range(self._image, frame) if sampling.clip else None
+        self._sampling = replace(sampling, limits=limits)
+        self._whole = sampling.padded(np.empty(0), image.grid)
+        # The prefilter needs this much of the padded image beyond the taps.
+        self._margin = (
+            spline_margin(sampling.kernel, image.dtype) if sampling.kernel.family == "bspline" else 0
+        )
+        self._most = room_for(Share.INPUT_WINDOWS) // (engine.workers * voxel_bytes(image, sampling))
+
+    def sample(
+        self, lowered: Sequence[EngineMap], where: Where, out: Array, widths: Array | None = None
+    ) -> None:
+        matrix = as_affine(lowered) if isinstance(where, Box) else None
+        if matrix is None and (lowered or isinstance(where, Box)):
+            lowered, where = [], self._engine.locate(lowered, where)
+        spans = self._spans(np.nan_to_num(bounds(where, matrix)), widths)
+        tile = where if isinstance(where, Box) else Box((0, 0, 0), as_shape(block_shape(where)[::-1]))
+        windows = [self._window(span, n) for span, n in zip(spans, self._whole.size, strict=True)]
+        held = math.prod(map(len, spans)) if self._margin else math.prod(count for _, count in windows)
+        if held <= self._most or tile.size == 1:
+            Interpolator(self._engine, self._sampling, self._padded(spans, windows)).sample(
+                lowered, where, out, widths
+            )
+            return
+        for half in tile.halves():
+            part = half.within(tile).slices
+            own_widths = widths[part] if widths is not None and widths.ndim > 1 else widths
+            self.sample(lowered, half if isinstance(where, Box) else where[part], out[part], own_widths)
+
+    def _spans(self, ends: Array, widths: Array | None) -> list[range]:
+        """The taps that each axis needs, before any padding."""
+        whole, spans = self._whole, [range(1)] * 3
+        for axis, n in enumerate(whole.size[: whole.ndim]):
+            width = 1.0 if widths is None else min(float(widths[..., axis].max()), 1e9)
+            reach = math.ceil(whole.kernel.taps / 2 * width)
+            low, high = ends[:, axis].clip(-1, n) if whole.cutoff else ends[:, axis]
+            first, last = math.floor(low) - reach - self._margin, math.ceil(high) + reach + self._margin
+            if whole.padding in ("zeros", "border"):
+                # Further out nothing changes any more.
+                inner, outer = -self._margin, n - 1 + self._margin
+                first, last = min(max(first, inner), outer), min(max(last, inner), outer)
+            spans[axis] = range(first, last + 1)
+        return spans
+
+    def _window(self, span: range, n: int) -> tuple[int, int]:
+        """The first of the image's samples that the taps read, and their number."""
+        padding = self._whole.padding
+        if span.start >= 0 and span.stop <= n:
+            return span.start, len(span)
+        if padding == "periodic":
+            return (span.start % n, len(span)) if len(span) < n else (0, n)
+        if len(span) >= 2 * n and padding in ("symmetric", "reflect"):
+            return 0, n
+        reads = fold(np, np.arange(span.start, span.stop), n, padding)
+        return int(reads.min()), int(np.ptp(reads)) + 1
+
+    def _read(self, windows: Sequence[tuple[int, int]]) -> Array:
+        runs = (_runs(*window, n) for window, n in zip(windows, self._whole.size, strict=True))
+        pieces = [list(map(as_shape, zip(*piece, strict=True))) for piece in itertools.product(*runs)]
+        parts = (copied_out(self._image.read(self._frame, Box(start, shape))) for start, _, shape in pieces)
+        if len(pieces) == 1:
+            return next(parts)
+        block = np.empty((*(count for _, count in windows[::-1]), self._image.channels), self._image.dtype)
+        for (_, place, shape), part in zip(pieces, parts, strict=True):
+            block[Box(place, shape).slices] = part
+        return block
+
+    def _padded(self, spans: Sequence[range], windows: Sequence[tuple[int, int]]) -> PaddedImage:
+        whole, block = self._whole, self._read(windows)
+        if not self._margin:
+            return replace(whole, block=block, origin=as_shape([first for first, _ in windows]))
+        # A spline's coefficients depend on the padding too, so the window holds that.
+        block = block.astype(sum_type(block.dtype), copy=False)
+        for axis, (span, (first, count), n) in enumerate(zip(spans, windows, whole.size, strict=True)):
+            if (span.start, len(span)) != (first, count):
+                taps = np.arange(span.start, span.stop)
+                block = block.take((fold(np, taps, n, whole.padding) - first) % n, 2 - axis)
+                if whole.padding == "zeros":
+                    np.moveaxis(block, 2 - axis, 0)[(taps < 0) | (taps >= n)] = whole.fill
+        return replace(whole, block=block, origin=as_shape([span.start for span in spans]), padding="held")

@@ -1,0 +1,83 @@
+"""Scale a warped image by the change of volume, so that its totals are kept."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from warpcli.engines.dtypes import cast
+from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.maps import Map, frame_count
+from warpcli.geometry.matrices import Array
+from warpcli.resample.coverage import Coverage
+from warpcli.resample.fields.jacobians import Jacobians
+from warpcli.resample.warped_image import Warp
+from warpcli.runtime.context import warn
+from warpcli.runtime.memory import Share, room_for
+from warpcli.transforms.chain import Chain
+
+# A few float64 arrays of factors, for each position.
+_FACTOR_BYTES = 32
+
+
+def _spans(warp: Warp, chain: Chain, whole: bool) -> list[tuple[Jacobians, Jacobians]]:
+    """The maps up to the end and up to the start of each part that counts: its determinant is their ratio."""
+
+    def up_to(maps: Sequence[Map], space: Grid | None) -> Jacobians:
+        return Jacobians(warp.locator, warp.grid, maps, space)
+
+    if whole:
+        return [(up_to(chain.maps, chain.source), up_to([], None))]
+    spans, before, space = [], list[Map](), None
+    for bound in reversed(chain.links):
+        after = [*before, *bound.maps]
+        if bound.spec.modulate:
+            spans.append((up_to(after, bound.start or space), up_to(before, space)))
+        before, space = after, bound.start or space
+    return spans
+
+
+class Modulated:
+    """The store of a warp in floats, times the determinant of the whole chain or of its marked links."""
+
+    def __init__(self, warp: Warp, chain: Chain, whole: bool, dtype: np.dtype[Any]) -> None:
+        self._warp, self._dtype, self._spans = warp, dtype, _spans(warp, chain, whole)
+        self._coverage = Coverage(warp)
+        fits = warp.grid.box.size * 8 <= room_for(Share.SHARED_FACTORS)
+        self._shared = warp.image.frames > 1 and frame_count(chain.maps) == 1 and fits
+        self._kept: dict[Box, Array] = {}
+
+    def _factors(self, frame: int, box: Box) -> Array:
+        if box in self._kept:
+            return self._kept[box]
+        with np.errstate(all="ignore"):
+            ratios = [
+                end.determinants(frame, box) / start.determinants(frame, box) for end, start in self._spans
+            ]
+            factors = np.abs(np.prod(ratios, axis=0))[..., None]
+        # The fill is no part of the image's total.
+        untouched = ~np.isfinite(factors)
+        if self._warp.sampling.padding in ("zeros", "cutoff") and self._warp.sampling.fill.any():
+            untouched |= ~self._coverage.of_frames([frame], box)
+        factors[untouched] = 1
+        if self._shared:
+            self._kept[box] = factors
+        return np.asarray(factors)
+
+    def read(self, frame: int, box: Box) -> Array:
+        channels = self._warp.image.channels
+        size = box.size * (_FACTOR_BYTES + 2 * channels * self._warp.sampling.dtype.itemsize)
+        if size <= room_for(Share.TILES) or box.size == 1:
+            return self._scaled(frame, box)
+        out = np.empty((*box.shape[::-1], channels), self._dtype)
+        for half in box.halves():
+            out[half.within(box).slices] = self.read(frame, half)
+        return out
+
+    def _scaled(self, frame: int, box: Box) -> Array:
+        values = self._warp.read(frame, box)
+        amounts = values[..., :-1] if self._warp.image.meaning.alpha else values
+        amounts *= self._factors(frame, box)
+        if self._dtype.kind != "f" and (values > np.iinfo(self._dtype).max + 0.5).any():
+            warn(f"Modulated values exceed {self._dtype}, so the total is not kept. Add --dtype float32.")
+        return cast(values, self._dtype)

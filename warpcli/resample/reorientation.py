@@ -1,0 +1,137 @@
+"""Vectors and tensors, turned by the rotation that a warp makes where they lie (finite strain)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations, combinations_with_replacement
+from typing import TypeAlias
+
+import numpy as np
+
+from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.matrices import RAS_FROM_LPS, Array
+from warpcli.io.image import Image
+from warpcli.resample.tiles import tile_shape
+from warpcli.runtime.memory import require_memory
+
+JacobiansOf: TypeAlias = Callable[[int, Box], Array]
+"""d(source RAS) / d(target RAS) in a block of a frame: `[z, y, x, 3, 3]`, or one matrix for it all."""
+
+# The matrices of this many voxels stay in the cache.
+_TILE = 1 << 14
+_NEWTON_STEPS = 8
+# Each step squares the error, so after a step this small there is none that float32 could show.
+_SETTLED = 1e-5
+
+
+def nearest_rotations(matrices: Array) -> Array:
+    """The orthogonal factor of each `[..., 3, 3]` matrix: it mirrors if that does. NaN gives the identity."""
+    known = np.isfinite(matrices).all((-2, -1), keepdims=True)
+    flat = np.where(known, matrices, np.eye(3)).reshape(-1, 3, 3)
+    # Newton's iteration, on one array for each entry, is many times faster than an SVD for each voxel.
+    guess = np.ascontiguousarray(flat.transpose(1, 2, 0))
+    with np.errstate(all="ignore"):
+        for _ in range(_NEWTON_STEPS):
+            cofactors = np.array([np.cross(guess[i - 2], guess[i - 1], axis=0) for i in range(3)])
+            volume = (guess[0] * cofactors[0]).sum(0)
+            scale = np.cbrt(np.abs(volume))
+            before, guess = guess, guess * (0.5 / scale) + cofactors * (0.5 * scale / volume)
+            settled = np.abs(guess - before).max((0, 1)) < _SETTLED
+            if settled.all():
+                break
+    rotations = guess.transpose(2, 0, 1)
+    left, _, right = np.linalg.svd(flat[~settled])
+    rotations[~settled] = left @ right
+    return rotations.reshape(matrices.shape)
+
+
+def _world_from_components(grid: Grid, layout: str) -> Array:
+    """The axes along which a layout measures its components, as columns in RAS."""
+    if layout == "mrtrix":
+        return np.eye(3)
+    if layout == "lps":
+        return RAS_FROM_LPS[:3, :3]
+    axes = nearest_rotations(grid.world_from_index[:3, :3] / grid.spacing)
+    # FSL's voxel axes are always left-handed.
+    return axes * (-1, 1, 1) if layout == "fsl" and np.linalg.det(axes) > 0 else axes
+
+
+def _entries(layout: str, ndim: int) -> list[tuple[int, int]]:
+    """The row and column of each of a tensor's components."""
+    if layout == "fsl":
+        return list(combinations_with_replacement(range(ndim), 2))
+    if layout == "mrtrix":
+        return [*((axis, axis) for axis in range(ndim)), *combinations(range(ndim), 2)]
+    return [(row, column) for row in range(ndim) for column in range(row + 1)]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Takes a `vector`'s or `tensor`'s components, as `layout` has them, from one grid to another."""
+
+    kind: str
+    layout: str
+    source: Grid
+    target: Grid
+
+    @cached_property
+    def _axes(self) -> list[Array]:
+        return [_world_from_components(grid, self.layout) for grid in (self.source, self.target)]
+
+    def __call__(self, values: Array, jacobians: Array) -> Array:
+        """Turn `[..., component]` values; `jacobians` is one matrix, or one for each."""
+        source_axes, target_axes = self._axes
+        ndim = self.target.ndim
+        source_from_target = source_axes.T @ nearest_rotations(jacobians) @ target_axes
+        source_from_target = source_from_target[..., :ndim, :ndim]
+        if self.kind == "vector":
+            return np.asarray(np.einsum("...ji,...j->...i", source_from_target, values))
+        rows, columns = np.transpose(_entries(self.layout, ndim))
+        tensors = np.empty((*values.shape[:-1], ndim, ndim))
+        tensors[..., rows, columns] = tensors[..., columns, rows] = values
+        with np.errstate(invalid="ignore"):
+            turned: Array = source_from_target.mT @ tensors @ source_from_target
+        return turned[..., rows, columns]
+
+
+class TurnedChannels:
+    """The store of a warped image whose channels are the components."""
+
+    def __init__(self, warped: Image, turn: Turn, jacobians: JacobiansOf) -> None:
+        self._warped, self._turn, self._jacobians = warped, turn, jacobians
+
+    def read(self, frame: int, box: Box) -> Array:
+        values = self._warped.read(frame, box)
+        out = np.empty(values.shape, values.dtype)
+        for tile in box.tiles(tile_shape(box, _TILE)):
+            place = tile.within(box).slices
+            out[place] = self._turn(values[place], self._jacobians(frame, tile))
+        return out
+
+
+class TurnedFrames:
+    """The store of a warped image whose frames are the components. Each needs all, so all are kept."""
+
+    def __init__(self, warped: Image, turn: Turn, jacobians: JacobiansOf) -> None:
+        require_memory(
+            2 * warped.frames * warped.frame_bytes,
+            f"Reorienting {warped.name}",
+            hint="Ask for a smaller grid.",
+        )
+        stacked = replace(warped, reader=_FramesAsChannels(warped), frames=1, channels=warped.frames)
+        self._whole = replace(stacked, reader=TurnedChannels(stacked, turn, jacobians))
+
+    @cached_property
+    def _components(self) -> Array:
+        return self._whole.read()
+
+    def read(self, frame: int, box: Box) -> Array:
+        return self._components[box.slices][..., frame : frame + 1]
+
+
+@dataclass(frozen=True)
+class _FramesAsChannels:
+    image: Image
+
+    def read(self, frame: int, box: Box) -> Array:
+        return np.concatenate([self.image.read(index, box) for index in range(self.image.frames)], axis=-1)

@@ -1,0 +1,55 @@
+"""B-spline coefficients: those whose spline passes through every sample of the padded image."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from warpcli.engines.dtypes import sum_type
+from warpcli.engines.interface import Engine, Kernel, PaddedImage
+from warpcli.engines.padding import fold
+from warpcli.engines.weights import spline_poles
+from warpcli.geometry.grid import as_shape
+from warpcli.geometry.matrices import Array
+
+
+def spline_margin(kernel: Kernel, dtype: np.dtype[np.generic]) -> int:
+    """How many samples it takes for an edge's effect to fall below the rounding of the sums."""
+    return math.ceil(math.log(np.finfo(sum_type(dtype)).eps) / math.log(-spline_poles(kernel)[0]))
+
+
+def _mend(planes: Array) -> None:
+    """Give each NaN or infinite sample a finite neighbour's value, so that the prefilter hardly rings."""
+    for axis in (3, 2, 1):
+        for lines in (np.moveaxis(planes, axis, 0), np.moveaxis(planes, axis, 0)[::-1]):
+            for at in range(1, len(lines)):
+                np.copyto(lines[at], lines[at - 1], where=~np.isfinite(lines[at]))
+    planes[~np.isfinite(planes)] = 0
+
+
+def coefficients(engine: Engine, padded: PaddedImage) -> tuple[PaddedImage, bool]:
+    """Return the source to gather from, and whether it stands in for values that are not finite."""
+    margin, ndim = spline_margin(padded.kernel, padded.block.dtype), padded.ndim
+    # Under these two the coefficients go on changing outside the image, so that part is stored too.
+    grown = margin if padded.padding in ("zeros", "border") else 0
+    samples = np.moveaxis(padded.block, 3, 0)
+    growth = [0] * (4 - ndim) + [grown] * ndim
+    planes = np.empty(np.add(samples.shape, np.multiply(growth, 2)), sum_type(samples.dtype))
+    planes[tuple(slice(g, g + n) for g, n in zip(growth, samples.shape, strict=True))] = samples
+    for axis in range(4 - ndim, 4) if grown else ():
+        lines = np.moveaxis(planes, axis, 0)
+        fill = padded.fill.reshape(-1, 1, 1)
+        lines[:grown] = fill if padded.padding == "zeros" else lines[grown]
+        lines[-grown:] = fill if padded.padding == "zeros" else lines[-grown - 1]
+
+    spoilt = padded.padding == "zeros" and not np.isfinite(padded.fill).all()
+    if spoilt := spoilt or (samples.dtype.kind == "f" and not np.isfinite(samples).all()):
+        _mend(planes)
+    for axis in range(ndim):
+        n = planes.shape[3 - axis]
+        extra = 0 if grown or padded.padding == "held" else margin
+        reads = fold(np, np.arange(-extra, n + extra), n, padded.padding)
+        engine.prefilter(planes, axis, reads, spline_poles(padded.kernel))
+    origin = as_shape(np.subtract(padded.origin, growth[:0:-1]))
+    padding = "held" if grown else padded.padding
+    return replace(padded, block=np.moveaxis(planes, 0, 3), origin=origin, padding=padding), spoilt

@@ -1,0 +1,170 @@
+"""A warped image, computed block by block as it is read."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import product
+
+import numpy as np
+
+from warpcli.engines.dtypes import sum_type
+from warpcli.engines.interface import KERNELS
+from warpcli.geometry.grid import Box, Grid, as_shape
+from warpcli.geometry.maps import Lookup, Map, PerFrame, of_frame
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import SLAB_BYTES, Image
+from warpcli.resample.fields.field_windows import is_large
+from warpcli.resample.fields.finite_differences import coverage_widths
+from warpcli.resample.input_windows import WindowInterpolator, fits_whole, voxel_bytes
+from warpcli.resample.interpolation import Interpolator, Sampling
+from warpcli.resample.locator import Locator
+from warpcli.resample.lowering import as_affine, as_matrix, lower
+from warpcli.resample.separable import is_separable
+from warpcli.resample.tiles import POSITION_BYTES, for_each_tile
+from warpcli.runtime.memory import Share, room_for
+from warpcli.runtime.progress import Progress
+from warpcli.runtime.threads import Background
+
+# A rotation's rows have length 1 only up to the rounding of a float32 header.
+_NO_SHRINKING = 1 + 1e-5
+
+# What is left for a widened kernel to do once the image has been shrunk axis by axis.
+_AFTER_SHRINKING = 2
+
+
+class _Frame:
+    """What the tiles of one frame share."""
+
+    def __init__(self, warp: "Warp", index: int) -> None:
+        self.index, self._warp = index, warp
+        image, sampling, maps = warp.image, warp.sampling, of_frame(warp.index_maps, index)
+        self._antialias = sampling.antialias and not sampling.kernel.copies
+        self._lowered = lower(maps)
+        if self._antialias and (shrunk := self._shrunk(image)) is not image:
+            self._lowered = lower([*maps, shrunk.grid.index_from_world @ image.grid.world_from_index])
+            image = shrunk
+        self._widths = None
+        if (matrix := as_affine(self._lowered)) is not None:
+            if self._antialias:
+                self._widths = _real_widths(np.linalg.norm(matrix[:3, :3], axis=1))
+            self._antialias = False
+            if self._widths is None and (matrix == np.round(matrix)).all():
+                # Every position is a sample, which any kernel gives back as it is.
+                sampling = replace(sampling, kernel=KERNELS["nearest"])
+        self._interpolator: Interpolator | WindowInterpolator
+        if not fits_whole(image, voxel_bytes(image, sampling)):
+            self._interpolator = WindowInterpolator(warp.locator.engine, sampling, image, index)
+        else:
+            block = warp.samples(index) if image is warp.image else image.read(index)
+            self._interpolator = Interpolator(
+                warp.locator.engine, sampling, sampling.padded(block, image.grid)
+            )
+        self.windows = 0
+        if isinstance(self._interpolator, WindowInterpolator) or any(map(is_large, self._lowered)):
+            # A matrix needs no array of positions, only a window of about twice the tile.
+            self.windows = POSITION_BYTES if matrix is None else 2 * voxel_bytes(image, sampling)
+
+    def _shrunk(self, image: Image) -> Image:
+        """Do first, and cheaply, the shrinking that all positions share: a wide kernel has too many taps."""
+        warp, matrix = self._warp, as_affine(self._lowered)
+        if matrix is not None and is_separable(matrix):
+            return image
+        spots = product(*(np.unique(np.linspace(0, n - 1, 3, dtype=int)) for n in warp.grid.shape))
+        widths = [
+            coverage_widths(warp.locator, self._lowered, warp.grid, Box(as_shape(spot), (1, 1, 1)))
+            for spot in spots
+        ]
+        factor = np.maximum(np.min(widths, axis=0).ravel() / _AFTER_SHRINKING, 1)
+        shape = as_shape(np.ceil(image.grid.shape / factor).clip(1))
+        if shape == image.grid.shape:
+            return image
+        padding = "border" if warp.sampling.padding in ("zeros", "cutoff") else warp.sampling.padding
+        sampling = replace(
+            warp.sampling, kernel=KERNELS["linear"], padding=padding, dtype=sum_type(image.dtype), clip=False
+        )
+        return Warp(image, image.grid.resized(shape), [], sampling, warp.locator, silent=True).as_image()
+
+    def fill(self, tile: Box, out: Array) -> None:
+        locator, widths = self._warp.locator, self._widths
+        if self._antialias:
+            widths = _real_widths(coverage_widths(locator, self._lowered, self._warp.grid, tile))
+        self._interpolator.sample(*locator.for_engine(self._lowered, tile), out, widths)
+
+
+def _real_widths(widths: Array) -> Array | None:
+    shrinks = widths > _NO_SHRINKING
+    return np.where(shrinks, widths, 1) if shrinks.any() else None
+
+
+def shared_once(maps: Sequence[Map], grid: Grid, locator: Locator) -> Sequence[Map]:
+    """Maps from a grid's indices, with the fields that all frames meet first already read through."""
+    count = next((at for at, step in enumerate(maps) if isinstance(step, PerFrame)), len(maps))
+    shared = lower(maps[:count])
+    if as_matrix(shared) is not None or grid.box.size * 24 > room_for(Share.SHARED_POSITIONS):
+        return maps
+    positions = np.moveaxis(np.empty((3, *grid.shape[::-1])), 0, -1)
+
+    def fill(tile: Box) -> None:
+        positions[tile.slices] = locator.locate(shared, tile)
+
+    for_each_tile(locator.engine, grid.box, fill)
+    return [Lookup.of(positions, np.eye(4), outside="edge", absolute=True), *maps[count:]]
+
+
+class Warp:
+    """The store of `image` warped onto `grid`; `maps` go from that grid's world to the image's."""
+
+    def __init__(
+        self,
+        image: Image,
+        grid: Grid,
+        maps: Sequence[Map],
+        sampling: Sampling,
+        locator: Locator,
+        *,
+        silent: bool = False,
+    ) -> None:
+        self.image, self.grid, self.sampling, self.locator = image, grid, sampling, locator
+        self._maps = [grid.world_from_index, *maps, image.grid.index_from_world]
+        self._progress = Progress(grid.box.size * image.frames, silent=silent)
+        self._frame: _Frame | None = None
+        self._lock = threading.Lock()
+        self._ahead: tuple[int, Background[Array]] | None = None
+
+    @cached_property
+    def index_maps(self) -> Sequence[Map]:
+        """From the output's indices to the input's."""
+        return shared_once(self._maps, self.grid, self.locator) if self.image.frames > 1 else self._maps
+
+    def samples(self, frame: int) -> Array:
+        """The input's frame. The next is decoded meanwhile, which a GPU would else wait for."""
+        index, ahead = self._ahead or (None, None)
+        block = ahead.result() if ahead and index == frame else self.image.read(frame)
+        following = frame + 1 < self.image.frames
+        self._ahead = (frame + 1, Background(partial(self.image.read, frame + 1))) if following else None
+        return block
+
+    def as_image(self) -> Image:
+        whole = fits_whole(self.image, voxel_bytes(self.image, self.sampling))
+        # A thin slab, once turned, needs a window many times its size.
+        slab_bytes = min(SLAB_BYTES, room_for(Share.SLAB)) if whole else room_for(Share.SLAB)
+        return replace(
+            self.image, grid=self.grid, dtype=self.sampling.dtype, reader=self, slab_bytes=slab_bytes
+        )
+
+    def read(self, frame: int, box: Box) -> Array:
+        with self._lock:
+            if self._frame is None or self._frame.index != frame:
+                # Let go of the last frame before the next is read.
+                self._frame = None
+                self._frame = _Frame(self, frame)
+            current = self._frame
+        out = np.empty((*box.shape[::-1], self.image.channels), self.sampling.dtype)
+
+        def fill(tile: Box) -> None:
+            current.fill(tile, out[tile.within(box).slices])
+            self._progress.advance(tile.size)
+
+        for_each_tile(self.locator.engine, box, fill, windows=current.windows)
+        return out

@@ -1,0 +1,92 @@
+"""The running job's context: all the state that reaches code without being passed to it."""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from warpcli.errors import StrictError, WarpWarning
+from warpcli.runtime.file_stamps import Stamp
+
+if TYPE_CHECKING:
+    from warpcli.runtime.files_read import CachedRead, WorkerCache
+
+
+class JobContext(NamedTuple):
+    """Each thread has its own, and a `Background` thread starts with that of the thread that made it."""
+
+    warnings: list[str] | None = None
+    """Where warnings are collected. With None they are issued as Python warnings."""
+    strict: bool = False
+    """Whether a warning ends the job."""
+    memory: int | None = None
+    """The bytes that `--memory` allows for samples."""
+    on_progress: Callable[[float], None] | None = None
+    """Called with the share of the work that is done."""
+    on_job_end: Callable[[Mapping[str, Any], int], None] | None = None
+    """Called with each job's row of the report and the number of jobs. An empty row starts the run."""
+    files_read: dict[str, Stamp] | None = None
+    """Where the files that the job reads are noted, if a resume record needs them."""
+    job_cache: "dict[Hashable, CachedRead] | None" = None
+    """The headers that this job has read."""
+    worker_cache: "WorkerCache | None" = None
+    """What a worker process keeps for its next job."""
+    partial_token: str = ""
+    """Goes into the names of partial files, so that a later run can clear those of a killed one."""
+    before_rename: Callable[[Path, Path], None] | None = None
+    """Called with an output's name and its finished partial file. It may refuse the rename."""
+    resume: bool = False
+    """Whether a batch lets a Zarr output go on from its finished chunks."""
+
+
+_OUTSIDE_ANY_JOB = JobContext()
+_current = ContextVar("warpcli job", default=_OUTSIDE_ANY_JOB)
+
+
+def current_job() -> JobContext:
+    return _current.get()
+
+
+@contextmanager
+def job_context(**changes: Any) -> Iterator[None]:
+    """Run a block with some fields of the context changed."""
+    token = _current.set(current_job()._replace(**changes))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def warn(message: str, *, harmless: bool = False, check: str = "") -> None:
+    """Record a one-line warning with the running job, or issue it as a Python warning.
+
+    Call it before the output takes its name: under `--strict` it ends the job, unless it is `harmless`.
+    `check` is its name for `--ignore`, if it has one.
+    """
+    job = current_job()
+    if job.strict and not harmless:
+        way_past = f"add --ignore {check}" if check else "leave that out"
+        raise StrictError(
+            message, hint=f"This warning stops the job under --strict; if all is as meant, {way_past}."
+        )
+    if job.warnings is None:
+        warnings.warn(message, WarpWarning, stacklevel=2)
+    elif message not in job.warnings:
+        job.warnings.append(message)
+
+
+@contextmanager
+def collecting_warnings(**changes: Any) -> Iterator[list[str]]:
+    """Gather a block's warnings in a list of its own. `changes` are as for `job_context`."""
+    collected: list[str] = []
+    with job_context(warnings=collected, **changes):
+        yield collected
+
+
+@contextmanager
+def dropping_warnings() -> Iterator[None]:
+    """For work whose warnings are not the job's: they neither show nor stop it."""
+    with collecting_warnings(strict=False):
+        yield

@@ -1,0 +1,245 @@
+"""Reaching a Dask cluster, and keeping it fed."""
+
+import asyncio
+import json
+import logging
+import pickle
+import re
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent import futures
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+
+from warpcli.errors import InputError, MachineError, WarpError
+from warpcli.runtime.context import warn
+from warpcli.runtime.threads import Background
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+    from tornado.platform.asyncio import BaseAsyncIOLoop
+
+T = TypeVar("T")
+R = TypeVar("R")
+_Answer: TypeAlias = tuple[str, bytes]
+"""What is wrong with the worker, or else a pickled result."""
+
+LOCAL = "local"
+_LOOPBACK = "127.0.0.1"
+_SECONDS_TO_CONNECT = 5.0
+SECONDS_TO_ANSWER = 30.0
+_SECONDS_TO_CLOSE = 2.0
+_SECONDS_BETWEEN_LOOKS = 1.0
+_SECONDS_WITHOUT_WORKERS = 3.0
+_WHICH = "Give an address such as tcp://node:8786, the file of `dask scheduler --scheduler-file`, or local."
+
+# Warnings are shown when a command ends, which is too late to explain a wait.
+_log = logging.getLogger(__name__)
+
+
+def _address(scheduler: str) -> str:
+    if re.fullmatch(r"\w+://.*|[^/\\]+:\d+", scheduler):
+        return scheduler
+    # Dask would wait for ever for a file that is not there.
+    try:
+        return str(json.loads(Path(scheduler).read_bytes())["address"])
+    except OSError as error:
+        raise InputError(
+            f"The scheduler file {scheduler} cannot be read: {error.strerror}.", _WHICH
+        ) from error
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{scheduler} is not a scheduler file: JSON with an address.", _WHICH) from error
+
+
+@contextmanager
+def _dask_silenced() -> Iterator[None]:
+    names = [name for name in logging.root.manager.loggerDict if name.startswith(("distributed", "tornado"))]
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, names):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        yield
+
+
+def _local_cluster(workers: int) -> Any:
+    """In this process: Dask's own worker processes would run the caller's script again."""
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        processes=False,
+        n_workers=1,
+        threads_per_worker=workers,
+        protocol="tcp",
+        host=_LOOPBACK,
+        dashboard_address=None,
+        # The status pages are served with or without a dashboard.
+        scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
+        # A worker over its limit would pause for good, on account of what the caller holds.
+        memory_limit=0,
+        silence_logs=False,
+    )
+
+
+async def _knock(address: str) -> None:
+    """A client would wait for ever at a port that accepts and does not answer, as a dashboard's does."""
+    from distributed import Security
+    from distributed.comm.core import connect
+
+    async with asyncio.timeout(_SECONDS_TO_CONNECT):
+        await (await connect(address, **Security().get_connection_args("client"))).close()
+
+
+def _client(address: str) -> "Client":
+    from distributed import Client
+    from distributed.versions import VersionMismatchWarning
+
+    try:
+        # The caller's thread may run a loop already, as a notebook's does.
+        Background(lambda: asyncio.run(_knock(address))).result()
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"The scheduler's address {address} cannot be used: {error}.", _WHICH) from error
+    except Exception as error:
+        raise MachineError(
+            f"No Dask scheduler answers at {address}.",
+            hint="Check that `dask scheduler` runs there, and that this is its port, not its dashboard's.",
+        ) from error
+    if any(warning.category is VersionMismatchWarning for warning in caught):
+        warn(
+            "The cluster's Python packages differ from those here. Give it the same environment.",
+            harmless=True,
+        )
+    return client
+
+
+def _close(client: "Client") -> None:
+    # A scheduler that is gone never says goodbye.
+    with suppress(OSError):
+        client.close(timeout=_SECONDS_TO_CLOSE)
+
+
+@contextmanager
+def connected(scheduler: str, workers: int) -> Iterator["Client"]:
+    """Yield a client of an address, a scheduler file, or a `local` cluster for `workers` tasks at once."""
+    try:
+        import_module("distributed")
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask.", 'Install it: pip install "warpcli[dask]"') from error
+    with _dask_silenced(), ExitStack() as stack:
+        if scheduler == LOCAL:
+            client = _client(stack.enter_context(_local_cluster(workers)).scheduler_address)
+        else:
+            client = _client(_address(scheduler))
+        stack.callback(_close, client)
+        yield client
+
+
+@dataclass(frozen=True)
+class WorkersDied:
+    """Stands for a result when Dask has given a task up, as every worker that it went to died."""
+
+    last: str
+
+
+def _task() -> Callable[[str, bytes], _Answer]:
+    # A nested function travels as code, so the scheduler needs no warpcli, and a worker can say it has none.
+    def warpcli_task(version: str, call: bytes) -> _Answer:
+        from distributed import get_worker
+
+        who = f"The worker {get_worker().address}"
+        try:
+            if (found := import_module("warpcli").__version__) != version:
+                return f"{who} has warpcli {found}, and this is {version}.", b""
+            function, item = pickle.loads(call)
+        except ImportError as error:
+            return f"{who} cannot import warpcli: {error}.", b""
+        return "", pickle.dumps(function(item))
+
+    return warpcli_task
+
+
+def _lost() -> MachineError:
+    return MachineError(
+        "The connection to the Dask scheduler was lost.",
+        "Start it again, and add --resume to go on from here.",
+    )
+
+
+class _Capacity:
+    """How many tasks the cluster can run now. Workers come and go."""
+
+    def __init__(self, client: "Client") -> None:
+        self._client, self._threads, self._said = client, 0, False
+        self._next_look = self._last_manned = time.monotonic()
+
+    def __call__(self) -> int:
+        if self._client.status != "running":
+            raise _lost()
+        if (now := time.monotonic()) >= self._next_look:
+            try:
+                self._threads = sum(self._client.nthreads(callback_timeout=SECONDS_TO_ANSWER).values())
+            except Exception as error:
+                raise _lost() from error
+            self._next_look = now + _SECONDS_BETWEEN_LOOKS
+        if self._threads:
+            self._last_manned, self._said = now, False
+        elif not self._said and now - self._last_manned > _SECONDS_WITHOUT_WORKERS:
+            self._said = True
+            _log.warning(
+                "Waiting for workers: the Dask cluster has none. Start `dask worker`, or press Ctrl-C."
+            )
+        return self._threads
+
+
+async def _fetch(future: "Future[_Answer]") -> Any:
+    from distributed import KilledWorker
+
+    try:
+        problem, result = await future
+    except KilledWorker as error:
+        return WorkersDied(error.last_worker.address)
+    except WarpError:
+        raise
+    except Exception as error:
+        if future.status == "error":
+            raise MachineError(f"A Dask worker failed with {error!r}.", "See that worker's log.") from error
+        raise _lost() from error
+    if problem:
+        raise MachineError(problem, hint="Start every worker from the same environment as this command.")
+    return pickle.loads(result)
+
+
+def mapped(
+    client: "Client", function: Callable[[T], R], items: Iterable[T], most_at_once: int | None = None
+) -> Generator[tuple[T, R | WorkersDied], None, None]:
+    """Yield each item with its result as they come, taking an item only when a worker's thread is free.
+
+    `function` may run twice for an item whose worker died. Closing the iterator cancels what is under way.
+    """
+    version, task, capacity = import_module("warpcli").__version__, _task(), _Capacity(client)
+    waiting, loop = enumerate(items), cast("BaseAsyncIOLoop", client.loop).asyncio_loop
+    under_way: dict[futures.Future[Any], tuple[T, Future[_Answer]]] = {}
+    try:
+        while True:
+            # With no worker, one task stays queued, which is what wakes an adaptive cluster.
+            window = max(1, capacity())
+            while len(under_way) < min(window, most_at_once or window) and (taken := next(waiting, None)):
+                future = client.submit(task, version, pickle.dumps((function, taken[1])), pure=False)
+                # Fetched in the background: a result that is lost with its worker has to be made again.
+                under_way[asyncio.run_coroutine_threadsafe(_fetch(future), loop)] = taken[1], future
+            if not under_way:
+                return
+            for fetched in futures.wait(under_way, _SECONDS_BETWEEN_LOOKS, futures.FIRST_COMPLETED).done:
+                item, future = under_way.pop(fetched)
+                future.release()
+                yield item, fetched.result()
+    finally:
+        for fetched, (_, future) in under_way.items():
+            with suppress(RuntimeError):  # The client may have closed its loop.
+                fetched.cancel()
+            future.release()

@@ -1,0 +1,112 @@
+"""Fields of vectors in NIfTI and `.flo` files, before anything is known of what they mean."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid, show_shape
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import ArrayReader, Image, Meaning, ReadOptions
+from warpcli.io.image_files import require_family, write_image
+from warpcli.io.large_fields import as_field
+from warpcli.io.read_errors import reading
+from warpcli.runtime.files_read import once_per_worker
+from warpcli.transforms.export import Export
+from warpcli.transforms.link import Context
+
+FLO_MAGIC = 202021.25
+
+
+def read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
+    """Return the vectors as `[z, y, x, component]`, and their grid. Two components make it 2D."""
+    # `identify` reads one file in dozens of ways.
+    return once_per_worker(("field", path, context.anatomical), lambda: field_of(open_volume(path), context))
+
+
+def open_volume(path: Path) -> Image:
+    """Open a field's file. `open_image` would keep its reader, and so its last frame, for the whole job."""
+    return require_family(path).read(path, ReadOptions()).with_axes(ReadOptions())
+
+
+def field_of(image: Image, context: Context) -> tuple[Array, Grid]:
+    """As `read_nifti_field`, for a volume that is open."""
+    grid, components = image.grid, image.frames * image.channels
+    if components == 1 and grid.shape[2] == 2:
+        field, grid = image.read().transpose(3, 1, 2, 0), grid.flattened()
+    elif components == 3 or (components == 2 and grid.shape[2] == 1):
+        field = as_field(image)
+        grid = grid if components == 3 else grid.flattened()
+    else:
+        raise InputError(
+            f"{image.name} is not a field: it is {show_shape(grid.sizes)}, "
+            f"with {components} value(s) a voxel.",
+            hint="A field has a vector in each voxel: X,Y,Z,3 or X,Y,Z,1,3, or X,Y,1,1,2 in 2D.",
+        )
+    # A picture's field is kept in a NIfTI file, but its grid is still a picture's.
+    return field, grid if context.anatomical else replace(grid, kind="plain", placement=None)
+
+
+def read_volume_field(path: Path, context: Context, tool: str) -> tuple[Array, Grid]:
+    """For a tool that has no 2D fields."""
+    field, grid = read_nifti_field(path, context)
+    if grid.ndim != 3:
+        raise InputError(f"{path} has two components, but a field of {tool} has three.", "Check its format.")
+    return field, grid
+
+
+def read_flo(path: Path) -> Array:
+    """Return Middlebury's optical flow as `[y, x, 2]`."""
+    with reading(path, "a .flo file"):
+        words = np.fromfile(path, "<f4")
+        width, height = map(int, words[1:3].view("<i4"))
+        if words[0] != FLO_MAGIC or min(width, height) < 1 or len(words) != 3 + 2 * width * height:
+            raise ValueError("its header does not match its content")
+    flow = words[3:].reshape(height, width, 2)
+    flow[np.abs(flow) > 1e9] = np.nan
+    return flow
+
+
+def require_nifti(export: Export) -> None:
+    if not export.path.name.lower().endswith((".nii", ".nii.gz")):
+        raise InputError(
+            f"{export.path} would hold a field for {export.format}, which is a NIfTI file.",
+            hint="End its name in .nii or .nii.gz.",
+        )
+
+
+def write_nifti_field(
+    export: Export,
+    vectors: Array,
+    grid: Grid,
+    *,
+    five_axes: bool,
+    extension: tuple[int, bytes] | None = None,
+    **header: object,
+) -> None:
+    """Write `[z, y, x, component]` as X,Y,Z,1,3 or X,Y,Z,3; `header` gives NIfTI's marks.
+
+    `extension` is the code and the content of a header extension.
+    """
+    from nibabel.nifti1 import Nifti1Extension
+
+    from warpcli.io.volumes.nifti import Marks
+
+    marks = Marks()  # type: ignore[no-untyped-call]
+    if extension:
+        marks.extensions.append(Nifti1Extension(*extension))
+    for name, value in header.items():
+        marks[name] = value
+    stored = vectors[None] if five_axes else np.moveaxis(vectors, -1, 0)[..., None]
+    image = Image(
+        name=str(export.path),
+        grid=grid,
+        dtype=vectors.dtype,
+        reader=ArrayReader(stored),
+        axes="xyztc" if five_axes else "xyzt",
+        frames=len(stored),
+        channels=stored.shape[-1],
+        meaning=Meaning(intent=int(marks["intent_code"]), header=marks),
+    )
+    write_image(export.path, image, export.options)

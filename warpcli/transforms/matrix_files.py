@@ -1,0 +1,79 @@
+"""Bare matrices, which several formats share: the checks that do not depend on what they mean."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import show_shape
+from warpcli.geometry.matrices import Array, embed
+from warpcli.io.arrays.npy import load_array
+from warpcli.io.read_errors import reading
+from warpcli.io.text import parse_matrix, read_text
+from warpcli.runtime.limits import MOST_MATRIX_BYTES
+from warpcli.transforms.syntax import Transform
+
+SHAPES_2D = ((2, 3), (3, 3))
+SHAPES_3D = ((3, 4), (4, 4))
+
+
+def is_nibabel(data: object) -> bool:
+    return hasattr(data, "dataobj")
+
+
+def read_numbers(spec: Transform) -> Array:
+    """The numbers that a transform was given as: typed, in a text file, an `.npy` or `.npz`, or an array."""
+    if spec.path is None:
+        if isinstance(spec.data, str):
+            return parse_matrix(spec.data, spec.name)
+        if is_nibabel(spec.data):
+            raise InputError(
+                f"A nibabel image can be a field for world, pixel or grid, but not for {spec.format}.",
+                hint="Give a matrix as an array, and another tool's field as its file.",
+            )
+        tensor = hasattr(spec.data, "detach")
+        try:
+            numbers = np.asarray(spec.data.detach().cpu().double() if tensor else spec.data)
+        except ValueError:
+            raise InputError(f"{spec.name} is ragged.", "Give every row the same length.") from None
+    elif spec.path.suffix.lower() == ".npy":
+        numbers = load_array(spec.path)
+    elif spec.path.suffix.lower() == ".npz":
+        with reading(spec.path, "a NumPy archive"), np.load(spec.path) as archive:
+            key = spec.key or (archive.files[0] if len(archive.files) == 1 else None)
+            if key not in archive.files:
+                raise InputError(
+                    f"{spec.path} holds the arrays {', '.join(archive.files)}.", "Pick one with ,key=NAME."
+                )
+            numbers = archive[key]
+    else:
+        return parse_matrix(read_text(spec.path, MOST_MATRIX_BYTES), spec.name)
+    if numbers.dtype.kind not in "fiu" or not numbers.size:
+        raise InputError(f"{spec.name} holds no real numbers.", hint="Give an array of floats.")
+    return numbers
+
+
+def as_matrices(
+    numbers: Array, name: str, shapes: Collection[tuple[int, int]] = SHAPES_3D, *, homography: bool = False
+) -> tuple[list[Array], int]:
+    """Return one 4x4 for each matrix that the numbers hold, and their dimension."""
+    if numbers.ndim == 2 and numbers.shape[1] == 4 and len(numbers) % 4 == 0:
+        numbers = numbers.reshape(-1, 4, 4)
+    if numbers.ndim not in (2, 3) or numbers.shape[-2:] not in shapes:
+        raise InputError(
+            f"{name} has the shape {show_shape(numbers.shape)}.",
+            hint=f"Give a matrix of {' or '.join(map(show_shape, shapes))}, with rows parted by lines or ';' "
+            "and a point as the decimal mark.",
+        )
+    if not np.isfinite(numbers).all():
+        raise InputError(f"{name} holds NaN or infinity.", hint="The registration that made it has failed.")
+    ndim = numbers.shape[-1] - 1
+    matrices = [embed(matrix, ndim) for matrix in numbers.reshape(-1, *numbers.shape[-2:])]
+    for matrix in matrices if not (homography and ndim == 2) else ():
+        if not np.allclose(matrix[3], (0, 0, 0, 1), rtol=0, atol=1e-6):
+            raise InputError(
+                f"{name} does not have the last row {'0 ' * ndim}1.",
+                hint="Is it transposed? The translation belongs in the last column.",
+            )
+        matrix[3] = 0, 0, 0, 1
+    return matrices, ndim

@@ -1,0 +1,156 @@
+"""AFNI. Its matrices and fields pull, in LPS mm, between grids whose obliquity has been dropped."""
+
+import itertools
+import re
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid, show_shape
+from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.matrices import LPS_FROM_RAS, Array, affine, inverse
+from warpcli.io.read_errors import first_bytes
+from warpcli.io.registry import is_volume
+from warpcli.runtime.context import warn
+from warpcli.transforms.export import Export, matrix_text
+from warpcli.transforms.field_files import read_volume_field, require_nifti, write_nifti_field
+from warpcli.transforms.link import Context, Ends, Link, Side
+from warpcli.transforms.marks import AFNI_EXTENSION, require_mark
+from warpcli.transforms.matrix_files import SHAPES_3D, read_numbers
+from warpcli.transforms.ras_files import matrix_kind, pull_matrices, require_3d, require_text
+from warpcli.transforms.syntax import Transform
+
+# AFNI checks the extension against NIfTI_nums: the five sizes and the type, float32.
+_ATTRIBUTES = """<?xml version='1.0' ?>
+<AFNI_attributes NIfTI_nums="{},{},{},1,3,16" ni_form="ni_group" >
+<AFNI_atr ni_type="String" ni_dimen="1" atr_name="BRICK_LABS" >
+ "x_delta~y_delta~z_delta"
+</AFNI_atr>
+</AFNI_attributes>
+"""
+
+
+def _cardinal(grid: Grid) -> Grid:
+    """The grid with its first voxel and voxel sizes kept, and its axes on the nearest world axes."""
+    # A sheared grid's axes are first made perpendicular, in their order.
+    axes, lengths = np.linalg.qr(grid.world_from_index[:3, :3])
+    axes *= np.sign(np.diag(lengths))
+    pairings = (np.eye(3)[list(order)] for order in itertools.permutations(range(3)))
+    nearest = max(pairings, key=lambda pairing: np.abs(axes * pairing).sum())
+    matrix = affine(nearest * np.sign(axes) * grid.spacing, grid.world_from_index[:3, 3])
+    return Grid.in_world(grid.shape, matrix)
+
+
+def _is_oblique(grid: Grid) -> bool:
+    return not _cardinal(grid).same_as(grid)
+
+
+def _afni_from_world(grid: Grid | None) -> Array:
+    """A grid that nothing names is taken as not oblique."""
+    if grid is None or not _is_oblique(grid):
+        return LPS_FROM_RAS
+    return np.asarray(LPS_FROM_RAS @ _cardinal(grid).world_from_index @ grid.index_from_world)
+
+
+def _spaces(ends: Ends) -> tuple[Array, Array]:
+    """Return `afni_from_world` of the source and of the target."""
+    return _afni_from_world(ends.known("source")), _afni_from_world(ends.known("target"))
+
+
+def _between(ends: Ends, maps: list[Map]) -> list[Map]:
+    """Wrap maps in AFNI's coordinates into maps between worlds."""
+    afni_from_source, afni_from_target = _spaces(ends)
+    return [afni_from_target, *maps, inverse(afni_from_source)]
+
+
+def read(spec: Transform, context: Context) -> Link:
+    if path := spec.path:
+        if re.search(r"\+(orig|acpc|tlrc)\.?$|\.(HEAD|BRIK(\.\w+)?)$", path.name):
+            raise InputError(
+                f"{path} is in AFNI's own HEAD and BRIK format, which warpcli does not read.",
+                hint=f"Make a NIfTI of it: 3dcopy {path} warp.nii.gz",
+            )
+        require_mark(spec, path)
+        if is_volume(path):
+            return _field_link(spec, path, context)
+        _refuse_parameters(path)
+    return _matrix_link(spec)
+
+
+def _refuse_parameters(path: Path) -> None:
+    # These come twelve to a line too.
+    if path.name.lower().endswith(".param.1d") or b"3dAllineate parameters" in first_bytes(path):
+        raise InputError(
+            f"{path} holds 3dAllineate's parameters (shifts, angles, scales and shears), not matrices.",
+            hint="Give the .aff12.1D file of -1Dmatrix_save.",
+        )
+
+
+def _matrix_link(spec: Transform) -> Link:
+    numbers = read_numbers(spec)
+    if numbers.ndim in (1, 2) and numbers.shape[-1] == 12:
+        numbers = numbers.reshape(-1, 3, 4)
+    elif numbers.shape[-2:] not in SHAPES_3D:
+        raise InputError(
+            f"{spec.name} holds {show_shape(numbers.shape)} numbers; expected 12 to a line, or 3x4.",
+            hint="Give the .aff12.1D file of -1Dmatrix_save, not the motion parameters of -1Dfile.",
+        )
+    matrices = pull_matrices(numbers, spec.name, SHAPES_3D)
+    maps = for_frames([[matrix] for matrix in matrices], spec.name)
+    return Link(
+        "afni",
+        matrix_kind(len(matrices)),
+        lambda ends: _between(ends, maps),
+        3,
+        foreign=True,
+        options=frozenset({"key"}),
+    )
+
+
+def _field_link(spec: Transform, path: Path, context: Context) -> Link:
+    field, grid = read_volume_field(path, context, "AFNI")
+    index_from_afni = grid.index_from_world @ inverse(_afni_from_world(grid))
+    lookup = Lookup.of(field, index_from_afni, outside=spec.outside or "identity")
+    # AFNI saves with the obliquity dropped, so a plain header does not tell that the base was plain.
+    # It yields to the grid that target=, the job's images or a neighbour name.
+    yields = not _is_oblique(grid) and (spec.target is not None or context.ndim is not None)
+    return Link(
+        "afni",
+        "displacement field",
+        lambda ends: _between(ends, [lookup]),
+        3,
+        target=None if yields else grid,
+        place=(lambda _, target: target or grid) if yields and not spec.invert else None,
+        foreign=True,
+        options=frozenset({"outside"}),
+    )
+
+
+def check(export: Export, field: bool) -> None:
+    require_3d(export)
+    (require_nifti if field else require_text)(export)
+    if export.absolute:
+        raise InputError(f"{export.path} cannot hold positions: AFNI has none.", "Leave --absolute out.")
+
+
+def _warn_of_unnamed(export: Export, *sides: Side) -> None:
+    for side in sides:
+        if export.ends.named[side] is None:
+            warn(f"{export.path} may be wrong for an oblique {side}. Name that image with --{side}.")
+
+
+def write_matrix(export: Export) -> None:
+    _warn_of_unnamed(export, "source", "target")
+    afni_from_source, afni_from_target = _spaces(export.ends)
+    matrices = afni_from_source @ np.array(export.matrices) @ inverse(afni_from_target)
+    rows = matrix_text(matrices[:, :3].reshape(-1, 12))
+    export.write_text(f"# Base to source in DICOM coordinates, a 3x4 matrix by rows to a line\n{rows}")
+
+
+def write_field(export: Export) -> None:
+    _warn_of_unnamed(export, "source")
+    grid = export.ends.target
+    vectors = export.vectors(_afni_from_world(export.ends.known("source")), _afni_from_world(grid))
+    extension = AFNI_EXTENSION, _ATTRIBUTES.format(*grid.shape).encode()
+    write_nifti_field(export, vectors, grid, five_axes=True, extension=extension)

@@ -1,0 +1,165 @@
+"""Array libraries' conventions: `theta` and `grid` (torch), `pixel` (OpenCV, optical flow) and `world`."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid, as_shape, show_shape
+from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.matrices import Array, inverse, leaves_z
+from warpcli.io.image_files import open_image, require_family
+from warpcli.io.registry import is_store, is_volume
+from warpcli.io.stored_values import READER_AXES, reordered
+from warpcli.runtime.context import warn
+from warpcli.transforms.field_files import field_of, read_flo, read_nifti_field
+from warpcli.transforms.link import Context, Ends, Link
+from warpcli.transforms.matrix_files import SHAPES_2D, SHAPES_3D, as_matrices, is_nibabel, read_numbers
+from warpcli.transforms.ras_files import matrix_kind
+from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tools.array_libraries.coordinates import (
+    indexed_as_nibabel,
+    reversed_axes,
+    space_from_index,
+    space_from_world,
+    world_from_space,
+)
+from warpcli.transforms.tools.array_libraries.writing import check, write_field, write_matrix
+
+__all__ = ["check", "read", "write_field", "write_matrix"]
+
+from warpcli.transforms.tools.array_libraries.writing import check, write_field, write_matrix  # noqa
+
+_SHAPES = SHAPES_2D + SHAPES_3D
+
+
+def _between(name: str, context: Context, ends: Ends, maps: Sequence[Map]) -> list[Map]:
+    """Wrap maps in a format's own coordinates into maps between worlds."""
+    if name == "world":
+        return list(maps)
+    space_from_target = space_from_world(name, ends.target, context.align_corners)
+    return [space_from_target, *maps, world_from_space(name, ends.source, context.align_corners)]
+
+
+def _stand_in(sizes: Sequence[int], context: Context) -> Grid:
+    return Grid.in_world(sizes, np.eye(4)) if context.anatomical else Grid.of_samples(sizes)
+
+
+def read(spec: Transform, context: Context) -> Link:
+    name = str(spec.format)
+    if is_nibabel(spec.data) and name != "theta":
+        field, grid = field_of(open_image(spec.data), context)
+        return _field_link(spec, context, [field], grid)
+    if spec.path and name != "theta":
+        if is_volume(spec.path):
+            field, grid = read_nifti_field(spec.path, context)
+            return _field_link(spec, context, [field], grid)
+        if is_store(spec.path):
+            require_family(spec.path)
+            from warpcli.transforms.zarr_fields import read_zarr_fields
+
+            axes_of = partial(_field_axes, spec, context)
+            return _field_link(spec, context, *read_zarr_fields(spec.path, axes_of, in_world=name == "world"))
+        if spec.path.suffix.lower() == ".flo":
+            return _field_link(spec, context, [read_flo(spec.path)[None]], None)
+    numbers = read_numbers(spec)
+    matrices = numbers.ndim < 3 or (numbers.ndim == 3 and numbers.shape[1:] in _SHAPES)
+    if name == "theta" or (name != "grid" and matrices and not (numbers.ndim == 3 and spec.components)):
+        return _matrix_link(spec, context, numbers)
+    fields = reordered(numbers, _field_axes(spec, context, numbers.shape), READER_AXES)
+    return _field_link(spec, context, list(fields), None)
+
+
+def _matrix_link(spec: Transform, context: Context, numbers: Array) -> Link:
+    name = str(spec.format)
+    matrices, ndim = as_matrices(numbers, spec.name, _SHAPES, homography=name == "pixel")
+    if spec.order == "zyx":
+        matrices = [reversed_axes(matrix, ndim) for matrix in matrices]
+    if name != "theta":
+        # These store the way that the image travels; theta already pulls.
+        matrices = [inverse(matrix, spec.name) for matrix in matrices]
+    maps = for_frames([[matrix] for matrix in matrices], spec.name)
+    # A 4x4 that leaves z alone also serves a 2D image, whose world has the first two axes.
+    planar = name == "world" and ndim == 3 and all(leaves_z(matrix) for matrix in matrices)
+    return Link(
+        name,
+        matrix_kind(len(matrices)),
+        lambda ends: _between(name, context, ends, maps),
+        None if planar else ndim,
+        likely_ndim=ndim,
+        stand_in=_stand_in((1,) * ndim, context) if name == "pixel" else None,
+        follows_shape=name != "world",
+        options=frozenset({"order", "key"}),
+    )
+
+
+def _field_axes(spec: Transform, context: Context, shape: tuple[int, ...]) -> str:
+    """An array field's axes, with `t` for the batch and `c` for the components."""
+    readings = [
+        (ndim, side)
+        for side in ([spec.components] if spec.components else ["last", "first"])
+        for ndim in (3, 2)
+        if len(shape) in (ndim + 1, ndim + 2) and shape[-1 if side == "last" else -ndim - 1] == ndim
+    ]
+    if not readings:
+        only_fields = spec.format == "grid" or (spec.path and is_store(spec.path))
+        raise InputError(
+            f"{spec.name} has the shape {show_shape(shape)}, which is no {spec.format} field"
+            f"{'' if only_fields else ' or matrix'}.",
+            hint="A field is HxWx2 or DxHxWx3, or has its components first, after an optional batch axis.",
+        )
+    ndim, side = next((reading for reading in readings if reading[0] == context.ndim), readings[0])
+    space = "xyz"[:ndim] if indexed_as_nibabel(str(spec.format), context, spec.order) else "zyx"[-ndim:]
+    return "t" * (len(shape) - ndim - 1) + ("c" + space if side == "first" else space + "c")
+
+
+def _place(spec: Transform, sizes: tuple[int, ...], source: Grid, target: Grid | None) -> Grid:
+    if spec.absolute or spec.format == "grid":
+        grid = target or source
+        return grid if grid.sizes == sizes else grid.resized(as_shape(sizes))
+    for candidate in (target, source):
+        if candidate and candidate.sizes == sizes:
+            return candidate
+    raise InputError(
+        f"{spec.name} holds displacements for a grid of {show_shape(sizes)}, "
+        f"but the image's size is {show_shape(source.sizes)}.",
+        hint="Check the order of its axes, or name the grid that it lies on with ,target=IMAGE or -r.",
+    )
+
+
+def _warn_of_stock_header(spec: Transform, grid: Grid) -> None:
+    if grid.unplaced or np.array_equal(grid.world_from_index, np.eye(4)):
+        warn(
+            f"{spec.name} has a stock header rather than its fixed image's, and the result is placed by it. "
+            "Save the field with that image's affine, or as .npy."
+        )
+
+
+def _field_link(spec: Transform, context: Context, fields: list[Array], grid: Grid | None) -> Link:
+    name, ndim = str(spec.format), fields[0].shape[-1]
+    absolute, sizes = spec.absolute or name == "grid", fields[0].shape[2::-1][:ndim]
+    if spec.order == "zyx":
+        fields = [field[..., ::-1] for field in fields]
+
+    def maps(ends: Ends) -> list[Map]:
+        if grid and grid.anatomical and name != "world" and not grid.same_as(ends.source):
+            _warn_of_stock_header(spec, grid)
+        index_from_space = inverse(space_from_index(name, ends.target, context.align_corners))
+        lookups = [
+            [Lookup.of(field, index_from_space, outside=spec.outside or "edge", absolute=absolute)]
+            for field in fields
+        ]
+        return _between(name, context, ends, for_frames(lookups, spec.name))
+
+    kind = "field of positions" if absolute else "displacement field"
+    return Link(
+        name,
+        kind if len(fields) == 1 else f"{kind} for each of {len(fields)} frames",
+        maps,
+        ndim,
+        target=grid,
+        place=None if grid else partial(_place, spec, sizes),
+        stand_in=_stand_in(sizes, context),
+        options=frozenset({"absolute", "outside", "order", "components", "key"}),
+    )

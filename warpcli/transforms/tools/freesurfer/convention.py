@@ -1,0 +1,85 @@
+"""FreeSurfer. An LTA goes from source to target, in RAS mm or in voxels; a warp pulls, in RAS mm."""
+
+from pathlib import Path
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.maps import Lookup, Map
+from warpcli.geometry.matrices import affine, inverse
+from warpcli.io.registry import is_volume
+from warpcli.runtime.context import warn
+from warpcli.transforms.export import Export
+from warpcli.transforms.field_files import read_volume_field, require_nifti, write_nifti_field
+from warpcli.transforms.link import Context, Ends, Link, Side, fixed
+from warpcli.transforms.marks import DISPLACEMENT_INTENT, require_mark
+from warpcli.transforms.ras_files import require_3d, require_one_matrix, require_text
+from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tools.freesurfer.lta import Lta, lta_text, read_lta
+from warpcli.transforms.tools.freesurfer.warp_header import require_ras_displacements, warp_extension
+
+
+def read(spec: Transform, context: Context) -> Link:
+    path = spec.file()
+    if path.name.lower().endswith((".mgz", ".mgh", ".m3z", ".m3d")):
+        raise InputError(
+            f"{path} would be a warp in FreeSurfer's own {path.suffix} format, which warpcli does not read.",
+            hint="Have SynthMorph save the warp as .nii.gz, or convert it with mri_warp_convert.",
+        )
+    require_mark(spec, path)
+    return _field_link(spec, path, context) if is_volume(path) else _lta_link(read_lta(path))
+
+
+def _lta_link(lta: Lta) -> Link:
+    source_from_target = inverse(lta.matrix)
+
+    def maps(ends: Ends) -> list[Map]:
+        if not lta.in_voxels:
+            return [source_from_target]
+        source, target = ends.certain("source"), ends.certain("target")
+        return [target.index_from_world, source_from_target, source.world_from_index]
+
+    kind = "voxel-to-voxel LTA" if lta.in_voxels else "RAS-to-RAS LTA"
+    return Link("freesurfer", kind, maps, 3, source=lta.source, target=lta.target, foreign=True)
+
+
+def _field_link(spec: Transform, path: Path, context: Context) -> Link:
+    require_ras_displacements(path)
+    field, grid = read_volume_field(path, context, "FreeSurfer")
+    lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside or "edge")
+    options = frozenset({"outside"})
+    return Link(
+        "freesurfer", "displacement field", fixed([lookup]), 3, target=grid, foreign=True, options=options
+    )
+
+
+def check(export: Export, field: bool) -> None:
+    require_3d(export)
+    (require_nifti if field else require_text)(export)
+    if export.absolute:
+        raise InputError(
+            f"{export.path} cannot hold positions: a FreeSurfer warp in NIfTI holds displacements.",
+            hint="Leave --absolute out.",
+        )
+    require_one_matrix(export)
+
+
+def _stated(export: Export, side: Side) -> Grid | None:
+    grid = export.ends.named[side]
+    if grid is None:
+        warn(f"{export.path} lacks the grid of its {side}, which FreeSurfer's programs need. Pass --{side}.")
+    return grid
+
+
+def write_matrix(export: Export) -> None:
+    target_from_source = inverse(export.matrices[0], "The chain")
+    source, target = _stated(export, "source"), _stated(export, "target")
+    export.write_text(lta_text(Lta(target_from_source, False, source, target)))
+
+
+def write_field(export: Export) -> None:
+    grid = export.ends.target
+    extension = warp_extension(_stated(export, "source"), grid)
+    vectors = export.vectors(affine(), affine())
+    write_nifti_field(
+        export, vectors, grid, five_axes=True, extension=extension, intent_code=DISPLACEMENT_INTENT
+    )

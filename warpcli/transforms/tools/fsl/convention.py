@@ -1,0 +1,168 @@
+"""FSL. FLIRT's matrices and FNIRT's fields are in each image's own scaled voxels, and name neither image."""
+
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid, Shape, as_shape
+from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.matrices import Array, affine, inverse, transform
+from warpcli.io.image_files import volume_header
+from warpcli.io.registry import is_volume
+from warpcli.runtime.context import warn
+from warpcli.transforms.export import Export, matrix_text
+from warpcli.transforms.field_files import read_volume_field, require_nifti, write_nifti_field
+from warpcli.transforms.link import Context, Ends, Link
+from warpcli.transforms.marks import require_mark
+from warpcli.transforms.matrix_files import read_numbers
+from warpcli.transforms.ras_files import (
+    matrix_kind,
+    pull_matrices,
+    require_3d,
+    require_mm,
+    require_one_matrix,
+    require_text,
+)
+from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tools.fsl.spline_coefficients import read_coefficients
+
+_FIELD_INTENT, _CUBIC_INTENT = 2006, 2007
+_OTHER_INTENTS = {
+    2008: "FNIRT's cosine coefficients",
+    2009: "FNIRT's quadratic spline coefficients",
+    2016: "topup's cubic spline coefficients",
+    2017: "topup's quadratic spline coefficients",
+    2018: "topup's field in Hz",
+}
+
+
+def _voxel_sizes(grid: Grid) -> Array:
+    # FSL goes by pixdim, which the qform holds, even where the sform has other sizes.
+    matrix = grid.placement.qform if grid.placement else grid.world_from_index
+    return np.asarray(np.linalg.norm(matrix[:3, :3], axis=0))
+
+
+def _fsl_from_index(grid: Grid) -> Array:
+    """Indices times voxel sizes, the first counted from the other end in a right-handed grid."""
+    scale = affine(_voxel_sizes(grid))
+    if np.linalg.det(grid.world_from_index) < 0:
+        return scale
+    return np.asarray(scale @ affine((-1, 1, 1), (grid.shape[0] - 1, 0, 0)))
+
+
+def _fsl_from_world(grid: Grid) -> Array:
+    return np.asarray(_fsl_from_index(grid) @ grid.index_from_world)
+
+
+def _radiological(shape: Shape, voxel_sizes: Array) -> Grid:
+    """A grid stored as FSL's templates are."""
+    return Grid.in_world(shape, affine(voxel_sizes * (-1, 1, 1)))
+
+
+def _between(ends: Ends, maps: list[Map]) -> list[Map]:
+    """Wrap maps in FSL's millimetres into maps between worlds."""
+    require_mm(ends)
+    source, target = ends.certain("source"), ends.certain("target")
+    return [_fsl_from_world(target), *maps, inverse(_fsl_from_world(source))]
+
+
+def read(spec: Transform, context: Context) -> Link:
+    if path := spec.path:
+        require_mark(spec, path)
+        if is_volume(path):
+            return _read_nifti(spec, path, context)
+    matrices = pull_matrices(read_numbers(spec), spec.name)
+    # FLIRT stores the way that the image travels.
+    maps = for_frames([[inverse(matrix)] for matrix in matrices], spec.name)
+    return Link(
+        "fsl",
+        matrix_kind(len(matrices)),
+        lambda ends: _between(ends, maps),
+        3,
+        stand_in=_radiological((1, 1, 1), np.ones(3)),
+        stays=len(matrices) > 1,
+        foreign=True,
+        options=frozenset({"key"}),
+    )
+
+
+def _read_nifti(spec: Transform, path: Path, context: Context) -> Link:
+    intent = int(volume_header(path).get("intent_code", 0))
+    if intent in _OTHER_INTENTS:
+        raise InputError(
+            f"{path} holds {_OTHER_INTENTS[intent]} (intent {intent}), which warpcli does not implement.",
+            hint="Have FSL write a displacement field: fnirtfileutils --withaff, or topup --dfout.",
+        )
+    if intent == _CUBIC_INTENT:
+        return _coefficient_link(spec, path)
+    return _field_link(spec, path, context, marked=intent == _FIELD_INTENT)
+
+
+def _coefficient_link(spec: Transform, path: Path) -> Link:
+    spline = read_coefficients(path)
+
+    def maps(ends: Ends) -> list[Map]:
+        wrapped = _between(ends, [spline.lookup(spec.outside or "edge")])
+        target = ends.certain("target")
+        spline.warn_of_other_target(spec.name, np.array(target.shape), _voxel_sizes(target))
+        return wrapped
+
+    stand_in = _radiological(as_shape(spline.shape), spline.voxel_sizes)
+    options = frozenset({"outside"})
+    return Link("fsl", "cubic B-spline", maps, 3, stand_in=stand_in, foreign=True, options=options)
+
+
+def _looks_absolute(field: Array, grid: Grid) -> bool:
+    """How FSL takes an unmarked field: as whichever of the two leaves displacements that vary less."""
+    steps = [max(1, n // 16) for n in grid.shape]
+    vectors = field[:: steps[2], :: steps[1], :: steps[0]].astype(float)
+    nodes = np.moveaxis(np.indices(vectors.shape[:3])[::-1], 0, -1) * steps
+    finite = np.isfinite(vectors).all(axis=-1)
+    vectors, points = vectors[finite], transform(_fsl_from_index(grid), nodes[finite])
+    with np.errstate(all="ignore"):
+        return bool(finite.any() and (vectors - points).std(axis=0).sum() < vectors.std(axis=0).sum())
+
+
+def _field_link(spec: Transform, path: Path, context: Context, *, marked: bool) -> Link:
+    field, grid = read_volume_field(path, context, "FSL")
+    if not (marked or spec.absolute) and _looks_absolute(field, grid):
+        warn(
+            f"{path} is read as displacements, but looks like positions, and FSL would take it for those. "
+            "If it was made with --absout, add ,absolute."
+        )
+
+    def maps(ends: Ends) -> list[Map]:
+        index_from_fsl = inverse(_fsl_from_index(ends.certain("target")))
+        outside = spec.outside or "fill"
+        lookup = Lookup.of(field, index_from_fsl, outside=outside, absolute=spec.absolute, margin=0)
+        return _between(ends, [lookup])
+
+    kind = "field of positions" if spec.absolute and not marked else "displacement field"
+    # FNIRT's own intent always means displacements.
+    options = frozenset({"outside"} if marked else {"outside", "absolute"})
+    return Link("fsl", kind, maps, 3, target=grid, foreign=True, options=options)
+
+
+def check(export: Export, field: bool) -> None:
+    require_3d(export)
+    (require_nifti if field else require_text)(export)
+    require_one_matrix(export)
+    require_mm(export.ends)
+    export.ends.certain("source")
+    if not field:
+        export.ends.certain("target")
+
+
+def write_matrix(export: Export) -> None:
+    source_from_fsl = inverse(_fsl_from_world(export.ends.source))
+    target_from_source = inverse(export.matrices[0], "The chain")
+    export.write_text(matrix_text(_fsl_from_world(export.ends.target) @ target_from_source @ source_from_fsl))
+
+
+def write_field(export: Export) -> None:
+    grid = export.ends.target
+    subtracted = None if export.absolute else _fsl_from_world(grid)
+    vectors = export.vectors(_fsl_from_world(export.ends.source), subtracted)
+    intent = 0 if export.absolute else _FIELD_INTENT
+    write_nifti_field(export, vectors, grid, five_axes=False, intent_code=intent)

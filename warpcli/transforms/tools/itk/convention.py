@@ -1,0 +1,136 @@
+"""ITK and ANTs. Their transforms already pull, in LPS mm."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS
+from warpcli.io.atomic_writes import replacing
+from warpcli.io.image_files import volume_header
+from warpcli.io.registry import is_volume
+from warpcli.runtime.context import warn
+from warpcli.transforms.export import Export
+from warpcli.transforms.field_files import read_nifti_field, require_nifti, write_nifti_field
+from warpcli.transforms.link import Context, Link, fixed
+from warpcli.transforms.marks import DISPLACEMENT_INTENT, VECTOR_INTENT, require_mark
+from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tools.itk.file_formats import WRITERS, Entry, read_entries
+from warpcli.transforms.tools.itk.transform_types import (
+    DENSE,
+    SPLINE,
+    dense_map,
+    grid_of,
+    linear_map,
+    numbers_of,
+    require_count,
+    spline_map,
+    split_type,
+)
+
+
+def read(spec: Transform, context: Context) -> Link:
+    path = spec.file()
+    require_mark(spec, path)
+    if is_volume(path):
+        return _read_field(spec, path, context)
+    entries = read_entries(path)
+    types = [split_type(entry, spec.name) for entry in entries]
+    composite = bool(types) and types[0][0] == "CompositeTransform"
+    if len(types) == composite or len({ndim for _, ndim in types}) > 1:
+        raise InputError(f"{path} holds no transform, or mixes 2D and 3D.", "Expected a file that ITK wrote.")
+    maps, grids = zip(*(_read_entry(entry, spec, context) for entry in entries[composite:]), strict=True)
+    if composite:
+        # A point meets the last entry first.
+        in_lps, target = list(maps[::-1]), grids[-1]
+        kind = f"composite of {', '.join(kind for kind, _ in types[1:])}"
+    else:
+        in_lps, target = for_frames([[step] for step in maps], spec.name), grids[0]
+        kind = types[0][0] if len(maps) == 1 else f"{len(maps)} transforms"
+    return Link(
+        "itk",
+        kind,
+        fixed([LPS_FROM_RAS, *in_lps, RAS_FROM_LPS]),
+        types[0][1],
+        target=target,
+        foreign=True,
+        options=frozenset({"outside"} if any(isinstance(step, Lookup) for step in maps) else ()),
+    )
+
+
+def _read_entry(entry: Entry, spec: Transform, context: Context) -> tuple[Map, Grid | None]:
+    """Return an entry's map in LPS, and its grid if it is a dense field."""
+    kind, ndim = split_type(entry, spec.name)
+    if kind not in (DENSE, SPLINE):
+        return linear_map(kind, ndim, entry.parameters, entry.fixed, spec.name), None
+    require_count(entry.fixed, (ndim * (3 + ndim),), f"the FixedParameters of its {kind}", spec.name)
+    grid = grid_of(entry.fixed, ndim, context, f"The grid in the FixedParameters of {spec.name}")
+    if kind == SPLINE:
+        spline = spline_map(entry.parameters, grid, spec.outside, spec.name)
+        # ITK counts the far boundary as inside, and an image's last voxels often lie exactly on it.
+        return replace(spline, high=tuple(limit + 1e-9 for limit in spline.high)), None
+    # NaN may stand in a field, for a blank.
+    if len(entry.parameters) != ndim * grid.box.size:
+        require_count(entry.parameters, (ndim * grid.box.size,), f"the Parameters of its {kind}", spec.name)
+    return dense_map(entry.parameters.reshape(*grid.shape[::-1], ndim), grid, spec.outside), grid
+
+
+def _read_field(spec: Transform, path: Path, context: Context) -> Link:
+    field, grid = read_nifti_field(path, context)
+    header = volume_header(path)
+    intent = header.get("intent_code")
+    if intent not in (DISPLACEMENT_INTENT, VECTOR_INTENT) or len(header.get_data_shape()) != 5:
+        warn(
+            f"{path} lacks the five axes and the vector intent of an ITK field. It is read as LPS "
+            "displacements, but ANTs would apply another map; rewrite it with warpcli convert --to itk."
+        )
+    lookup = dense_map(field, grid, spec.outside, absolute=spec.absolute)
+    if intent == DISPLACEMENT_INTENT:
+        # ITK turns the vectors of this one intent from RAS on reading.
+        lookup = replace(lookup, from_vector=LPS_FROM_RAS[:3, :3])
+    return Link(
+        "itk",
+        "displacement field",
+        fixed([LPS_FROM_RAS, lookup, RAS_FROM_LPS]),
+        grid.ndim,
+        target=grid,
+        foreign=True,
+        options=frozenset({"outside", "absolute"}),
+    )
+
+
+def check(export: Export, field: bool) -> None:
+    if export.absolute:
+        raise InputError("ITK's fields hold only displacements, never positions.", "Leave out --absolute.")
+    if not field and export.path.suffix not in WRITERS:
+        raise InputError(
+            f"{export.path} would hold a matrix, which ITK would not read under that extension.",
+            hint=f"End its name in one of {' '.join(WRITERS)}; for a field, pass --field.",
+        )
+    if field and export.path.suffix != ".h5":
+        require_nifti(export)
+
+
+def _write_entries(export: Export, entries: Sequence[Entry]) -> None:
+    with replacing(export.path, export.options.overwrite) as partial:
+        WRITERS[export.path.suffix](partial, entries)
+
+
+def write_matrix(export: Export) -> None:
+    n = export.ndim
+    in_lps = [LPS_FROM_RAS @ matrix @ RAS_FROM_LPS for matrix in export.matrices]
+    parameters = [np.r_[matrix[:n, :n].ravel(), matrix[:n, 3]] for matrix in in_lps]
+    _write_entries(export, [Entry(f"AffineTransform_double_{n}_{n}", p, np.zeros(n)) for p in parameters])
+
+
+def write_field(export: Export) -> None:
+    n, grid = export.ndim, export.ends.target
+    vectors = export.vectors(LPS_FROM_RAS, LPS_FROM_RAS)
+    if export.path.suffix == ".h5":
+        _write_entries(export, [Entry(f"{DENSE}_float_{n}_{n}", vectors.ravel(), numbers_of(grid))])
+    else:
+        write_nifti_field(export, vectors, grid, five_axes=True, intent_code=VECTOR_INTENT)

@@ -1,0 +1,86 @@
+"""MRtrix. Its matrices pull and its warps hold positions, both in RAS."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import show_shape
+from warpcli.geometry.maps import Lookup
+from warpcli.io.image_files import volume_header
+from warpcli.io.read_errors import reading
+from warpcli.io.registry import is_volume
+from warpcli.transforms.export import Export
+from warpcli.transforms.field_files import read_nifti_field, require_nifti, write_nifti_field
+from warpcli.transforms.link import Context, Link
+from warpcli.transforms.marks import require_mark
+from warpcli.transforms.matrix_files import SHAPES_3D
+from warpcli.transforms.ras_files import (
+    in_mm,
+    read_text_matrix,
+    require_3d,
+    require_mm,
+    require_one_matrix,
+    require_text,
+    write_text_matrix,
+)
+from warpcli.transforms.syntax import Transform
+
+
+def read(spec: Transform, context: Context) -> Link:
+    if path := spec.path:
+        if path.name.lower().endswith((".mif", ".mif.gz", ".mih")):
+            raise InputError(
+                f"{path} is in MRtrix's own image format, which warpcli does not read.",
+                hint=f"Make a NIfTI of it: mrconvert {path} warp.nii.gz",
+            )
+        require_mark(spec, path)
+        if is_volume(path):
+            return _read_field(spec, path, context)
+    return read_text_matrix(spec, SHAPES_3D)
+
+
+def _require_deformation(path: Path) -> None:
+    with reading(path, "an MRtrix warp"):
+        shape = tuple(volume_header(path).get_data_shape())
+    if shape[3:] == (3, 4):
+        raise InputError(
+            f"{path} holds the four warps to a midway space of mrregister -nl_warp_full, "
+            "which warpcli does not read.",
+            hint=f"Make one deformation of them: warpconvert {path} warpfull2deformation -template FIXED "
+            "-from 1 warp.nii.gz",
+        )
+    if shape[3:] != (3,):
+        raise InputError(
+            f"{path} is {show_shape(shape)}, but an MRtrix deformation is X,Y,Z,3.",
+            hint="Give the file of mrregister -nl_warp, or name the tool that made this one.",
+        )
+
+
+def _read_field(spec: Transform, path: Path, context: Context) -> Link:
+    _require_deformation(path)
+    field, grid = read_nifti_field(path, context)
+    outside = spec.outside or "fill"
+    lookup = Lookup.of(field, grid.index_from_world, outside=outside, absolute=True)
+    if outside == "fill":
+        # In the outer half voxel MRtrix keeps the edge's position, not its displacement. Across a single
+        # slice that would flatten space, and leave neither an inverse nor a Jacobian.
+        lookup = replace(lookup, from_excess=lookup.from_excess * np.equal(grid.shape, 1))
+    options = frozenset({"outside", "absolute"})
+    return Link("mrtrix", "deformation field", in_mm([lookup]), 3, target=grid, foreign=True, options=options)
+
+
+def check(export: Export, field: bool) -> None:
+    require_3d(export)
+    require_mm(export.ends)
+    (require_nifti if field else require_text)(export)
+    require_one_matrix(export)
+
+
+def write_matrix(export: Export) -> None:
+    write_text_matrix(export)
+
+
+def write_field(export: Export) -> None:
+    write_nifti_field(export, export.vectors(np.eye(4), None), export.ends.target, five_axes=False)

@@ -1,0 +1,126 @@
+"""NiftyReg. Its transforms pull, in RAS; `intent_p1` says what a NIfTI's vectors are."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid, as_shape, show_shape
+from warpcli.geometry.maps import Lookup, Map
+from warpcli.geometry.matrices import Array, affine
+from warpcli.io.image_files import volume_header
+from warpcli.io.read_errors import reading
+from warpcli.io.registry import is_volume
+from warpcli.transforms.export import Export
+from warpcli.transforms.field_files import read_nifti_field, require_nifti, write_nifti_field
+from warpcli.transforms.link import Context, Link, PaddedSpline
+from warpcli.transforms.marks import VECTOR_INTENT, nifti_mark, require_mark
+from warpcli.transforms.ras_files import (
+    in_mm,
+    pull_matrices,
+    read_text_matrix,
+    require_mm,
+    require_one_matrix,
+    require_text,
+    write_text_matrix,
+)
+from warpcli.transforms.syntax import Transform
+
+_DEFORMATION, _DISPLACEMENT, _CONTROL_POINTS = 0, 1, 2
+_KINDS = {_DEFORMATION: "deformation field", _DISPLACEMENT: "displacement field"}
+_REFUSED = {
+    3: "a velocity field of positions",
+    4: "a velocity field of displacements",
+    5: "a velocity grid, as reg_f3d -vel writes",
+    6: "a linear spline grid",
+}
+# A cubic reaches two knots, so with three more it sees only those, and is a plain shift from there on.
+_EXTRA_KNOTS = 3
+
+
+def read(spec: Transform, context: Context) -> Link:
+    if spec.path:
+        require_mark(spec, spec.path)
+        if is_volume(spec.path):
+            return _read_nifti(spec, spec.path, context)
+    return read_text_matrix(spec, [(4, 4)], also_2d=True)
+
+
+def _read_nifti(spec: Transform, path: Path, context: Context) -> Link:
+    if not nifti_mark(path):
+        raise InputError(
+            f"{path} is not a NiftyReg transform: expected X,Y,Z,1,3 with the intent NREG_TRANS.",
+            hint="If another program rewrote its header, use the original: only that says what it holds.",
+        )
+    header = volume_header(path)
+    kind = header["intent_p1"].item()
+    if kind not in (*_KINDS, _CONTROL_POINTS):
+        raise InputError(
+            f"{path} is {_REFUSED.get(kind, 'of an unknown kind')} (intent_p1 = {kind:g}), "
+            "which warpcli does not read.",
+            hint=f"Make a deformation field of it: reg_transform -ref FIXED -def {path} def.nii.gz",
+        )
+    field, grid = read_nifti_field(path, context)
+    outside, absolute = spec.outside or "edge", kind != _DISPLACEMENT
+    options = frozenset({"outside", "absolute"} if absolute else {"outside"})
+    if kind == _CONTROL_POINTS:
+        matrices = _extension_matrices(path, header)
+        maps: list[Map] = [*matrices[:1], _spline(path, field, grid, outside), *matrices[1:]]
+        # The knots are no place for an output, so this link names no target.
+        return Link("niftyreg", "control point grid", in_mm(maps), grid.ndim, foreign=True, options=options)
+    maps = [Lookup.of(field, grid.index_from_world, outside=outside, absolute=absolute)]
+    return Link("niftyreg", _KINDS[kind], in_mm(maps), grid.ndim, target=grid, foreign=True, options=options)
+
+
+def _extension_matrices(path: Path, header: Any) -> list[Array]:
+    """A symmetric registration keeps its affine out of the knots: a matrix before them, and one after."""
+    name = f"The matrix in an extension of {path}"
+    with reading(path, "a control point grid with matrices in its extensions"):
+        numbers = [
+            np.frombuffer(each.content, f"{header.endianness}f4", 16) for each in header.extensions[:2]
+        ]
+    return [pull_matrices(each.reshape(4, 4), name)[0] for each in numbers]
+
+
+def _spline(path: Path, knots: Array, grid: Grid, outside: str) -> Lookup:
+    if min(grid.sizes) < 4:
+        raise InputError(
+            f"{path} has {show_shape(grid.sizes)} control points, but a cubic needs 4 along each axis.",
+            hint="Use the file as reg_f3d -cpp wrote it.",
+        )
+    # NiftyReg makes up the knots that it lacks by carrying the outermost ones' displacement on.
+    extra = _EXTRA_KNOTS * (np.arange(3) < grid.ndim)
+    wider = grid.regridded(as_shape(2 * extra + grid.shape), affine(shift=-extra))
+    index = wider.box.indices() - extra
+    excess = index - index.clip(0, np.subtract(grid.shape, 1))
+    padded = np.pad(knots, [*((n, n) for n in extra[::-1]), (0, 0)], mode="edge")
+    padded = padded + excess @ grid.world_from_index[: grid.ndim, :3].T
+    # Any other rule sets in where the file's own knots run short.
+    margin = -1 - _EXTRA_KNOTS
+    spline = Lookup.of(
+        padded, wider.index_from_world, outside=outside, absolute=True, margin=margin, spline=True
+    )
+    return PaddedSpline(**vars(spline), added=_EXTRA_KNOTS)
+
+
+def check(export: Export, field: bool) -> None:
+    require_mm(export.ends)
+    (require_nifti if field else require_text)(export)
+    require_one_matrix(export)
+
+
+def write_matrix(export: Export) -> None:
+    write_text_matrix(export)
+
+
+def write_field(export: Export) -> None:
+    write_nifti_field(
+        export,
+        export.vectors(np.eye(4), None),
+        export.ends.target,
+        five_axes=True,
+        intent_code=VECTOR_INTENT,
+        intent_name="NREG_TRANS",
+        intent_p1=_DEFORMATION,
+    )

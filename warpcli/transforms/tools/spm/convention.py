@@ -1,0 +1,75 @@
+"""SPM. A deformation (`y_*.nii`, `iy_*.nii`) holds the source's positions, in RAS mm."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import show_shape
+from warpcli.geometry.maps import Lookup
+from warpcli.io.image_files import volume_header
+from warpcli.io.read_errors import reading
+from warpcli.io.registry import is_volume
+from warpcli.runtime.context import warn
+from warpcli.transforms.export import Export
+from warpcli.transforms.field_files import read_nifti_field, require_nifti, write_nifti_field
+from warpcli.transforms.link import Context, Link, fixed
+from warpcli.transforms.marks import VECTOR_INTENT, require_mark
+from warpcli.transforms.ras_files import require_3d
+from warpcli.transforms.syntax import Transform
+
+_MAKE_ONE = "Write a y_*.nii from it with SPM's Deformations utility."
+
+
+def read(spec: Transform, context: Context) -> Link:
+    path = spec.file()
+    _require_deformation(spec, path)
+    field, grid = read_nifti_field(path, context)
+    lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside or "fill", absolute=True, margin=0)
+    options = frozenset({"outside", "absolute"})
+    return Link("spm", "deformation field", fixed([lookup]), 3, target=grid, foreign=True, options=options)
+
+
+def _require_deformation(spec: Transform, path: Path) -> None:
+    """Not all of SPM's writers set the intent, so a file without it passes."""
+    require_mark(spec, path)
+    if not is_volume(path):
+        raise InputError(
+            f"{path} is not a NIfTI deformation; warpcli does not read SPM's _sn.mat or other .mat files.",
+            hint=_MAKE_ONE,
+        )
+    with reading(path, "an SPM deformation"):
+        header = volume_header(path)
+        shape = tuple(header.get_data_shape())
+        if shape[3:] != (1, 3):
+            raise InputError(
+                f"{path} is {show_shape(shape)}, but an SPM deformation is X,Y,Z,1,3.",
+                hint="Give a y_*.nii, or name the tool that made this file.",
+            )
+        description = header["descrip"].item().partition(b"\0")[0].decode("latin-1")
+    # DARTEL's u_*.nii and Shoot's v_*.nii have a deformation's shape.
+    if re.match(r"flow field|velocity", description, re.IGNORECASE):
+        raise InputError(
+            f"{path} says that it is a '{description}': a velocity field, which warpcli does not integrate.",
+            hint=_MAKE_ONE,
+        )
+
+
+def check(export: Export, field: bool) -> None:
+    require_3d(export)
+    require_nifti(export)
+
+
+def write_field(export: Export) -> None:
+    if export.path.suffix.lower() == ".gz":
+        warn(f"SPM works on uncompressed files, so gunzip {export.path} before it is used there.")
+    write_nifti_field(
+        export,
+        export.vectors(np.eye(4), None),
+        export.ends.target,
+        five_axes=True,
+        intent_code=VECTOR_INTENT,
+        intent_name="Mapping",
+        descrip="Deformation field",
+    )

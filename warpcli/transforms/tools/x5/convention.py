@@ -1,0 +1,162 @@
+"""X5: HDF5 in RAS. nitransforms' layout pulls; fslpy's has the same name, and its matrix pushes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid, show_shape
+from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.matrices import Array, inverse
+from warpcli.io.atomic_writes import replacing
+from warpcli.io.hdf5 import open_hdf5
+from warpcli.transforms.export import Export
+from warpcli.transforms.link import Context, Link
+from warpcli.transforms.marks import require_mark
+from warpcli.transforms.ras_files import in_mm, matrix_kind, require_3d, require_mm
+from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tools.x5.hdf5_groups import Group, as_text
+
+_TYPES = ("linear", "nonlinear")
+_DISPLACEMENTS, _POSITIONS = "displacements", "deformations"
+
+
+class _Content(NamedTuple):
+    kind: str
+    maps: Sequence[Map]
+    target: Grid | None
+    source: Grid | None = None
+    options: frozenset[str] = frozenset()
+
+
+def read(spec: Transform, context: Context) -> Link:
+    path = spec.file()
+    with open_hdf5(path, "an X5 file") as file:
+        if "Format" not in file.attrs:
+            require_mark(spec, path)
+        root = Group(path, file)
+        root.choice("Format", ["X5"])
+        version = as_text(root.attribute("Version"))
+        layout = {"0": _fslpy, "1": _nitransforms}.get(version.partition(".")[0])
+        if layout is None:
+            raise root.refuse("Version", f"is '{version[:40]}', not 1 or 0.1.0")
+        kind, maps, target, source, options = layout(spec, root)
+    return Link("x5", kind, in_mm(maps), 3, source=source, target=target, foreign=True, options=options)
+
+
+def _field(field: Array, grid: Grid, absolute: bool, outside: str) -> _Content:
+    # Both writers' own resampling leaves the field at its last voxel centre.
+    lookup = Lookup.of(field, grid.index_from_world, outside=outside, absolute=absolute, margin=0)
+    if absolute:
+        return _Content("deformation field", [lookup], grid, options=frozenset({"outside", "absolute"}))
+    return _Content("displacement field", [lookup], grid, options=frozenset({"outside"}))
+
+
+def _fslpy(spec: Transform, root: Group) -> _Content:
+    linear = root.choice("Type", _TYPES) == "linear"
+    a, b = (
+        space.grid(np.asarray(space.attribute("Size")), "Mapping/Matrix") for space in map(root.group, "AB")
+    )
+    transform = root.group("Transform")
+    transform.choice("Type", ["affine" if linear else "deformation"])
+    if linear:
+        return _Content("matrix", [inverse(transform.matrix("Matrix"))], target=b, source=a)
+    absolute = transform.choice("SubType", ["relative", "absolute"]) == "absolute"
+    field = transform.field("Matrix")
+    grid = Grid.in_world(field.shape[2::-1], transform.matrix("Mapping/Matrix"))
+    # Both kinds go from A to B, so for a field, which pulls, A is the target.
+    return _field(field, grid, absolute, spec.outside or "fill")._replace(target=a, source=b)
+
+
+def _nitransforms(spec: Transform, root: Group) -> _Content:
+    names, entries = _chosen_entries(spec, root), root.group("TransformGroup")
+    read = {name: _entry(spec, entries.group(name)) for name in dict.fromkeys(names)}
+    # A point meets the first entry first.
+    parts = [read[name] for name in names]
+    return _Content(
+        parts[0].kind if len(parts) == 1 else f"chain of {len(parts)} transforms",
+        [step for part in parts for step in part.maps],
+        parts[0].target,
+        options=frozenset({"key"}).union(*(part.options for part in parts)),
+    )
+
+
+def _chosen_entries(spec: Transform, root: Group) -> list[str]:
+    """The entries of the file's one chain or, if it has none, its one entry; `key` picks among several."""
+    chained = "TransformChain" in root.node
+    group, what = (
+        root.group("TransformChain" if chained else "TransformGroup"),
+        "chain" if chained else "entry",
+    )
+    choices = {name: group.text(name) if chained else name for name in group.node}
+    if not choices:
+        raise root.refuse(group.node.name[1:], "is empty")
+    # Saving to a file that exists adds a chain to it, so the first may well be a stale one.
+    key = spec.key or (next(iter(choices)) if len(set(choices.values())) == 1 else None)
+    if key not in choices:
+        raise InputError(
+            f"{root.path} does not say which {what} is meant: {group.node.name} holds {', '.join(choices)}.",
+            hint="Pick one with ,key=NUMBER.",
+        )
+    return choices[key].split("/")
+
+
+def _entry(spec: Transform, entry: Group) -> _Content:
+    if entry.choice("Type", _TYPES) == "linear":
+        matrices = entry.matrices("Transform")
+        maps = for_frames([[matrix] for matrix in matrices], spec.name)
+        return _Content(matrix_kind(len(matrices)), maps, _domain(entry))
+    entry.choice("SubType", ["densefield"])
+    absolute = entry.choice("Representation", [_DISPLACEMENTS, _POSITIONS]) == _POSITIONS
+    field, grid = entry.field("Transform"), _domain(entry)
+    if grid is None or grid.shape != field.shape[2::-1]:
+        raise entry.refuse("Domain", f"is not a grid of {show_shape(field.shape[2::-1])}, as its field is")
+    return _field(field, grid, absolute, spec.outside or "identity")
+
+
+def _domain(entry: Group) -> Grid | None:
+    """The target's grid. A matrix may have none, an empty one, or a surface in its place."""
+    if "Domain" not in entry.node:
+        return None
+    domain = entry.group("Domain")
+    if not (domain.numbers("Grid").all() and (sizes := domain.numbers("Size")).any()):
+        return None
+    if "Coordinates" in domain.node.attrs:
+        domain.choice("Coordinates", ["cartesian"])
+    return domain.grid(sizes, "Mapping")
+
+
+def check(export: Export, field: bool) -> None:
+    require_3d(export)
+    require_mm(export.ends)
+    if export.path.suffix.lower() not in (".x5", ".h5", ".hdf5"):
+        raise InputError(f"{export.path} would be an X5 file, which is HDF5.", hint="End its name in .x5.")
+
+
+def write_matrix(export: Export) -> None:
+    count = len(export.matrices)
+    numbers = np.array(export.matrices if count > 1 else export.matrices[0])
+    marks = {"Type": "linear", "SubType": "affine", "Representation": "matrix", "ArrayLength": count}
+    _write(export, numbers, export.ends.known("target"), marks)
+
+
+def write_field(export: Export) -> None:
+    vectors = export.vectors(np.eye(4), None if export.absolute else np.eye(4))
+    representation = _POSITIONS if export.absolute else _DISPLACEMENTS
+    marks = {"Type": "nonlinear", "SubType": "densefield", "Representation": representation, "ArrayLength": 1}
+    _write(export, vectors.swapaxes(0, 2), export.ends.target, marks)
+
+
+def _write(export: Export, numbers: Array, target: Grid | None, marks: dict[str, object]) -> None:
+    with replacing(export.path, export.options.overwrite) as partial, h5py.File(partial, "w") as file:
+        file.attrs.update(Format="X5", Version=np.uint16(1))
+        entry = file.create_group("TransformGroup/0")
+        entry.attrs.update(marks)
+        entry["Transform"] = numbers
+        entry["DimensionKinds"] = np.array([b"space", b"space", b"space", b"vector"])
+        if target:
+            domain = entry.create_group("Domain")
+            domain.attrs["Coordinates"] = "cartesian"
+            domain.update(Grid=np.uint8(1), Size=np.array(target.shape), Mapping=target.world_from_index)

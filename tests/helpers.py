@@ -3,6 +3,7 @@
 The AddressSanitizer run imports this module, so it must not import torch.
 """
 
+import csv
 import subprocess
 import sys
 from pathlib import Path
@@ -142,3 +143,21 @@ def peak_of_turning(image, output, **options):
         "print(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
     )
     return int(subprocess.check_output([sys.executable, "-c", script, image, output])) * 1024
+
+
+def array_at(image, xyz, **options):
+    """Return SciPy's values of a `[z, y, x]` array at `(x, y, z)` positions."""
+    return scipy_at(image, xyz[..., ::-1], **options)
+
+
+def xyz_indices(shape):
+    return indices(shape)[..., ::-1]
+
+
+def middle(shape, affine):
+    return move(affine, (np.array(shape[:3]) - 1) / 2)
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))

@@ -408,3 +408,13 @@ def test_copying_kernels_keep_the_colour_under_a_clear_pixel(engine, rng, tmp_pa
     Image.fromarray(picture).save(tmp_path / "in.png")
     result = warpcli.apply(tmp_path / "in.png", ["translate:0.1,0.1"], interp=interp, **engine)
     assert_same(result.data, picture)
+
+
+@pytest.mark.parametrize("interp", ["nearest", "label", "linear"])
+def test_an_image_of_over_two_billion_values_is_indexed_to_its_end(interp):
+    # Pages that are never touched take no memory.
+    volume = np.zeros((1300, 1300, 1300), np.uint8)
+    volume[-3:, -3:, -3:] = 200
+    corner = Transform("pixel", [[1, 0, 0, -1296.25], [0, 1, 0, -1296], [0, 0, 1, -1296]])
+    result = warpcli.apply(volume, [corner], shape=(4, 4, 4), interp=interp, engine="fused").data
+    assert result[2, 2].tolist() == ([50, 200, 200, 150] if interp == "linear" else [0, 200, 200, 200])

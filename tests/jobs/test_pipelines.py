@@ -477,3 +477,20 @@ steps:
 """)
     assert cli("run", tmp_path / "p.yaml", "--overwrite").exit_code == 1
     assert [path.name for path in tmp_path.glob("last-*")] == ["last-01.npy"]
+
+
+def test_splat_sample_scatter_and_upsample_voxels_are_pipeline_steps(cli, tmp_path):
+    np.save(tmp_path / "image.npy", np.array([[1.0, 2.0, 3.0]]))
+    (tmp_path / "points.csv").write_text("x,y\n2,0\n")
+    (tmp_path / "voxels.csv").write_text("batch,x,y,z\n0,1,1,1\n")
+    (tmp_path / "p.yaml").write_text("""
+version: 1
+steps:
+  push: {command: splat, input: image.npy, transform: "translate:1,0", output: pushed.npy}
+  read: {command: sample, input: pushed.npy, points: points.csv, output: values.csv}
+  put: {command: scatter, input: values.csv, reference: image.npy, output: put.npy}
+  grow: {command: upsample-voxels, input: voxels.csv, kernel-size: 1, range: 4, output: fine.npy}
+""")
+    assert cli("run", tmp_path / "p.yaml").exit_code == 0
+    assert np.load(tmp_path / "put.npy").tolist() == [[0, 0, 2]]
+    assert np.load(tmp_path / "fine.npy").tolist() == [[0, 2, 2, 2]]

@@ -190,3 +190,11 @@ def test_antialias_leaves_a_warp_that_shrinks_nothing_unchanged(engine, rng, tex
     picture = noise(rng, (9, 12))
     filtered = warpcli.apply(picture, [text], interp=interp, antialias=True, **engine)
     assert_close(filtered.data, warpcli.apply(picture, [text], interp=interp, **engine).data, 1e-5)
+
+
+@pytest.mark.parametrize(("interp", "scale"), [("lanczos", 0.05), ("linear", 0.02), ("cubic", 0.03)])
+def test_fine_stripes_average_out_under_a_strong_turning_shrink(engine, interp, scale):
+    stripes = np.tile(np.array([0, 255], np.float32), (1024, 512))
+    matrix = Transform("pixel", [[scale, 0.001, 0], [-0.001, scale, 0]])
+    options = {"shape": (16, 16), "antialias": True, "interp": interp, "padding": "periodic"}
+    np.testing.assert_allclose(warpcli.apply(stripes, [matrix], **options, **engine).data, 127.5, atol=1)

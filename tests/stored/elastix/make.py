@@ -17,7 +17,7 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1]))
 
-from test_itk import write_image  # noqa: E402
+from itk_answers import write_image  # noqa: E402
 
 SETTINGS = """
 (Registration "MultiResolutionRegistration")

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1]))
 
-from test_itk import write_affine, write_field, write_image  # noqa: E402
+from itk_answers import write_affine, write_field, write_image  # noqa: E402
 
 
 def run(command):

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from helpers import STORED_FILES, assert_close
+from itk_answers import LINEAR_TRANSFORMS, resample
 from PIL import Image
-from test_itk import LINEAR_TRANSFORMS, resample
 
 import warpcli
 from warpcli import InputError

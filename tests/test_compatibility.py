@@ -116,11 +116,13 @@ def test_no_function_gains_a_required_parameter(name):
     inspect.signature(getattr(warpcli, name)).bind(*(promise for promise in promised if promise[0].isdigit()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", PROMISED["json"])
 def test_json_keeps_its_keys(line):
     assert not set(PROMISED["json"][line]) - json_keys(line)
 
 
+@pytest.mark.slow
 def test_a_version_1_pipeline_gives_the_same_files(cli):
     shutil.copytree(STORED / "pipeline", ".", dirs_exist_ok=True)
     result = cli("run", "version1.yaml", "--set", "out=made", "--report", "report.csv")

@@ -58,12 +58,14 @@ def run_lines(cli, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_readme_and_then_the_tour_run_as_written(run_lines):
     readme, tour = command_lines("README.md"), command_lines("docs/tour.md")
     assert readme and tour
     run_lines(readme + tour)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_examples_in_help_run(cli, run_lines, name):
     examples = cli(name, "--help").stdout.partition("Examples:\n")[2].splitlines()
@@ -71,6 +73,7 @@ def test_the_examples_in_help_run(cli, run_lines, name):
     run_lines(map(str.strip, examples))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [
@@ -84,6 +87,7 @@ def test_a_pages_commands_on_the_samples_run(run_lines, page):
     run_lines(line for line in command_lines(page) if ON_SAMPLES.search(line) or "$" in line)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::warpcli.WarpWarning")
 @pytest.mark.usefixtures("run_lines")
 @pytest.mark.parametrize("page", list(filter(python_on_samples, PAGES)))

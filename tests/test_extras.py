@@ -25,6 +25,7 @@ def without(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "extra"),
     [
@@ -41,12 +42,14 @@ def test_a_missing_extra_is_refused_with_its_install_command(without, tmp_path, 
     assert not list(tmp_path.glob("out.*"))
 
 
+@pytest.mark.slow
 def test_a_batch_needs_no_extra(without, tmp_path):
     ran = without(["zarr", "dask", "distributed"], "batch in.npy --out-dir out -t rotate:90 --jobs 1")
     assert ran.returncode == 0, ran.stderr
     assert_same(np.load(tmp_path / "out/in.npy"), np.rot90(PICTURE))
 
 
+@pytest.mark.slow
 def test_without_the_kernels_torch_does_the_job_and_says_how_to_get_them(without, tmp_path):
     ran = without([KERNELS], "apply in.npy out.npy -t rotate:90 --device cpu --strict")
     assert ran.returncode == 0, ran.stderr

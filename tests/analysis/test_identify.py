@@ -75,12 +75,14 @@ def sure_of(*arguments, **options):
     return found["candidates"][0]
 
 
+@pytest.mark.slow
 def test_a_flirt_matrix_is_found_on_each_engine(volumes, engine):
     moving, fixed = volumes
     np.savetxt("m.txt", fsl_from_world(fixed) @ inv(PULL) @ inv(fsl_from_world(moving)))
     assert sure_of("m.txt", **engine)["transform"] == "fsl:m.txt,source=moving.nii,target=fixed.nii"
 
 
+@pytest.mark.slow
 def test_the_text_of_an_inverted_reading_gives_apply_the_target(volumes):
     moving, fixed = volumes
     np.savetxt("m.txt", fsl_from_world(moving) @ PULL @ inv(fsl_from_world(fixed)))
@@ -90,12 +92,14 @@ def test_the_text_of_an_inverted_reading_gives_apply_the_target(volumes):
     np.testing.assert_allclose(np.abs(warped.data), fixed.get_fdata(), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_readings_that_give_one_map_are_one_candidate(volumes):
     np.savetxt("m.txt", PULL)
     best = sure_of("m.txt")
     assert (best["transform"], best["same_as"]) == ("niftyreg:m.txt", ["mrtrix:m.txt", "world:m.txt,invert"])
 
 
+@pytest.mark.slow
 def test_a_matrix_and_images_in_memory_need_no_file(volumes):
     moving, fixed = volumes
     reverse = np.eye(4)[[2, 1, 0, 3]]
@@ -103,6 +107,7 @@ def test_a_matrix_and_images_in_memory_need_no_file(volumes):
     assert sure_of(matrix, moving, fixed)["transform"] == "pixel:<ndarray>,order=zyx"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reading", "swapped"), [("mrtrix:f.nii", True), ("fsl:f.nii,absolute", False)])
 def test_an_unmarked_field_is_found_in_either_direction_without_a_warning(volumes, reading, swapped):
     moving, fixed = volumes
@@ -132,6 +137,7 @@ def test_motion_is_judged_on_a_frame_that_moved(sample_data):
     assert best["transform"] == f"itk:{subject / 'motion.txt'}"
 
 
+@pytest.mark.slow
 def test_a_flow_stored_as_rows_and_columns_is_found(pictures):
     points = indices((80, 64))
     np.save("flow.npy", (move(FLAT_PULL, points) - points).T[::-1])
@@ -139,6 +145,7 @@ def test_a_flow_stored_as_rows_and_columns_is_found(pictures):
     assert text == "pixel:flow.npy,source=moving.png,target=fixed.png,order=zyx"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("align_corners", [False, True])
 def test_align_corners_is_named_beside_the_text(cli, rng, align_corners):
     # Where the sizes differ this much, the two settings are pixels apart.
@@ -152,6 +159,7 @@ def test_align_corners_is_named_beside_the_text(cli, rng, align_corners):
     assert result.stdout.splitlines()[-1] == use
 
 
+@pytest.mark.slow
 def test_the_printed_text_survives_a_shell_and_json_is_ranked(cli, pictures):
     np.savetxt("it's a matrix.txt", inv(FLAT_PULL)[:2])
     words = "identify", "it's a matrix.txt", "--source", "moving.png", "--target", "fixed.png"
@@ -165,6 +173,7 @@ def test_the_printed_text_survives_a_shell_and_json_is_ranked(cli, pictures):
     assert scores == sorted(scores, reverse=True)
 
 
+@pytest.mark.slow
 def test_the_transform_tells_a_stack_from_channels_and_nan_is_background(rng):
     moving = texture(rng, (24, 26, 28))
     fixed = scipy_at(moving, move(PULL, indices(moving.shape)), fill=np.nan)
@@ -178,6 +187,7 @@ def test_a_crop_wins_over_readings_that_cover_the_whole_target(rng):
     assert sure_of("m.txt", whole[120:170, 30:90].T, whole.T)["transform"] == "pixel:m.txt"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [3, 55])
 def test_a_matrix_from_another_registration_is_never_vouched_for(volumes, shift):
     np.savetxt("m.txt", PULL @ homogeneous(np.eye(3), (shift, 0, 0)))
@@ -186,6 +196,7 @@ def test_a_matrix_from_another_registration_is_never_vouched_for(volumes, shift)
     assert "no reading lines the images up" in found["doubt"]
 
 
+@pytest.mark.slow
 def test_images_that_already_line_up_leave_it_unsure(volumes):
     np.savetxt("m.txt", homogeneous(np.eye(3), (0.01, 0, 0)))
     found = identified("m.txt", "moving.nii", "moving.nii")

@@ -87,6 +87,7 @@ def side_of(box, pixels, letters):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("directions", [*ORDERS, *Rotation.random(4, 1).as_matrix()])
 def test_a_marker_is_drawn_on_the_side_that_bears_its_letter(drawn, directions):
     pixels = drawn(warpcli.apply, head(directions))
@@ -230,6 +231,7 @@ def test_a_blank_or_thin_image_is_still_drawn(drawn, shape, value):
     assert len(places_of("x", pixels))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["apply", "splat", "resize", "jacobian"])
 def test_a_preview_changes_nothing_in_the_output(cli, tmp_path, rng, command):
     nib.save(random_volume(rng), source := tmp_path / "in.nii")

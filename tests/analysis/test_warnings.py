@@ -31,6 +31,7 @@ def only_warning(result):
     return warning
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("image", "chain", "options"),
     [

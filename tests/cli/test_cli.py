@@ -240,6 +240,7 @@ def test_a_real_process_reports_bad_input_without_a_traceback():
     assert "absent.png" in process.stderr and "Traceback" not in process.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["old.nii.gz", "old.nii", "old.npy", "old.tif"])
 def test_a_failing_write_exits_1_and_leaves_the_old_file_whole(folder, name):
     resource = pytest.importorskip("resource")
@@ -257,6 +258,7 @@ def test_a_failing_write_exits_1_and_leaves_the_old_file_whole(folder, name):
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [[], ["apply"], ["resize"], ["info"]], ids=str)
 def test_help_imports_no_numpy(command):
     packages = packages_imported_by(*command, "--help")
@@ -264,6 +266,7 @@ def test_help_imports_no_numpy(command):
     assert not packages & {"numpy", "torch"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", "auto"])
 def test_a_cpu_run_imports_no_torch(sample_data, device):
     if device == "auto" and ctypes.util.find_library("cuda"):

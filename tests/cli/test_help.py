@@ -73,6 +73,7 @@ def test_completion_leaves_files_to_the_shell(before):
     assert [item.type for item in items] == ["file"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("bash"), reason="needs bash 4.4")
 @pytest.mark.parametrize(
     ("line", "offered"),

@@ -93,6 +93,7 @@ def test_the_engines_agree(engine, interp, padding):
         assert_close(result.data, expected, 2e-4, strays=image.shape[-1] if jumps else 0)
 
 
+@pytest.mark.slow
 @on_torch
 @pytest.mark.parametrize("shape", [(24, 31), (8, 9, 10)], ids=str)
 @pytest.mark.parametrize("interp", ["linear", "cubic", "bspline"])
@@ -104,6 +105,7 @@ def test_the_engines_agree_when_antialiasing(engine, interp, shape):
     assert_close(warpcli.apply(image, chain, **options, **engine).data, expected, 2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "interp"),
     [((530, 610), "linear"), ((190, 210), "bspline"), ((67, 70, 73), "linear"), ((33, 35, 37), "cubic")],
@@ -118,6 +120,7 @@ def test_the_number_of_threads_changes_no_digit(engine, shape, interp):
         assert_same(warpcli.apply(image, chain, threads=threads, **options).data, alone)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_field", [False, True], ids=["matrix", "field"])
 @pytest.mark.parametrize("interp", KERNELS)
 def test_a_cropped_reference_gives_the_same_crop_of_the_result(engine, tmp_path, interp, with_field):
@@ -164,6 +167,7 @@ def test_four_quarter_turns_one_at_a_time_restore_a_picture(engine, interp):
     assert_same(turned, picture)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("antialias", [False, True], ids=["plain", "antialiased"])
 @pytest.mark.parametrize("interp", KERNELS)
 def test_a_constant_stays_constant(engine, interp, antialias):
@@ -195,6 +199,7 @@ def test_the_layout_of_an_array_changes_nothing_and_it_is_left_untouched(engine,
     np.testing.assert_array_equal(view, image)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padding", PADDINGS)
 @pytest.mark.parametrize("interp", KERNELS)
 def test_wild_positions_read_only_the_image_or_the_fill(engine, interp, padding):
@@ -258,6 +263,7 @@ def test_wild_positions_may_be_looked_up_in_another_field(engine, shape, outside
     assert set(np.unique(result)) == {VALUE, FILL}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padding", ["border", "periodic"])
 def test_wild_positions_do_not_widen_an_antialiasing_kernel_without_bound(engine, padding):
     positions = wild_positions(seeded(padding), (6, 7))

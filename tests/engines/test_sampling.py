@@ -369,6 +369,7 @@ def test_float64_keeps_its_digits_through_a_matrix(engine, rng):
     assert_close(result.data, scipy_at(image, indices(image.shape) - (0.3, -0.7, 0.123456789012)), 1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interp", ["cubic", "lanczos", "bspline3"])
 def test_floats_overshoot_unless_clip_holds_them_to_the_input_range(engine, rng, interp):
     image = rng.choice(np.array([1, 2], np.float32), SHAPES[2])

@@ -67,6 +67,7 @@ def column(jobs, key):
     return [job[key] for job in jobs]
 
 
+@pytest.mark.slow
 def test_a_folder_is_mirrored_without_hidden_files_other_files_or_the_output_folder(cli):
     pictures("in/a.png", "in/deep/b.PNG", "in/.hidden.png", "in/.git/c.png", "in/out/old.png")
     write("in/notes.txt")
@@ -109,6 +110,7 @@ def test_a_header_and_its_samples_are_one_job(listed, inputs):
     assert column(listed(*inputs, "--out-dir", "out"), "input") == ["in/a.hdr"]
 
 
+@pytest.mark.slow
 def test_each_subject_gets_its_own_transform(cli):
     for sub in (1, 2):
         pictures(f"study/sub-0{sub}/sub-0{sub}_T1.png")
@@ -137,6 +139,7 @@ def test_a_captured_dir_does_not_change_the_mirrored_tree(listed):
 ODD_NAMES = ["a,invert", "b{stem}", "c[1]", "c1", "d*", "rotate:90", "e,source=x", "{{f}}", "-g é", "5"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inputs", [["in"], ["in/{stem}.png"], [f"in/{name}.png" for name in ODD_NAMES]])
 def test_what_a_name_holds_is_never_parsed(cli, inputs):
     for at, name in enumerate(ODD_NAMES):
@@ -201,6 +204,7 @@ def test_a_mistake_is_refused_before_any_work(cli, arguments, words):
     assert words in result.stderr
 
 
+@pytest.mark.slow
 def test_a_missing_subject_of_a_table_fails_and_is_listed_last(cli):
     pictures("in/007.png", "in/9.png")
     write("subjects.csv", "sub\n007\n008\n9\n")
@@ -271,6 +275,7 @@ def test_an_empty_cell_is_refused_with_its_line_and_a_decimal_comma_draws_a_warn
     assert "t.csv, line 2: zoom is 1,5, which is two numbers" in warning
 
 
+@pytest.mark.slow
 def test_a_manifest_gives_each_row_its_files_chain_and_options(cli):
     pictures("study/a.png", "study/b.png", "study/c.png")
     shift("study/xfm/1.txt", 1)
@@ -329,6 +334,7 @@ def test_a_column_that_looks_like_an_option_and_does_nothing_draws_a_warning(cli
     assert not cli("batch", "--manifest", "m.csv", "--dry-run").stderr
 
 
+@pytest.mark.slow
 def test_a_report_has_each_job_in_order_and_no_formula(cli):
     pictures("=1+1.png", "z.png")
     write("@bad.png", "text")
@@ -344,6 +350,7 @@ def test_a_report_has_each_job_in_order_and_no_formula(cli):
     assert column(rows, "status") == ["skipped", "failed", "skipped"]
 
 
+@pytest.mark.slow
 def test_a_warning_reaches_the_log_and_every_later_report(cli):
     saved(nib.Nifti1Image(np.ones((3, 3, 3), np.float32), None), "a.nii")
     arguments = ["batch", "a.nii", "--out-dir=out", "--resume", "--report=r.json"]
@@ -363,6 +370,7 @@ def test_fail_fast_starts_no_job_after_a_failure(cli):
     assert [path.name for path in Path("out").glob("*.png")] == ["a.png"]
 
 
+@pytest.mark.slow
 def test_a_dry_run_says_what_each_job_would_do_and_writes_nothing(cli, listed):
     for name in "abcdef":
         pictures(f"in/{name}.png")
@@ -386,6 +394,7 @@ def test_a_dry_run_says_what_each_job_would_do_and_writes_nothing(cli, listed):
     assert {path: path.stat().st_mtime_ns for path in Path().rglob("*")} == before
 
 
+@pytest.mark.slow
 def test_python_may_give_arrays_and_images_and_still_resume(rng):
     volume = random_volume(rng)
     saved(volume, "a.nii.gz")
@@ -398,6 +407,7 @@ def test_python_may_give_arrays_and_images_and_still_resume(rng):
     np.testing.assert_allclose(nib.load("out/a.nii.gz").get_fdata()[2:], volume.get_fdata()[:-2], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_process_that_runs_a_batch_loads_no_numpy():
     pictures("a.png")
     script = (

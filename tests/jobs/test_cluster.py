@@ -147,6 +147,7 @@ def dask_worker(dask, start):
     return run
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_gets_a_silent_local_cluster(start):
     study("a", "b", "c")
     call = f"warpcli.batch('in', '{SHIFT}', out_dir='out', scheduler='local')"
@@ -179,6 +180,7 @@ def test_tasks_go_out_in_a_window_and_equal_ones_all_run_and_are_forgotten(dask)
     assert len(set(results)) == 12
 
 
+@pytest.mark.slow
 def test_a_cluster_resumes_a_local_run_and_a_bad_file_or_a_crash_fails_alone(dask):
     dask.scale(1)
     study("a")
@@ -193,6 +195,7 @@ def test_a_cluster_resumes_a_local_run_and_a_bad_file_or_a_crash_fails_alone(das
     assert_only_whole_outputs("a", "b", "d")
 
 
+@pytest.mark.slow
 def test_jobs_end_right_when_their_workers_are_killed_before_or_after_the_last_write(dask, dask_worker):
     study("a", "late", "midway", "z")
     workers = [dask_worker("--nthreads", 1) for _ in range(3)]
@@ -202,6 +205,7 @@ def test_jobs_end_right_when_their_workers_are_killed_before_or_after_the_last_w
     assert_only_whole_outputs("a", "late", "midway", "z")
 
 
+@pytest.mark.slow
 def test_a_job_that_kills_every_worker_does_not_fail_the_one_beside_it(dask, dask_worker):
     def restart():
         for _ in range(2):
@@ -224,6 +228,7 @@ def test_a_job_that_kills_every_worker_does_not_fail_the_one_beside_it(dask, das
     assert_only_whole_outputs("bystander")
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_job_on_its_worker_and_leaves_only_whole_outputs(dask, start):
     dask.scale(1)
     study("a", "stuck", "z")
@@ -236,6 +241,7 @@ def test_ctrl_c_stops_a_job_on_its_worker_and_leaves_only_whole_outputs(dask, st
     assert_only_whole_outputs("a")
 
 
+@pytest.mark.slow
 def test_a_run_says_that_it_waits_for_workers_and_goes_on_when_one_comes(dask, caplog, monkeypatch):
     def add_worker():
         until(lambda: "Waiting for workers" in caplog.text)
@@ -248,6 +254,7 @@ def test_a_run_says_that_it_waits_for_workers_and_goes_on_when_one_comes(dask, c
     assert caplog.text.count("Waiting for workers") == 1
 
 
+@pytest.mark.slow
 def test_a_scheduler_lost_midway_is_an_error_and_the_report_keeps_what_was_done(start):
     study("a", "stuck")
     options = [*LOOPBACK, "--scheduler-file", "scheduler.json"]
@@ -263,6 +270,7 @@ def test_a_scheduler_lost_midway_is_an_error_and_the_report_keeps_what_was_done(
     assert [row["input"] for row in rows if row["status"] == "done"] == ["in/a.png"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("package", "words"),
     [("raise ImportError('No module')", "cannot import warpcli"), ("__version__ = '0.0'", "has warpcli 0.0")],
@@ -275,6 +283,7 @@ def test_a_worker_without_this_warpcli_is_named(dask, dask_worker, package, word
         batch(dask.scheduler_address)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_a_worker_that_lacks_the_inputs_or_keeps_the_outputs_is_an_error(dask, dask_worker):
     study("a")

@@ -88,6 +88,7 @@ def folder(tmp_path, monkeypatch):
     Image.fromarray(clouds()).save("ref.png")
 
 
+@pytest.mark.slow
 def test_failures_come_first_then_outliers_then_warned_jobs(cli):
     study(*"abcde")
     warned_of("w")
@@ -131,6 +132,7 @@ def test_a_score_is_judged_only_among_enough_others_of_its_step():
     assert [name for group, name in Page().order if group == "outlier"] == ["alike5"]
 
 
+@pytest.mark.slow
 def test_thumbnails_are_not_held_in_memory():
     tracemalloc.start()
     try:
@@ -141,6 +143,7 @@ def test_thumbnails_are_not_held_in_memory():
     assert peak < Path("r.html").stat().st_size / 8
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse these names")
 def test_names_stay_text_and_the_page_asks_for_nothing():
     names = ["<img src=x onerror=alert(1)>", "\"'><script>&amp;<!--"]
@@ -156,6 +159,7 @@ def test_names_stay_text_and_the_page_asks_for_nothing():
     assert all(link.startswith("data:image/") for link in links)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_draws_what_it_skips_without_redoing_it(cli):
     study("a", "b")
     cli("batch", "in", "-t", STILL, "-r", "ref.png", "--out-dir", "out")
@@ -166,6 +170,7 @@ def test_a_resumed_run_draws_what_it_skips_without_redoing_it(cli):
     assert Page().scores == [1, 1]
 
 
+@pytest.mark.slow
 def test_a_reference_is_compared_where_the_output_lies(cli):
     Image.fromarray(np.pad(clouds(), [(0, 0), (9, 0)])).save("in/wide.png")
     study("same")
@@ -183,6 +188,7 @@ def test_a_reference_is_compared_where_the_output_lies(cli):
     assert Page().scores == pytest.approx([1] * 5, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_pipeline_draws_images_and_lists_the_rest(cli):
     study("a")
     Path("points.csv").write_text("x,y\n1,2\n")
@@ -200,6 +206,7 @@ def test_a_pipeline_draws_images_and_lists_the_rest(cli):
     assert "Not drawn" not in table.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["os._exit(9)", "1 / 0"])
 def test_a_failure_to_draw_fails_no_job(cli, monkeypatch, fault):
     study("a", "b")
@@ -211,6 +218,7 @@ def test_a_failure_to_draw_fails_no_job(cli, monkeypatch, fault):
     assert second.picture
 
 
+@pytest.mark.slow
 def test_an_output_is_drawn_alone_if_its_reference_is_cut_short(cli):
     head = nifti(np.random.default_rng(0).random((48, 48, 40)), np.eye(4))
     saved(head, "in/head.nii")
@@ -222,6 +230,7 @@ def test_an_output_is_drawn_alone_if_its_reference_is_cut_short(cli):
     assert "No comparison: ref.nii.gz" in job.text
 
 
+@pytest.mark.slow
 def test_other_reports_draw_nothing(cli, monkeypatch):
     study("a")
     in_workers(monkeypatch, "if event == 'import' and 'thumbnail' in arguments[0]: os.mkdir('drew')")
@@ -231,6 +240,7 @@ def test_other_reports_draw_nothing(cli, monkeypatch):
     assert Path("drew").exists()
 
 
+@pytest.mark.slow
 def test_a_cluster_draws_the_same_page(cli):
     pytest.importorskip("distributed")
     study("a", "b")
@@ -259,6 +269,7 @@ def test_a_strict_run_that_is_stopped_still_writes_its_page():
     assert Page().order == [("not-run", "b"), ("other", "a")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["batch", "in", "-t", STILL, "--out-dir", "out"], ["run", "p.yaml"]])
 def test_strict_fails_the_job_that_warns_and_no_other(cli, command):
     study("a")
@@ -297,6 +308,7 @@ def test_strict_refuses_a_plan_that_warns_before_any_work(cli, command, words):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_under_strict_an_output_that_drew_warnings_is_not_up_to_date(cli):
     def resumed(*more):
         return json.loads(cli("batch", "in", "--out-dir", "out", "--resume", "--json", *more).stdout)

@@ -97,6 +97,7 @@ def voxels(path):
     return nib.load(path).get_fdata()
 
 
+@pytest.mark.slow
 def test_the_photos_come_out_as_the_flat_card(example, sample_data):
     out, card = (
         example("rectify_photos"),
@@ -111,6 +112,7 @@ def test_the_photos_come_out_as_the_flat_card(example, sample_data):
         assert np.corrcoef(flat.ravel(), card.ravel())[0, 1] > 0.9
 
 
+@pytest.mark.slow
 def test_the_subjects_land_on_the_template_as_itk_puts_them(example, sample_data):
     out, template = example("subjects_to_template"), sample_data / "template.nii.gz"
     atlas = voxels(sample_data / "atlas.nii.gz")
@@ -126,6 +128,7 @@ def test_the_subjects_land_on_the_template_as_itk_puts_them(example, sample_data
         )
 
 
+@pytest.mark.slow
 def test_the_atlas_comes_back_as_each_subjects_labels(example, sample_data):
     out = example("atlas_to_subjects")
     for name in ("sub-01", "sub-02"):
@@ -133,6 +136,7 @@ def test_the_atlas_comes_back_as_each_subjects_labels(example, sample_data):
         assert (voxels(out / f"{name}_atlas.nii.gz") == truth)[truth > 0].mean() > 0.9
 
 
+@pytest.mark.slow
 def test_each_frame_of_the_series_lands_as_itk_puts_it(example, sample_data):
     out, subject = example("series_with_motion"), sample_data / "subjects/sub-01"
     series, warped = sitk.ReadImage(subject / "bold.nii.gz"), voxels(out / "sub-01_bold.nii.gz")
@@ -148,6 +152,7 @@ def test_each_frame_of_the_series_lands_as_itk_puts_it(example, sample_data):
     assert voxels(out / "sub-01_mask.nii.gz")[voxels(sample_data / "atlas.nii.gz") > 10].all()
 
 
+@pytest.mark.slow
 def test_a_theta_gives_what_torch_gives(example, sample_data):
     import torch
     from torch.nn.functional import affine_grid, grid_sample
@@ -270,6 +275,7 @@ def test_a_default_reaches_the_steps_that_have_its_key_and_yields_to_their_own(r
     assert_same(np.load(study / "resized.npy"), PICTURE.repeat(2, 0).repeat(2, 1))
 
 
+@pytest.mark.slow
 def test_the_command_lines_device_comes_before_the_files(run):
     text = STEP + "    device: cuda:99"
     assert run(text).exit_code == 1
@@ -284,6 +290,7 @@ def test_a_file_as_editors_save_it_gives_the_same_jobs(planned):
     )
 
 
+@pytest.mark.slow
 def test_a_walk_through_a_folder_passes_over_the_outputs_in_it(run, planned):
     text = 'steps:\n  a: {input: in, output: "in/done/{stem}.npy"}'
     assert run(text).exit_code == 0
@@ -322,6 +329,7 @@ def test_warping_an_earlier_output_works_and_warns(run, study):
     assert_same(np.load(study / "two/007.npy"), 7 * PICTURE[::-1, ::-1])
 
 
+@pytest.mark.slow
 def test_step_runs_only_the_steps_named_in_the_files_order(run, planned, study):
     assert run(DEPENDENT, "--step", "first").exit_code == 0
     assert not (study / "two").exists()
@@ -329,6 +337,7 @@ def test_step_runs_only_the_steps_named_in_the_files_order(run, planned, study):
     assert planned(DEPENDENT, "--step", "second", "--step", "first") == planned(DEPENDENT)
 
 
+@pytest.mark.slow
 def test_a_failure_skips_only_what_depends_on_it_and_resume_makes_it_up(run, study):
     (study / "in/01.npy").write_bytes(b"cut short")
     assert statuses(run, study) == (1, ["failed", "done", "skipped", "done"])
@@ -337,6 +346,7 @@ def test_a_failure_skips_only_what_depends_on_it_and_resume_makes_it_up(run, stu
     assert_same(np.load(study / "two/01.npy"), PICTURE[::-1, ::-1])
 
 
+@pytest.mark.slow
 def test_an_old_output_does_not_stand_in_for_a_subject_that_is_now_missing(run, study):
     assert run(DEPENDENT).exit_code == 0
     (study / "in/01.npy").unlink()
@@ -466,6 +476,7 @@ def test_a_mistyped_option_is_refused(run, options, words):
     assert words in result.stderr
 
 
+@pytest.mark.slow
 def test_a_row_whose_glob_finds_nothing_holds_back_the_jobs_that_need_its_output(cli, tmp_path):
     np.save(tmp_path / "scan-01-a.npy", np.eye(3))
     np.save(tmp_path / "moved-02.npy", np.eye(3))

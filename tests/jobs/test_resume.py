@@ -133,6 +133,7 @@ def assert_only_whole_outputs(names=NAMES, steps=1):
         assert_shifted(f"out/{name}.nii.gz", steps)
 
 
+@pytest.mark.slow
 def test_a_truncated_scan_fails_alone_until_it_is_mended(resume):
     whole = Path("in/b.nii.gz").read_bytes()
     Path("in/b.nii.gz").write_bytes(whole[:-40])
@@ -144,6 +145,7 @@ def test_a_truncated_scan_fails_alone_until_it_is_mended(resume):
     assert_only_whole_outputs()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("action", "words"),
     [
@@ -160,6 +162,7 @@ def test_a_worker_in_trouble_fails_its_job_only(start, action, words):
     assert_only_whole_outputs("ac")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_or_a_polite_kill_stops_a_job_midway_and_leaves_only_whole_outputs(start, resume, number):
     process = start("--report", "stopped.json", event="os.rename", text="b.nii.gz.draft", action=WAIT)
@@ -172,6 +175,7 @@ def test_ctrl_c_or_a_polite_kill_stops_a_job_midway_and_leaves_only_whole_output
     assert resume() == "sdd"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("event", "text", "nth", "redone"),
     [
@@ -192,6 +196,7 @@ def test_after_a_kill_at_any_step_of_a_replacement_resume_does_the_rest(
     assert_only_whole_outputs(steps=2)
 
 
+@pytest.mark.slow
 def test_an_output_that_a_killed_run_had_just_put_in_place_is_known_as_its_own(start, resume):
     ended(start(event="os.rename", text="b.nii.gz.draft", nth=2, action=KILL_ALL))
     assert_shifted("out/b.nii.gz", 1)
@@ -200,6 +205,7 @@ def test_an_output_that_a_killed_run_had_just_put_in_place_is_known_as_its_own(s
     assert_only_whole_outputs(steps=2)
 
 
+@pytest.mark.slow
 def test_a_worker_that_outlives_its_run_finishes_its_job_and_takes_no_other(start, resume):
     process = start(event="os.rename", text="-b.nii.gz", action=WAIT)
     wait_for("waiting")
@@ -210,6 +216,7 @@ def test_a_worker_that_outlives_its_run_finishes_its_job_and_takes_no_other(star
     assert resume() == "ssd"
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_write_each_output_once_and_spare_each_others_partial_files(start):
     first = start("--resume", "--report", "1.json", event="os.rename", text="-a.nii.gz", action=WAIT)
     wait_for("waiting")
@@ -220,6 +227,7 @@ def test_two_runs_at_once_write_each_output_once_and_spare_each_others_partial_f
     assert_only_whole_outputs()
 
 
+@pytest.mark.slow
 def test_only_what_changes_the_result_makes_an_output_stale(resume):
     assert resume() == "ddd"
     assert resume("--threads", "1", "--jobs", "2", "-i", "bilinear", "--overwrite") == "sss"
@@ -232,6 +240,7 @@ def test_only_what_changes_the_result_makes_an_output_stale(resume):
     assert resume("-i", "nearest") == "ddd"
 
 
+@pytest.mark.slow
 def test_a_file_that_only_another_file_names_makes_an_output_stale(resume):
     def elastix(name, x, initial):
         Path(name).write_text(
@@ -251,6 +260,7 @@ def test_a_file_that_only_another_file_names_makes_an_output_stale(resume):
     assert_only_whole_outputs(steps=3)
 
 
+@pytest.mark.slow
 def test_both_files_of_a_pair_and_a_companion_count(resume):
     nib.save(nib.Nifti1Pair(VOLUME, np.eye(4)), "pair.hdr")
     arguments = ["batch", "pair.hdr", "--out-dir", "out", "--coverage", "out/mask.nii"]
@@ -260,6 +270,7 @@ def test_both_files_of_a_pair_and_a_companion_count(resume):
         assert resume(arguments=arguments) == "d"
 
 
+@pytest.mark.slow
 def test_what_warpcli_did_not_write_is_kept_until_overwrite(cli, resume):
     resume("--only", "stem=a,b")
     for name in "bc":
@@ -271,6 +282,7 @@ def test_what_warpcli_did_not_write_is_kept_until_overwrite(cli, resume):
     assert_only_whole_outputs()
 
 
+@pytest.mark.slow
 def test_an_output_that_was_only_touched_or_cut_short_is_made_again(resume):
     resume()
     age("out/a.nii.gz")
@@ -279,6 +291,7 @@ def test_an_output_that_was_only_touched_or_cut_short_is_made_again(resume):
     assert_only_whole_outputs()
 
 
+@pytest.mark.slow
 def test_a_damaged_record_is_made_again(resume):
     resume()
     for name, text in zip(NAMES, ["", "[1]", '{"version": 1, "written": 5}'], strict=True):
@@ -286,6 +299,7 @@ def test_a_damaged_record_is_made_again(resume):
     assert [resume(), resume()] == ["ddd", "sss"]
 
 
+@pytest.mark.slow
 def test_a_record_says_what_made_its_output_and_a_newer_one_is_left_alone(cli, resume):
     cli(*BATCH, "-i", "cubic")
     path = Path("out/.warpcli/a.nii.gz.json")
@@ -313,6 +327,7 @@ def test_a_study_that_was_moved_is_up_to_date_from_any_folder(resume, tmp_path):
     assert resume(arguments=arguments) == "sss"
 
 
+@pytest.mark.slow
 def test_outputs_among_the_inputs_are_not_taken_for_inputs_the_second_time(cli, resume):
     beside = ["--out-dir", "in", "--out-name", "{stem}_mni{ext}"]
     assert resume(*beside, "--only", "stem=b") == "d"
@@ -322,6 +337,7 @@ def test_outputs_among_the_inputs_are_not_taken_for_inputs_the_second_time(cli, 
     assert cli(*BATCH, *beside, "--overwrite").exit_code == 2
 
 
+@pytest.mark.slow
 def test_a_worker_reads_a_shared_field_and_reference_once_even_past_a_failed_job(start):
     saved(nifti(np.zeros((6, 5, 4, 3), np.float32), np.eye(4)), "field.nii.gz")
     saved(nifti(VOLUME, np.eye(4)), "field_grid.nii.gz")
@@ -335,6 +351,7 @@ def test_a_worker_reads_a_shared_field_and_reference_once_even_past_a_failed_job
     assert Path("opened1").read_text() == Path("opened0").read_text()
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_one_bar_with_a_clock_and_no_line_for_each_job(start):
     terminal, start.stderr = os.openpty()
     process = start(event="os.rename", text="-b.nii.gz", action=WAIT)

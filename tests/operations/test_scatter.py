@@ -20,6 +20,7 @@ import warpcli
 pytestmark = pytest.mark.filterwarnings("ignore:.*lie outside:warpcli.WarpWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("reduce", ["add", "mean", "replace"])
 def test_scattering_is_a_plain_loop(engine, rng, reduce, threads):

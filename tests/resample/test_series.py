@@ -81,6 +81,7 @@ def test_a_coverage_that_cannot_be_written_stops_the_job_before_it_starts(study,
     assert not (tmp_path / "out.nii").exists()
 
 
+@pytest.mark.slow
 def test_ten_times_the_frames_take_about_the_same_memory(rng, tmp_path):
     shape, peaks = (32, 32, 32), []
     affine = random_affine(rng, shape)

@@ -37,6 +37,7 @@ def assert_alike(streamed, whole, engine, interp="linear"):
         assert_close(streamed, whole, atol=2e-5, strays=3 * (interp in ("nearest", "label")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padding", PADDINGS)
 @pytest.mark.parametrize("interp", KERNELS)
 def test_every_kernel_and_padding_in_windows(engine, rng, tmp_path, interp, padding):
@@ -68,6 +69,7 @@ def test_a_volume_in_windows(rng, interp, padding):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("extension", "layout"), [("nii", (1, 3)), ("nii.gz", (3,))])
 def test_an_image_and_its_field_are_both_read_in_windows(engine, rng, tmp_path, extension, layout):
     affine, vectors, volume = random_affine(rng, SHAPE), smooth_field(rng, SHAPE, 3), noise(rng, SHAPE)
@@ -93,6 +95,7 @@ def test_a_large_field_inverts_and_moves_points(rng, tmp_path):
     assert_same(warpcli.jacobian(f"world:{field}", **SMALL).data, warpcli.jacobian(f"world:{field}").data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "job",
     [
@@ -133,6 +136,7 @@ def test_a_damaged_gzip_is_found_in_the_scratch_copy(rng, tmp_path):
         warpcli.apply(image, "rotate:5", tmp_path / "out.nii", **SMALL)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_peak_follows_the_budget_and_not_the_image(tmp_path):
     peaks = []
@@ -142,6 +146,7 @@ def test_the_peak_follows_the_budget_and_not_the_image(tmp_path):
     assert peaks[1] - peaks[0] < 320**3 * 2 / 2
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_modulating_keeps_to_the_budget(tmp_path):
     np.save(tmp_path / "in.npy", np.ones((240,) * 3, np.uint8))
@@ -152,6 +157,7 @@ def test_modulating_keeps_to_the_budget(tmp_path):
     assert modulated - plain < 16 << 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", ["64K", "1G"])
 @pytest.mark.parametrize(("dtype", "channels"), [("uint8", 3), ("uint16", 1), ("uint16", 4)])
 def test_a_png_of_many_bands_and_blocks_is_sound(rng, tmp_path, memory, dtype, channels):
@@ -160,6 +166,7 @@ def test_a_png_of_many_bands_and_blocks_is_sound(rng, tmp_path, memory, dtype, c
     assert_same(imagecodecs.png_decode((tmp_path / "out.png").read_bytes()), picture)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", ["64K", "1G"])
 @pytest.mark.parametrize("compression", [None, 0, 1, 9])
 def test_a_gzip_of_noisy_flat_and_empty_blocks_is_sound(rng, tmp_path, memory, compression):

@@ -46,6 +46,7 @@ def huge(name, start):
     os.truncate(name, 2**31)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "line", "limit"),
     [
@@ -64,6 +65,7 @@ def test_a_huge_text_file_is_refused_unread(start, line, limit):
     assert limit in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("piece", "count"), [("1,", 200_000), ("1", 400_000)])
 def test_a_long_line_that_is_no_matrix_is_refused_after_one_look(piece, count):
     Path("long.txt").write_text(piece * count + "x")
@@ -78,16 +80,19 @@ def test_an_itk_file_may_be_larger_than_a_file_of_matrices():
     assert_close(warpcli.apply(PICTURE, ["shift.tfm"]).data[:, :-1], PICTURE[:, 1:])
 
 
+@pytest.mark.slow
 def test_the_longest_chain_is_applied():
     turned = warpcli.apply(PICTURE, [f"rotate:{90 / limits.MOST_LINKS}"] * limits.MOST_LINKS)
     assert_close(turned.data, np.rot90(PICTURE), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["apply in.npy out.npy", "batch in.npy --out-dir out"])
 def test_a_longer_chain_is_refused_before_any_link_is_read(line):
     assert "1,000" in refusal(line + " -t absent.mat" * 1001)
 
 
+@pytest.mark.slow
 def test_the_initial_transforms_of_elastix_have_the_limit_of_a_chain():
     for at in range(1001):
         Path(f"{at}.txt").write_text(
@@ -96,6 +101,7 @@ def test_the_initial_transforms_of_elastix_have_the_limit_of_a_chain():
     assert "over 1,000 links" in refusal("apply in.npy out.npy -t 0.txt")
 
 
+@pytest.mark.slow
 def test_too_many_jobs_are_refused_before_they_are_planned():
     values = list(range(2000))
     Path("many.yaml").write_text(
@@ -105,12 +111,14 @@ def test_too_many_jobs_are_refused_before_they_are_planned():
     assert "2,000,000 jobs" in refusal("run many.yaml")
 
 
+@pytest.mark.slow
 def test_aliases_that_multiply_are_refused_before_they_are_written_out():
     lines = [f"a{at + 1}: &a{at + 1} [{', '.join([f'*a{at}'] * 10)}]" for at in range(12)]
     Path("aliases.yaml").write_text("\n".join(["a0: &a0 [x]", *lines]))
     assert "1,000,000 characters" in refusal("run aliases.yaml")
 
 
+@pytest.mark.slow
 def test_a_picture_that_would_not_fit_in_memory_is_refused_from_its_header():
     PIL.Image.new("RGB", (4, 4)).save("vast.png")
     data = bytearray(Path("vast.png").read_bytes())
@@ -120,6 +128,7 @@ def test_a_picture_that_would_not_fit_in_memory_is_refused_from_its_header():
     assert "vast.png, whose header says 60000" in refusal("apply vast.png out.png --shape 10,10")
 
 
+@pytest.mark.slow
 def test_an_output_that_would_not_fit_in_memory_is_refused():
     PIL.Image.new("RGB", (4, 4)).save("small.png")
     assert "of memory" in refusal("apply small.png out.jpg --shape 60000,60000")

@@ -40,6 +40,7 @@ def mutated(rng, content):
     return b"".join(pieces)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error", "ignore::warpcli.WarpWarning")
 @pytest.mark.parametrize(("tool", "name"), [(tool, name) for tool, names in VALID.items() for name in names])
 def test_a_damaged_file_gives_a_transform_or_a_refusal(rng, tmp_path, tool, name):

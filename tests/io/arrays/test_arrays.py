@@ -10,7 +10,6 @@ import pytest
 
 import warpcli
 from warpcli.errors import InputError
-from warpcli.io import image as image_module
 from warpcli.io.arrays.in_memory import to_array
 from warpcli.io.arrays.npy import load_array
 from warpcli.io.image import Meaning, ReadOptions, WriteOptions
@@ -31,11 +30,11 @@ def saved(tmp_path):
 
 
 @pytest.fixture
-def written(tmp_path, monkeypatch):
-    monkeypatch.setattr(image_module, "SLAB_BYTES", 1)
+def written(tmp_path):
+    """Write an image a row at a time, so that every slab must find its place, and load the file."""
 
     def write(image, **options):
-        write_image(tmp_path / "out.npy", image, WriteOptions(**options))
+        write_image(tmp_path / "out.npy", replace(image, slab_bytes=1), WriteOptions(**options))
         return np.load(tmp_path / "out.npy")
 
     return write

@@ -419,6 +419,7 @@ def test_huge_header_opens_but_is_refused_before_allocating(tmp_path):
         image.read()
 
 
+@pytest.mark.slow
 def test_more_pixels_than_pillow_allows(tmp_path):
     side = 13_600
     (path := tmp_path / "in.png").write_bytes(
@@ -435,6 +436,7 @@ def test_threads_share_one_decoding(tmp_path):
     assert all(np.shares_memory(first, other) for other in rest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "unused"), [("a.png", "imageio"), ("a.jpg", "imagecodecs")])
 def test_only_the_libraries_for_the_file_are_loaded(tmp_path, name, unused):
     loaded = read_in_new_process(written(tmp_path / name, picture(noise(3)))).stdout.split()

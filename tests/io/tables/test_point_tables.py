@@ -79,6 +79,7 @@ def test_a_bad_table_is_refused_at_its_line(shift_table, content, words):
     assert words in done.stderr
 
 
+@pytest.mark.slow
 def test_a_damaged_table_gives_points_or_a_refusal(rng, tmp_path, cli):
     valid = np.frombuffer(b'name,x,y\n"a, b",1.5,2\nc,-3,4e1\n', np.uint8)
     for _ in range(150):

@@ -308,6 +308,7 @@ def test_64_bit_labels_keep_their_voxel_size_but_are_not_ome(out, tmp_path):
         written(tmp_path / "out.ome.tif", image)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["out.tif", "out.ome.tif"])
 @pytest.mark.parametrize("spacing", [None, (0.5, 2, 4)])
 @pytest.mark.parametrize("axes", ["yxc", "cyx", "zyxc", "tcyx", "xyztc"])
@@ -364,6 +365,7 @@ def test_write_that_falls_one_byte_short_fails(tmp_path, name):
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [whole]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -170,6 +170,7 @@ def test_a_strip_beyond_the_budget_draws_a_warning(path):
         assert_boxes(path, samples[None, None, ..., None], memory=2000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "storage"), [("strip", {"rowsperstrip": 8}), ("tile", {"tile": (16, 32)})])
 def test_an_unreadable_chunk_is_named(path, kind, storage):
     tifffile.imwrite(path, samples := noise(5, 37, 45), compression="zlib", **storage)
@@ -220,6 +221,7 @@ def test_a_page_beyond_the_budget_is_written_in_tiles(path, compression):
         np.testing.assert_array_equal(np.asarray(opened), samples[0, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [None, 1])
 @pytest.mark.parametrize(("name", "tiled"), [("out.tif", False), ("out.ome.tif", True)])
 def test_channel_pages_are_written_from_one_pass_in_bands(tmp_path, name, tiled, compression):
@@ -241,6 +243,7 @@ def test_frames_last_array_is_written_in_parts(tmp_path, memory, is_complex):
     np.testing.assert_array_equal(np.load(out), np.moveaxis(expected[..., 0], 0, -1), strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_peak_follows_the_budget_and_not_the_stack(path, tmp_path):
     peaks = []

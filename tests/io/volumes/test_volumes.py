@@ -434,6 +434,7 @@ def test_a_senseless_header_is_refused(patched, fields):
         open_image(patched(noise((5, 4, 3)), **fields))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [None, 0, 3, 6])
 def test_gzip_output_is_one_member_and_the_same_for_any_threads(tmp_path, compression):
     data = noise((70, 128, 128), "f4")

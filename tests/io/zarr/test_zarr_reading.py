@@ -111,6 +111,7 @@ def test_channels_and_frames_keep_their_axes(tmp_path, rng, dims):
     assert_close(moved, data[..., ::-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -132,6 +133,7 @@ def test_windows_of_a_plain_array_give_what_the_whole_gives(tmp_path, rng, optio
     assert_same(np.load(tmp_path / "out.npy"), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "dtype", "options"),
     [
@@ -180,6 +182,7 @@ def test_the_pyramids_transformations_follow_the_levels(tmp_path, volume):
     assert (said["scale"], said["translation"]) == ([120, 60, 20], [97, 46, 15])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", ["micrometer", None])
 @pytest.mark.parametrize("kind", ["matrix", "field", "both", "inverted"])
 def test_itk_transforms_count_in_the_stores_own_units(tmp_path, rng, volume, unit, kind):
@@ -275,6 +278,7 @@ def test_time_channel_names_and_labels_are_read_and_handed_on(tmp_path, rng):
     assert (axes[0]["unit"], scale[0], translation[0]) == ("millisecond", 250, 500)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [None, SMALL])
 @pytest.mark.parametrize("form", ["last", "first", "zyx", "ome", "stock", "world", "grid"])
 def test_a_field_may_be_a_store(tmp_path, rng, store, volume, form, memory):
@@ -297,6 +301,7 @@ def test_a_field_may_be_a_store(tmp_path, rng, store, volume, form, memory):
     assert warped.grid.same_as(open_image(store).grid)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spots", [[[64, 64], [127, 127]], [[64 - 1e-5, 64], [127, 127 + 1e-5]], [[10, 70], [450, 70]]]
 )
@@ -333,6 +338,7 @@ def dangle(path):
     path.symlink_to("absent")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [lambda path: os.truncate(path, 30), lambda path: os.truncate(path, 0), dangle],
@@ -390,6 +396,7 @@ def test_the_only_series_of_bioformats2raw_is_the_image(tmp_path, volume):
     assert_same(warpcli.apply(tmp_path / "in.zarr").data, volume)
 
 
+@pytest.mark.slow
 def test_without_zarr_the_error_says_how_to_install_it(store):
     code = "import sys; sys.modules['zarr'] = None; from warpcli.cli.main import main; main()"
     ran = subprocess.run([sys.executable, "-c", code, "info", store], capture_output=True, text=True)
@@ -397,6 +404,7 @@ def test_without_zarr_the_error_says_how_to_install_it(store):
     assert 'pip install "warpcli[zarr]"' in ran.stderr
 
 
+@pytest.mark.slow
 def test_a_batch_takes_stores_and_redoes_only_what_a_change_touches(tmp_path, volume, store):
     for name in "ab":
         by_hand(tmp_path / "in" / f"{name}.ome.zarr", [(volume, steps([2, 0.75, 0.5], [-7, 11, 30]))])

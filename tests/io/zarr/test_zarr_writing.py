@@ -236,6 +236,7 @@ def test_a_store_is_warped_in_place_and_only_once_if_resumed(shifted):
         assert_same(level(), shifted)
 
 
+@pytest.mark.slow
 def test_resume_keeps_the_finished_chunks_and_makes_a_short_or_lost_one_again(shifted):
     interrupt(0.6, levels=3)
     (partial,) = hidden()
@@ -302,6 +303,7 @@ def test_every_file_that_was_read_counts(changed):
         warpcli.apply("in.zarr", "pixel:shift.txt", OUT, **job)
 
 
+@pytest.mark.slow
 def test_resume_leaves_a_finished_store_alone_and_adds_a_missing_companion(cli, shifted):
     shift()
     before = chunk_files(OUT)
@@ -316,6 +318,7 @@ def test_resume_leaves_a_finished_store_alone_and_adds_a_missing_companion(cli, 
     assert_same(level(), shifted)
 
 
+@pytest.mark.slow
 def test_a_resumed_job_repeats_the_warnings_of_its_finished_chunks():
     bright = np.zeros((64, 64, 640), np.uint16)
     bright[20:40, 20:40, 20:40] = 60000
@@ -360,6 +363,7 @@ def kill_at(name, output=OUT):
     assert subprocess.run(command, env=environment, timeout=120).returncode == -signal.SIGKILL
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="the fault is a POSIX signal")
 @pytest.mark.parametrize("moment", ["c/1/0/1", OUT.name])
 def test_a_killed_run_is_resumed(shifted, moment):
@@ -370,6 +374,7 @@ def test_a_killed_run_is_resumed(shifted, moment):
     assert names() == ["in.npy", OUT.name]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*Failed:warpcli.WarpWarning")
 def test_a_batch_resumes_chunks_skips_a_whole_store_and_spares_an_edited_one(shifted):
     def batch(by=SHIFT):
@@ -404,6 +409,7 @@ def dask():
         yield started
 
 
+@pytest.mark.slow
 def test_a_cluster_writes_the_same_store_and_no_pixels_pass_through_it(dask, monkeypatch):
     from warpcli.operations.common import zarr_on_cluster
 
@@ -427,6 +433,7 @@ def test_a_cluster_writes_the_same_store_and_no_pixels_pass_through_it(dask, mon
     assert not hidden()
 
 
+@pytest.mark.slow
 def test_an_interrupted_cluster_job_is_resumed_on_a_local_one(dask, shifted):
     interrupt(scheduler=dask.scheduler_address)
     assert not OUT.exists()

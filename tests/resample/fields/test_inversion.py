@@ -26,6 +26,7 @@ def inverse_positions(field, tmp_path, engine, **options):
     return np.load(tmp_path / "back.npy"), result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degrees", [0, 30, 70])
 def test_a_smooth_field_inverts_to_a_hundredth_of_a_voxel(engine, rng, tmp_path, degrees):
     centred = indices(SHAPE) - (np.array(SHAPE) - 1) / 2
@@ -47,6 +48,7 @@ def test_a_strong_swirl_inverts(engine):
     assert_close(forward(field, found)[2:-2, 2:-2], indices((64, 64))[2:-2, 2:-2], atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::warpcli.WarpWarning")
 def test_a_fold_draws_a_warning_with_its_share_and_still_has_an_answer(engine, tmp_path):
     field = np.zeros((*SHAPE, 3), np.float32)

@@ -137,6 +137,7 @@ def test_a_field_made_for_a_picture_applies_to_it(engine, rng, tmp_path):
     assert_close(result.data, resample(picture, picture, [read_field(field)]).T, 0.01, strays=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subject", ["sub-01", "sub-02"])
 def test_each_sample_subject_lands_on_the_template(engine, sample_data, subject):
     folder, template = sample_data / "subjects" / subject, sample_data / "template.nii.gz"
@@ -148,6 +149,7 @@ def test_each_sample_subject_lands_on_the_template(engine, sample_data, subject)
     assert np.corrcoef(result.data.ravel(), nib.load(template).get_fdata().ravel())[0, 1] > 0.985
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subject", ["sub-01", "sub-02"])
 def test_the_sample_atlas_lands_on_each_subject(engine, sample_data, subject):
     folder = sample_data / "subjects" / subject

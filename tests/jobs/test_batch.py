@@ -436,13 +436,13 @@ def test_memory_bounds_the_jobs_at_once_and_is_shared_among_them(
     given = []
 
     class InProcess(local_pool.WorkerProcess):
-        def __init__(self, turn, answers):
-            self.turn, self.answers = turn, answers
+        def __init__(self, rank, answers):
+            self.rank, self.answers = rank, answers
 
         def send(self, *message):
             worker_process.work(*message)
             self.answers.put((self, Outcome("done")))
-            given[-1] = self.turn, given[-1].values["memory"]
+            given[-1] = self.rank, given[-1].values["memory"]
 
         def stop(self, deadline):
             return 0
@@ -457,4 +457,4 @@ def test_memory_bounds_the_jobs_at_once_and_is_shared_among_them(
     words = ["in", "--out-dir", "out"] if command == "batch" else ["p.yaml"]
     result = cli(command, *words, "--device", "cpu", *flags)
     assert result.exit_code == 0, result.stderr
-    assert set(given) == {(turn, share) for turn in range(workers)}
+    assert set(given) == {(rank, share) for rank in range(workers)}

@@ -18,7 +18,7 @@ from PIL import Image
 from scipy import ndimage
 
 import warpcli
-from warpcli.jobs.job import Drawing, Job, Outcome
+from warpcli.jobs.job import Job, Outcome, Thumbnail
 from warpcli.jobs.report.writing import Report, row_of
 from warpcli.runtime.context import job_context
 
@@ -117,7 +117,7 @@ def report_of(scores, webp=""):
     report = Report(Path("r.html"), jobs)
     for at, (job, (_, score)) in enumerate(zip(jobs, scores, strict=True)):
         report.add(at, row_of(job, Outcome("done")))
-        report.add_drawing(at, Drawing(webp, score=score))
+        report.add_thumbnail(at, Thumbnail(webp, score=score))
     report.write()
 
 

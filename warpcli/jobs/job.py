@@ -27,7 +27,7 @@ class Job:
     """Why it cannot be done, where planning has already shown that."""
     found: bool = False
     """Whether a search found its input, which nobody named."""
-    only_drawn: bool = False
+    thumbnail_only: bool = False
     """Its output is there, and a worker is only to draw that for the report."""
 
     @property
@@ -54,7 +54,7 @@ class Job:
         return self.call.files(wanted)
 
 
-class Drawing(NamedTuple):
+class Thumbnail(NamedTuple):
     """What the HTML report shows of an output."""
 
     webp: str = ""
@@ -73,4 +73,4 @@ class Outcome:
     warnings: Sequence[str] = ()
     error: str = ""
     """Why it failed; or why it was skipped, if not for being up to date."""
-    drawing: Drawing | None = None
+    thumbnail: Thumbnail | None = None

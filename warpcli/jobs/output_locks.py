@@ -11,7 +11,7 @@ from warpcli.io.lock_files import holding
 from warpcli.jobs.resume_records import side_file
 
 
-def is_claimed(output: str) -> bool:
+def is_locked(output: str) -> bool:
     """Whether a job is writing this output, or was killed while it did."""
     return os.path.lexists(side_file(output, ".lock"))
 
@@ -24,7 +24,7 @@ def _clear(outputs: Sequence[str], token: str) -> None:
 
 
 @contextmanager
-def claiming(outputs: Sequence[str], wait: bool = True) -> Iterator[str]:
+def locking(outputs: Sequence[str], wait: bool = True) -> Iterator[str]:
     """Hold the first output's lock. Yields the token that marks this writer's partial files."""
     path, token = Path(side_file(outputs[0], ".lock")), os.urandom(6).hex()
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Reaching a Dask cluster, and keeping it fed."""
+"""Connect to a Dask cluster, run tasks on it, and check that its workers see the same files."""
 
 import asyncio
 import json
@@ -7,16 +7,17 @@ import pickle
 import re
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent import futures
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from warpcli.errors import InputError, MachineError, WarpError
 from warpcli.runtime.context import warn
+from warpcli.runtime.file_stamps import SHARE_FILES_HINT, is_seen_as, stamp
+from warpcli.runtime.kept_on_worker import drop_expired
 from warpcli.runtime.threads import Background
 
 if TYPE_CHECKING:
@@ -26,16 +27,16 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 _Answer: TypeAlias = tuple[str, bytes]
-"""What is wrong with the worker, or else a pickled result."""
+"""What a task returns: a message if the worker lacks this warpcli, or else the pickled result."""
 
 LOCAL = "local"
 _LOOPBACK = "127.0.0.1"
 _SECONDS_TO_CONNECT = 5.0
 SECONDS_TO_ANSWER = 30.0
 _SECONDS_TO_CLOSE = 2.0
-_SECONDS_BETWEEN_LOOKS = 1.0
+_POLL_SECONDS = 1.0
 _SECONDS_WITHOUT_WORKERS = 3.0
-_WHICH = "Give an address such as tcp://node:8786, the file of `dask scheduler --scheduler-file`, or local."
+_HINT = "Give an address such as tcp://node:8786, the file of `dask scheduler --scheduler-file`, or local."
 
 # Warnings are shown when a command ends, which is too late to explain a wait.
 _log = logging.getLogger(__name__)
@@ -49,10 +50,10 @@ def _address(scheduler: str) -> str:
         return str(json.loads(Path(scheduler).read_bytes())["address"])
     except OSError as error:
         raise InputError(
-            f"The scheduler file {scheduler} cannot be read: {error.strerror}.", _WHICH
+            f"The scheduler file {scheduler} cannot be read: {error.strerror}.", _HINT
         ) from error
     except (ValueError, LookupError, TypeError) as error:
-        raise InputError(f"{scheduler} is not a scheduler file: JSON with an address.", _WHICH) from error
+        raise InputError(f"{scheduler} is not a scheduler file: JSON with an address.", _HINT) from error
 
 
 @contextmanager
@@ -66,7 +67,7 @@ def _dask_silenced() -> Iterator[None]:
 
 
 def _local_cluster(workers: int) -> Any:
-    """In this process: Dask's own worker processes would run the caller's script again."""
+    """Start a cluster in this process: Dask's worker processes would run the caller's script again."""
     from distributed import LocalCluster
 
     return LocalCluster(
@@ -84,8 +85,8 @@ def _local_cluster(workers: int) -> Any:
     )
 
 
-async def _knock(address: str) -> None:
-    """A client would wait for ever at a port that accepts and does not answer, as a dashboard's does."""
+async def _check_handshake(address: str) -> None:
+    """Connect with a timeout. A client waits for ever at a port that is silent, as a dashboard's is."""
     from distributed import Security
     from distributed.comm.core import connect
 
@@ -99,11 +100,11 @@ def _client(address: str) -> "Client":
 
     try:
         # The caller's thread may run a loop already, as a notebook's does.
-        Background(lambda: asyncio.run(_knock(address))).result()
+        Background(lambda: asyncio.run(_check_handshake(address))).result()
         with warnings.catch_warnings(record=True, action="always") as caught:
             client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(f"The scheduler's address {address} cannot be used: {error}.", _WHICH) from error
+        raise InputError(f"The scheduler's address {address} cannot be used: {error}.", _HINT) from error
     except Exception as error:
         raise MachineError(
             f"No Dask scheduler answers at {address}.",
@@ -118,7 +119,7 @@ def _client(address: str) -> "Client":
 
 
 def _close(client: "Client") -> None:
-    # A scheduler that is gone never says goodbye.
+    # A scheduler that is gone never confirms the close.
     with suppress(OSError):
         client.close(timeout=_SECONDS_TO_CLOSE)
 
@@ -132,6 +133,7 @@ def connected(scheduler: str, workers: int) -> Iterator["Client"]:
         raise InputError("--scheduler needs Dask.", 'Install it: pip install "warpcli[dask]"') from error
     with _dask_silenced(), ExitStack() as stack:
         if scheduler == LOCAL:
+            stack.callback(drop_expired)
             client = _client(stack.enter_context(_local_cluster(workers)).scheduler_address)
         else:
             client = _client(_address(scheduler))
@@ -139,11 +141,33 @@ def connected(scheduler: str, workers: int) -> Iterator["Client"]:
         yield client
 
 
-@dataclass(frozen=True)
-class WorkersDied:
+def stamps_for_workers(names: Iterable[str]) -> dict[str, tuple[int, int]]:
+    """The size and time of those files that exist here, to send along with a task."""
+    return {name: seen for name in names if (seen := stamp(name, deep=False))}
+
+
+class UnseenFile(NamedTuple):
+    """An input that a worker does not have, or has with other contents."""
+
+    worker: str
+    name: str
+
+    def error(self) -> MachineError:
+        return MachineError(
+            f"The worker {self.worker} does not see the file {self.name} that is here.", SHARE_FILES_HINT
+        )
+
+
+def first_unseen(worker: str, stamps: Mapping[str, tuple[int, int]]) -> UnseenFile | None:
+    """On a worker: the first file that does not match what `stamps_for_workers` found."""
+    return next((UnseenFile(worker, name) for name in stamps if not is_seen_as(name, stamps[name])), None)
+
+
+class WorkersDied(NamedTuple):
     """Stands for a result when Dask has given a task up, as every worker that it went to died."""
 
     last: str
+    """The address of the last one."""
 
 
 def _task() -> Callable[[str, bytes], _Answer]:
@@ -174,22 +198,22 @@ class _Capacity:
     """How many tasks the cluster can run now. Workers come and go."""
 
     def __init__(self, client: "Client") -> None:
-        self._client, self._threads, self._said = client, 0, False
-        self._next_look = self._last_manned = time.monotonic()
+        self._client, self._threads, self._warned = client, 0, False
+        self._next_poll = self._last_had_workers = time.monotonic()
 
     def __call__(self) -> int:
         if self._client.status != "running":
             raise _lost()
-        if (now := time.monotonic()) >= self._next_look:
+        if (now := time.monotonic()) >= self._next_poll:
             try:
                 self._threads = sum(self._client.nthreads(callback_timeout=SECONDS_TO_ANSWER).values())
             except Exception as error:
                 raise _lost() from error
-            self._next_look = now + _SECONDS_BETWEEN_LOOKS
+            self._next_poll = now + _POLL_SECONDS
         if self._threads:
-            self._last_manned, self._said = now, False
-        elif not self._said and now - self._last_manned > _SECONDS_WITHOUT_WORKERS:
-            self._said = True
+            self._last_had_workers, self._warned = now, False
+        elif not self._warned and now - self._last_had_workers > _SECONDS_WITHOUT_WORKERS:
+            self._warned = True
             _log.warning(
                 "Waiting for workers: the Dask cluster has none. Start `dask worker`, or press Ctrl-C."
             )
@@ -219,27 +243,29 @@ def mapped(
 ) -> Generator[tuple[T, R | WorkersDied], None, None]:
     """Yield each item with its result as they come, taking an item only when a worker's thread is free.
 
-    `function` may run twice for an item whose worker died. Closing the iterator cancels what is under way.
+    `function` may run twice for an item whose worker died. Closing the iterator cancels the running tasks.
     """
     version, task, capacity = import_module("warpcli").__version__, _task(), _Capacity(client)
+    # Results are awaited on the client's own loop. The public `add_done_callback` and `result` need a thread
+    # for each, and cost a third more for each task.
     waiting, loop = enumerate(items), cast("BaseAsyncIOLoop", client.loop).asyncio_loop
-    under_way: dict[futures.Future[Any], tuple[T, Future[_Answer]]] = {}
+    running: dict[futures.Future[Any], tuple[T, Future[_Answer]]] = {}
     try:
         while True:
             # With no worker, one task stays queued, which is what wakes an adaptive cluster.
             window = max(1, capacity())
-            while len(under_way) < min(window, most_at_once or window) and (taken := next(waiting, None)):
+            while len(running) < min(window, most_at_once or window) and (taken := next(waiting, None)):
                 future = client.submit(task, version, pickle.dumps((function, taken[1])), pure=False)
                 # Fetched in the background: a result that is lost with its worker has to be made again.
-                under_way[asyncio.run_coroutine_threadsafe(_fetch(future), loop)] = taken[1], future
-            if not under_way:
+                running[asyncio.run_coroutine_threadsafe(_fetch(future), loop)] = taken[1], future
+            if not running:
                 return
-            for fetched in futures.wait(under_way, _SECONDS_BETWEEN_LOOKS, futures.FIRST_COMPLETED).done:
-                item, future = under_way.pop(fetched)
+            for fetched in futures.wait(running, _POLL_SECONDS, futures.FIRST_COMPLETED).done:
+                item, future = running.pop(fetched)
                 future.release()
                 yield item, fetched.result()
     finally:
-        for fetched, (_, future) in under_way.items():
+        for fetched, (_, future) in running.items():
             with suppress(RuntimeError):  # The client may have closed its loop.
                 fetched.cancel()
             future.release()

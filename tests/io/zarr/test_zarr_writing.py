@@ -417,9 +417,9 @@ def test_a_cluster_writes_the_same_store_and_no_pixels_pass_through_it(dask, mon
     monkeypatch.setattr(
         zarr_on_cluster, "set_up", lambda *args, **more: set_ups.append(args) or set_up(*args, **more)
     )
-    answers, write = [], zarr_on_cluster._Shop.write
+    answers, write = [], zarr_on_cluster._BlockWriter.write
     monkeypatch.setattr(
-        zarr_on_cluster._Shop, "write", lambda *args: answers.append(made := write(*args)) or made
+        zarr_on_cluster._BlockWriter, "write", lambda *args: answers.append(made := write(*args)) or made
     )
     job = {"by": "rotate:10,20,30", "levels": 3}
     shift(**job, preview="direct.png")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO, TypeAlias
 
 from warpcli import __version__
-from warpcli.jobs.job import Drawing
+from warpcli.jobs.job import Thumbnail
 from warpcli.jobs.report.outliers import RULE, Spread
 
 Row: TypeAlias = Mapping[str, Any]
@@ -79,8 +79,8 @@ def _escaped(text: str) -> str:
     return html.escape(text)
 
 
-def _drawing(row: Row) -> Drawing:
-    return Drawing(*row.get("drawing", ()))
+def _drawing(row: Row) -> Thumbnail:
+    return Thumbnail(*row.get("drawing", ()))
 
 
 def _status(row: Row) -> str:
@@ -127,7 +127,7 @@ def _scoring(spreads: Mapping[str, Spread]) -> Iterator[str]:
         yield "</table>\n"
 
 
-def _figure(drawing: Drawing) -> str:
+def _figure(drawing: Thumbnail) -> str:
     if not drawing.webp:
         return "<figure><small>No thumbnail</small></figure>"
     width, height = drawing.size

@@ -17,7 +17,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_image
-from warpcli.jobs.job import Drawing, Job
+from warpcli.jobs.job import Job, Thumbnail
 from warpcli.jobs.running.one_job import call, explained
 from warpcli.operations.common.calls import is_path, last_target
 from warpcli.operations.common.inputs import open_reference
@@ -81,14 +81,14 @@ def _on_output_grid(job: Job, reference: Any, ndim: int, threads: int) -> Image:
     return Warp(replace(image, frames=1), grid, [], sampling, locator, silent=True).as_image()
 
 
-def _encoded(after: Image, reference: Image | None) -> Drawing:
+def _encoded(after: Image, reference: Image | None) -> Thumbnail:
     picture, file = thumbnail(after, reference, _HEIGHT), io.BytesIO()
     picture.thumbnail((_MOST_WIDTH, _HEIGHT))
     picture.save(file, "WEBP", quality=_QUALITY)
-    return Drawing(base64.b64encode(file.getvalue()).decode(), picture.size)
+    return Thumbnail(base64.b64encode(file.getvalue()).decode(), picture.size)
 
 
-def _compared(job: Job, after: Image, reference: Any, threads: int) -> Drawing:
+def _compared(job: Job, after: Image, reference: Any, threads: int) -> Thumbnail:
     fixed = _on_output_grid(job, reference, after.grid.ndim, threads)
     if after.grid.shape != fixed.grid.shape:
         raise InputError(f"{after.name} does not read back on the grid of {fixed.name}.")
@@ -98,7 +98,7 @@ def _compared(job: Job, after: Image, reference: Any, threads: int) -> Drawing:
     return drawing._replace(score=alignment(after, fixed)) if job.command in _ALIGNING else drawing
 
 
-def draw(job: Job, threads: int) -> Drawing:
+def draw(job: Job, threads: int) -> Thumbnail:
     """The job has given its warnings already. An output whose reference cannot be used is drawn alone."""
     with dropping_warnings(), _memo.next_job():
         after, reference = _open_output(job), _reference_of(job)

@@ -11,8 +11,8 @@ from typing import Any, TextIO
 
 from warpcli.errors import InputError
 from warpcli.io.atomic_writes import check_folder, check_output, replacing
-from warpcli.jobs.job import Drawing, Job, Outcome
-from warpcli.jobs.output_locks import claiming
+from warpcli.jobs.job import Job, Outcome, Thumbnail
+from warpcli.jobs.output_locks import locking
 from warpcli.jobs.report.html_page import write_page
 from warpcli.runtime.context import job_context
 
@@ -76,7 +76,7 @@ class Report:
         self._spool.write(json.dumps(row).encode() + b"\n")
         self._offsets[number] = offset
 
-    def add_drawing(self, number: int, drawing: Drawing) -> None:
+    def add_thumbnail(self, number: int, drawing: Thumbnail) -> None:
         self.add(number, self._row_at(self._offsets[number]) | {"drawing": drawing})
 
     def _row_at(self, offset: int) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class Report:
     def write(self) -> None:
         with (
             self._spool,
-            claiming([str(self._path)]) as token,
+            locking([str(self._path)]) as token,
             job_context(partial_token=token),
             replacing(self._path, overwrite=True) as partial,
             partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,

@@ -6,7 +6,7 @@ from typing import Any
 
 from warpcli.errors import InputError
 from warpcli.jobs.job import Job, Policy
-from warpcli.jobs.output_locks import is_claimed
+from warpcli.jobs.output_locks import is_locked
 from warpcli.jobs.planning.plan import Plan
 from warpcli.jobs.planning.planned_files import Files
 from warpcli.jobs.resume_records import Record
@@ -17,7 +17,7 @@ from warpcli.operations.common.result import Result
 def up_to_date(job: Job, policy: Policy, files: Files) -> Record | None:
     """Anything doubtful is left for a worker to settle."""
     try:
-        if policy.resume and not is_claimed(job.output):
+        if policy.resume and not is_locked(job.output):
             return record if (record := Record(job, files.real_folder)).is_current() else None
     except InputError:
         pass

@@ -14,7 +14,7 @@ from warpcli.errors import InputError, WarpError
 from warpcli.io.atomic_writes import writing
 from warpcli.io.registry import is_store
 from warpcli.jobs.job import Job, Outcome, Policy
-from warpcli.jobs.output_locks import claiming, is_claimed
+from warpcli.jobs.output_locks import is_locked, locking
 from warpcli.jobs.resume_records import Record
 from warpcli.operations.common.result import Result
 from warpcli.runtime.context import collecting_warnings, job_context
@@ -77,7 +77,7 @@ def call(job: Job, **changes: Any) -> Result:
 
 def _attempt(job: Job, policy: Policy, warnings: list[str]) -> bool:
     """Return whether there was anything to do. Another run may have done it while this one waited."""
-    with claiming(job.files("output")) as token:
+    with locking(job.files("output")) as token:
         record = Record(job)
         if policy.resume and record.is_current():
             warnings += record.warnings
@@ -115,8 +115,8 @@ def execute(job: Job, policy: Policy) -> Outcome:
     return Outcome("done" if done else "skipped", time.perf_counter() - started, warnings)
 
 
-def clear_after(job: Job) -> None:
+def clean_up_after(job: Job) -> None:
     """Remove what a worker left when it died in this job. Another run that holds the output has done so."""
-    if is_claimed(job.output):
-        with suppress(WarpError), claiming(job.files("output"), wait=False):
+    if is_locked(job.output):
+        with suppress(WarpError), locking(job.files("output"), wait=False):
             pass

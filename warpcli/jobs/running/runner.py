@@ -9,7 +9,7 @@ from typing import Protocol
 
 from warpcli.commands import RunnerOptions
 from warpcli.io.registry import is_store
-from warpcli.jobs.job import Drawing, Job, Outcome, Policy
+from warpcli.jobs.job import Job, Outcome, Policy, Thumbnail
 from warpcli.jobs.planning.foreach_rows import Only
 from warpcli.jobs.planning.plan import Plan, make_plan, refuse_existing
 from warpcli.jobs.planning.steps import Step
@@ -66,9 +66,9 @@ def _pool(plan: Plan, policy: Policy, options: RunnerOptions) -> Pool:
     workers = max(1, min(options["jobs"] or min(most), max(map(len, plan.stages))))
     if not options["scheduler"]:
         return LocalPool(workers, policy)
-    from warpcli.jobs.running.dask_pool import ClusterPool
+    from warpcli.jobs.running.dask_pool import DaskPool
 
-    return ClusterPool(options["scheduler"], workers, policy, most_at_once=options["jobs"])
+    return DaskPool(options["scheduler"], workers, policy, most_at_once=options["jobs"])
 
 
 class _Run:
@@ -121,14 +121,14 @@ class _Run:
         """Tasks of their own, numbered below 0, so that not even a worker's death in one fails its job."""
         while self._undrawn:
             number = self._undrawn.popleft()
-            yield ~number, replace(self._plan.jobs[number], only_drawn=True)
+            yield ~number, replace(self._plan.jobs[number], thumbnail_only=True)
 
     def _hear(self, outcomes: Iterable[tuple[int, Outcome]]) -> None:
         for number, outcome in outcomes:
             if number >= 0:
                 self._note(number, outcome)
             elif self._report:
-                self._report.add_drawing(~number, outcome.drawing or Drawing(problem=outcome.error))
+                self._report.add_thumbnail(~number, outcome.thumbnail or Thumbnail(problem=outcome.error))
 
     def through(self, pool: Pool) -> None:
         total = len(self._plan.jobs)

@@ -15,35 +15,35 @@ from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import budget
 
 
-def _on_device(job: Job, turn: int) -> Job:
-    """Where there are several GPUs, the workers take them in turn."""
+def _on_device(job: Job, rank: int) -> Job:
+    """Where there are several GPUs, give each worker one of them, by its rank."""
     from warpcli.engines.choose import cuda_count
 
     device = job.values.get("device") or os.environ.get("WARPCLI_DEVICE") or "auto"
     engine = job.values.get("engine") or os.environ.get("WARPCLI_ENGINE")
     if device not in ("auto", "cuda") or engine == "fused" or cuda_count() < 2:
         return job
-    return replace(job, values={**job.values, "device": f"cuda:{turn % cuda_count()}"})
+    return replace(job, values={**job.values, "device": f"cuda:{rank % cuda_count()}"})
 
 
-def _drawn(job: Job, threads: int) -> Outcome:
+def _make_thumbnail(job: Job, threads: int) -> Outcome:
     try:
         from warpcli.jobs.report.thumbnails import draw
 
-        return Outcome("done", drawing=draw(job, threads))
+        return Outcome("done", thumbnail=draw(job, threads))
     except Exception as error:
         return Outcome("failed", error=explained(error))
 
 
-def work(job: Job, policy: Policy, at_once: int, turn: int) -> Outcome:
+def work(job: Job, policy: Policy, at_once: int, rank: int) -> Outcome:
     """Do a job with its share of the cores and of `--memory`, as one of `at_once` on this machine."""
     threads = max(1, usable_cores() // at_once)
     memory = max(LEAST_SIZE, (job.values.get("memory") or budget()) // at_once)
-    if job.only_drawn:
+    if job.thumbnail_only:
         with job_context(memory=memory):
-            return _drawn(job, threads)
+            return _make_thumbnail(job, threads)
     if "threads" in declared(COMMANDS[job.command].options):
-        job = _on_device(replace(job, values={"threads": threads, **job.values, "memory": memory}), turn)
+        job = _on_device(replace(job, values={"threads": threads, **job.values, "memory": memory}), rank)
     return execute(job, policy)
 
 

@@ -1,12 +1,14 @@
-"""One Zarr output over a Dask cluster. A task names a block, and answers with the sizes of its chunks."""
+"""Write one Zarr output on a Dask cluster.
+
+Each task computes and writes one block, and returns only the sizes of its chunks.
+"""
 
 import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from warpcli.commands import ApplyOptions
 from warpcli.errors import MachineError
@@ -19,8 +21,9 @@ from warpcli.io.zarr.writing import Writer, samples_of
 from warpcli.operations.common.calls import Call
 from warpcli.operations.common.set_up import set_up
 from warpcli.runtime.context import dropping_warnings, job_context
-from warpcli.runtime.dask_cluster import WorkersDied, connected, mapped
-from warpcli.runtime.file_stamps import SHARE_FILES_HINT, is_seen_as, stamp
+from warpcli.runtime.dask_cluster import WorkersDied, connected, first_unseen, mapped, stamps_for_workers
+from warpcli.runtime.file_stamps import SHARE_FILES_HINT, stamp
+from warpcli.runtime.kept_on_worker import kept_on_worker
 from warpcli.runtime.machine import usable_memory
 
 if TYPE_CHECKING:
@@ -28,54 +31,49 @@ if TYPE_CHECKING:
 
 # More would only make each worker read all of an input of which it needs a part.
 _MOST_BYTES_A_THREAD = 1 << 29
-# A run that was killed cannot say that it is over.
-_SECONDS_IDLE = 10.0
 
 
-@dataclass(frozen=True)
-class _Order:
-    token: str
+class _Request(NamedTuple):
+    """What a worker needs to set the job up for itself."""
+
+    run_id: str
     call: Call
     inputs: dict[str, tuple[int, int]]
-    """How they look to the run."""
+    """The stamps of the input files, as the client sees them."""
 
 
-class _Shop:
-    """A job on one worker. It is set up once, and its threads share one budget.
+class _BlockWriter:
+    """The job on one worker. It is set up once, and the worker's tasks share it and its memory budget.
 
-    As on one machine, one block is made with all the threads while another is written.
+    As on one machine, one block is computed with all the threads while another is written.
     """
 
-    def __init__(self, order: _Order, worker: "Worker") -> None:
-        self._order, self._address, values = order, worker.address, order.call.values
-        self._threads = values["threads"] or worker.state.nthreads
-        share = (worker.memory_manager.memory_limit or usable_memory()) // 2
+    def __init__(self, request: _Request, worker: "Worker") -> None:
+        self._request, self._address = request, worker.address
+        values, size = request.call.values, worker.identity()
+        self._threads = values["threads"] or size["nthreads"]
+        share = (size["memory_limit"] or usable_memory()) // 2
         self._memory = values["memory"] or min(share, self._threads * _MOST_BYTES_A_THREAD)
-        self._making, self._holding = threading.Lock(), threading.Semaphore(2)
-        self.tasks = 0
-        self.closing: threading.Timer | None = None
+        self._computing, self._blocks_in_memory = threading.Lock(), threading.Semaphore(2)
 
     @cached_property
     def _image(self) -> Image:
-        for name, there in self._order.inputs.items():
-            if not is_seen_as(name, there):
-                raise MachineError(
-                    f"The worker {self._address} does not see the file {name} that is here.", SHARE_FILES_HINT
-                )
-        _, values, transforms = self._order.call
+        if unseen := first_unseen(self._address, self._request.inputs):
+            raise unseen.error()
+        _, values, transforms = self._request.call
         options = cast(ApplyOptions, {**values, "threads": self._threads})
-        # The run has given these warnings itself.
+        # The client has given these warnings itself.
         with dropping_warnings():
             return set_up(values["input"], transforms, options, silent=True).image
 
     def write(self, chunks: Chunks, block: Block) -> tuple[Sizes, list[str]]:
-        with self._holding, job_context(memory=self._memory):
+        with self._blocks_in_memory, job_context(memory=self._memory):
             if stamp(chunks.root, deep=False, afresh=True) is None:
                 raise MachineError(
                     f"The worker {self._address} does not see the folder {chunks.root}.", SHARE_FILES_HINT
                 )
             try:
-                with self._making:
+                with self._computing:
                     samples, warnings = samples_of(block, self._image, chunks)
             except MemoryError as error:
                 raise MachineError(
@@ -86,44 +84,25 @@ class _Shop:
                 return chunks.write(block, samples, self._threads), warnings
 
 
-_shops: dict[tuple[str, str], _Shop] = {}
-_shops_lock = threading.Lock()
-
-
-def _close_shops(token: str) -> None:
-    with _shops_lock:
-        for key in [key for key, shop in _shops.items() if key[0] == token and not shop.tasks]:
-            del _shops[key]
-
-
-def _write_block(order: _Order, chunks: Chunks, block: Block) -> tuple[Sizes, list[str]]:
+def _write_block(request: _Request, chunks: Chunks, block: Block) -> tuple[Sizes, list[str]]:
     from distributed import get_worker
 
     worker = get_worker()
-    with _shops_lock:
-        shop = _shops.setdefault((order.token, worker.address), _Shop(order, worker))
-        shop.tasks += 1
-    try:
-        return shop.write(chunks, block)
-    finally:
-        with _shops_lock:
-            shop.tasks -= 1
-            if shop.closing:
-                shop.closing.cancel()
-            shop.closing = threading.Timer(_SECONDS_IDLE, _close_shops, [order.token])
-            shop.closing.daemon = True
-            shop.closing.start()
+    with kept_on_worker(worker, request.run_id, lambda _: _BlockWriter(request, worker), shared=True) as kept:
+        return kept.write(chunks, block)
 
 
 @contextmanager
 def spreading(scheduler: str, call: Call, read: Sequence[str], threads: int) -> Iterator[Writer]:
-    """The paths in `call` and `read` are absolute. `threads` is the size of a `local` cluster."""
-    order = _Order(
-        os.urandom(8).hex(), call, {name: seen for name in read if (seen := stamp(name, deep=False))}
-    )
+    """Connect to a cluster, and yield a writer that has its workers write the blocks.
+
+    `read` names the input files. Its paths and those in `call` are absolute. `threads` is the size of a
+    `local` cluster.
+    """
+    request = _Request(os.urandom(8).hex(), call, stamps_for_workers(read))
 
     def write(chunks: Chunks, journal: Journal, blocks: Sequence[Block]) -> Iterator[Block]:
-        with closing(mapped(client, partial(_write_block, order, chunks), blocks)) as answers:
+        with closing(mapped(client, partial(_write_block, request, chunks), blocks)) as answers:
             for block, answer in answers:
                 if isinstance(answer, WorkersDied):
                     raise MachineError(
@@ -133,9 +112,5 @@ def spreading(scheduler: str, call: Call, read: Sequence[str], threads: int) -> 
                 journal.add(*answer)
                 yield block
 
-    try:
-        with connected(scheduler, threads) as client:
-            yield write
-    finally:
-        # Those of a `local` cluster, which are in this process.
-        _close_shops(order.token)
+    with connected(scheduler, threads) as client:
+        yield write

@@ -14,7 +14,7 @@ EngineMap: TypeAlias = Array | Lookup
 Where: TypeAlias = Box | Array
 """The positions that enter the steps: a block of indices, or float64 points as `[z, y, x, 3]`."""
 
-# The same as in kernels/run.h and kernels/locate.h.
+# The same as in fused/kernels/position_runs.h and fused/kernels/locate.h.
 FAR = 1e15
 TIE = 1e-9
 NODE_TOLERANCE = 1e-4

@@ -5,7 +5,7 @@ from typing import Any
 
 from warpcli.engines.interface import FAR, Kernel
 
-# The same as in kernels/widen.h.
+# The same as in fused/kernels/gather_antialiased.h.
 MOST_TAPS = 64
 
 

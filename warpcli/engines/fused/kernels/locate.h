@@ -1,7 +1,8 @@
-// Where to read: carry a run of positions through a plan's steps. See geometry/maps.py for their meaning.
+// Where to read: move a run of positions through a list of maps, each a matrix or a lookup in a field.
+// `Lookup` in geometry/maps.py explains a lookup's members.
 #pragma once
 
-#include "run.h"
+#include "position_runs.h"
 
 struct Matrix {
     double m[4][4];
@@ -13,11 +14,11 @@ struct Matrix {
     bool projective() const { return m[3][0] != 0 || m[3][1] != 0 || m[3][2] != 0 || m[3][3] != 1; }
 };
 
-struct Step {
+struct EngineMap {
     Matrix matrix;
     // The rest describes a lookup, and `field.data` is null for a plain matrix.
     View field;
-    bool wide = false, spline = false;
+    bool is_float64 = false, spline = false;
     Matrix index_from_point, from_vector, from_excess, beyond;
     double low[3], high[3], origin[3];
 };
@@ -26,7 +27,7 @@ constexpr double NODE_TOLERANCE = 1e-4;
 
 constexpr Matrix IDENTITY = {{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}}};
 
-// A row of indices from (x, y, z), through an affine matrix.
+// Fill `run` with the row of indices that starts at (x, y, z), moved by an affine matrix.
 CLONED inline void start_row(const Matrix matrix, double x, double y, double z, Run& run) {
     for (int i = 0, count = run.count; i < count; ++i)
         for (int a = 0; a < 3; ++a) run.at[a][i] = matrix.row(a, x + i, y, z);
@@ -65,30 +66,30 @@ inline void read_linear(const View& field, const Run& nodes, Run& vectors) {
 }
 
 // The usual case by far: the field lies on the output's grid, so a row of indices is a row of its nodes.
-// False if this one is not.
+// Returns false, and leaves `run` alone, if this row is not.
 template <class T>
-CLONED bool start_row_on_nodes(const Step& step, double x, double y, double z, Run& run) {
+CLONED bool start_row_on_nodes(const EngineMap& map, double x, double y, double z, Run& run) {
     const int count = run.count;
-    const char* first = step.field.data;
+    const char* first = map.field.data;
     for (int a = 0; a < 3; ++a) {
-        const double from = step.index_from_point.row(a, x, y, z), node = std::nearbyint(from);
-        const double to = step.index_from_point.row(a, x + (count - 1), y, z), last = node + (a ? 0 : count - 1);
+        const double from = map.index_from_point.row(a, x, y, z), node = std::nearbyint(from);
+        const double to = map.index_from_point.row(a, x + (count - 1), y, z), last = node + (a ? 0 : count - 1);
         if (!(std::fabs(from - node) <= NODE_TOLERANCE && std::fabs(to - last) <= NODE_TOLERANCE &&
-              node >= std::max(step.origin[a], step.low[a]) &&
-              last < std::min(step.origin[a] + double(step.field.shape[a]), step.high[a])))
+              node >= std::max(map.origin[a], map.low[a]) &&
+              last < std::min(map.origin[a] + double(map.field.shape[a]), map.high[a])))
             return false;
-        first += Index(node - step.origin[a]) * step.field.stride[a];
+        first += Index(node - map.origin[a]) * map.field.stride[a];
     }
     alignas(64) T vectors[3][RUN];
-    for (int c = 0; c < 3; ++c, first += step.field.stride[3]) {
-        if (c >= step.field.shape[3])
+    for (int c = 0; c < 3; ++c, first += map.field.stride[3]) {
+        if (c >= map.field.shape[3])
             std::fill_n(vectors[c], count, T(0));
-        else if (step.field.stride[0] == sizeof(T))
+        else if (map.field.stride[0] == sizeof(T))
             std::memcpy(vectors[c], first, count * sizeof(T));
         else
-            for (int i = 0; i < count; ++i) vectors[c][i] = load<T>(first + i * step.field.stride[0]);
+            for (int i = 0; i < count; ++i) vectors[c][i] = load<T>(first + i * map.field.stride[0]);
     }
-    const Matrix matrix = step.matrix, from_vector = step.from_vector;
+    const Matrix matrix = map.matrix, from_vector = map.from_vector;
     for (int i = 0; i < count; ++i)
         for (int a = 0; a < 3; ++a)
             run.at[a][i] = matrix.row(a, x + i, y, z) + from_vector.row(a, vectors[0][i], vectors[1][i], vectors[2][i]);
@@ -124,55 +125,55 @@ inline void read_spline(const View& field, const Run& nodes, Run& vectors) {
 }
 
 template <class T>
-CLONED void apply_lookup(const Step step, Run& run) {
+CLONED void apply_lookup(const EngineMap map, Run& run) {
     const int count = run.count;
     Run nodes, excess, vectors;
     nodes.count = count;
     alignas(64) Index outside[RUN] = {};
     for (int a = 0; a < 3; ++a) {
-        const double last = double(step.field.shape[a] - 1);
-        const double margin = step.spline && last >= 2 ? 1 : 0;
+        const double last = double(map.field.shape[a] - 1);
+        const double margin = map.spline && last >= 2 ? 1 : 0;
         for (int i = 0; i < count; ++i) {
-            double u = step.index_from_point.row(a, run.at[0][i], run.at[1][i], run.at[2][i]);
+            double u = map.index_from_point.row(a, run.at[0][i], run.at[1][i], run.at[2][i]);
             const double whole = std::nearbyint(u);
             u = std::fabs(u - whole) <= NODE_TOLERANCE ? whole : u;
-            outside[i] |= !((u >= step.low[a]) & (u < step.high[a]));
-            u -= step.origin[a];
+            outside[i] |= !((u >= map.low[a]) & (u < map.high[a]));
+            u -= map.origin[a];
             nodes.at[a][i] = clamped(u, margin, last - margin);
             excess.at[a][i] = u - nodes.at[a][i];
         }
     }
-    if (step.field.shape[3] < 3) std::fill_n(vectors.at[2], count, 0.0);
-    if (step.spline)
-        read_spline<T>(step.field, nodes, vectors);
+    if (map.field.shape[3] < 3) std::fill_n(vectors.at[2], count, 0.0);
+    if (map.spline)
+        read_spline<T>(map.field, nodes, vectors);
     else
-        read_linear<T>(step.field, nodes, vectors);
+        read_linear<T>(map.field, nodes, vectors);
     for (int i = 0; i < count; ++i) {
         const double x = run.at[0][i], y = run.at[1][i], z = run.at[2][i];
         for (int a = 0; a < 3; ++a) {
-            const double within = step.matrix.row(a, x, y, z) +
-                                  step.from_vector.row(a, vectors.at[0][i], vectors.at[1][i], vectors.at[2][i]) +
-                                  step.from_excess.row(a, excess.at[0][i], excess.at[1][i], excess.at[2][i]);
-            const double beyond = step.beyond.row(a, x, y, z);
+            const double within = map.matrix.row(a, x, y, z) +
+                                  map.from_vector.row(a, vectors.at[0][i], vectors.at[1][i], vectors.at[2][i]) +
+                                  map.from_excess.row(a, excess.at[0][i], excess.at[1][i], excess.at[2][i]);
+            const double beyond = map.beyond.row(a, x, y, z);
             run.at[a][i] = outside[i] ? beyond : within;
         }
     }
 }
 
-// A plan's steps, and the positions that enter them: a block of indices from `start`, or given points.
+// A list of maps, and the positions that enter them: a block of indices from `start`, or given points.
 struct Positions {
-    std::vector<Step> steps;
+    std::vector<EngineMap> maps;
     Index start[3] = {};
     View points;
 
-    // Returns whether the row has also been through the first step.
+    // Fill `run` with a row of indices. Returns whether the first map has been applied to it as well.
     bool start_at(double x, double y, double z, Run& run) const {
-        const Step* step = steps.empty() ? nullptr : &steps[0];
-        if (step && step->field.data && !step->spline &&
-            (step->wide ? start_row_on_nodes<double> : start_row_on_nodes<float>)(*step, x, y, z, run))
+        const EngineMap* map = maps.empty() ? nullptr : &maps[0];
+        if (map && map->field.data && !map->spline &&
+            (map->is_float64 ? start_row_on_nodes<double> : start_row_on_nodes<float>)(*map, x, y, z, run))
             return true;
-        const bool affine = step && !step->field.data && !step->matrix.projective();
-        start_row(affine ? step->matrix : IDENTITY, x, y, z, run);
+        const bool affine = map && !map->field.data && !map->matrix.projective();
+        start_row(affine ? map->matrix : IDENTITY, x, y, z, run);
         return affine;
     }
 
@@ -187,14 +188,14 @@ struct Positions {
         } else {
             done = start_at(double(start[0] + x), double(start[1] + y), double(start[2] + z), run);
         }
-        for (; done < steps.size(); ++done) {
-            const Step& step = steps[done];
-            if (!step.field.data)
-                apply_matrix(step.matrix, run);
-            else if (step.wide)
-                apply_lookup<double>(step, run);
+        for (; done < maps.size(); ++done) {
+            const EngineMap& map = maps[done];
+            if (!map.field.data)
+                apply_matrix(map.matrix, run);
+            else if (map.is_float64)
+                apply_lookup<double>(map, run);
             else
-                apply_lookup<float>(step, run);
+                apply_lookup<float>(map, run);
         }
     }
 };

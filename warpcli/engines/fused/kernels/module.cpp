@@ -1,4 +1,4 @@
-// The Python face of the kernels, for engines/fused.py. Each function reads its arguments, then releases the GIL.
+// The functions that fused/engine.py calls. Each checks and converts its arguments, then releases the GIL.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -8,12 +8,12 @@
 #include <optional>
 #include <string>
 
-#include "axis.h"
-#include "blend.h"
-#include "copy.h"
+#include "axis_filters.h"
+#include "gather_antialiased.h"
+#include "gather_nearest_label.h"
+#include "gather_weighted.h"
 #include "locate.h"
 #include "scatter.h"
-#include "widen.h"
 
 namespace py = pybind11;
 
@@ -45,7 +45,7 @@ View view_of(const py::array& array) {
     return view;
 }
 
-// Three float64 for each position of `like`.
+// View an array that must hold three float64 for each position of `like`.
 View triples_of(const py::array& array, const View& like) {
     const View view = view_of(array);
     require(type_of(array) == Type::f64 && view.shape[3] == 3 && std::equal(like.shape, like.shape + 3, view.shape),
@@ -53,7 +53,7 @@ View triples_of(const py::array& array, const View& like) {
     return view;
 }
 
-// A 3x3 gets no translation.
+// A matrix smaller than 4x4 is filled up with zeros, so a 3x3 has no translation.
 Matrix matrix_of(py::handle object) {
     const auto numbers = object.cast<Dense<double>>();
     require(numbers.ndim() == 2 && numbers.shape(0) <= 4 && numbers.shape(1) <= 4, "expected a matrix");
@@ -62,63 +62,63 @@ Matrix matrix_of(py::handle object) {
     return matrix;
 }
 
-Step step_of(py::handle object) {
-    Step step = {};
+EngineMap map_of(py::handle object) {
+    EngineMap map = {};
     if (py::isinstance<py::array>(object)) {
-        step.matrix = matrix_of(object);
-        return step;
+        map.matrix = matrix_of(object);
+        return map;
     }
     const auto field = object.attr("field").cast<py::array>();
     require(field.dtype().kind() == 'f' && field.size() > 0, "a field holds floats");
-    step.field = view_of(field);
-    require(step.field.shape[3] <= 3, "a field has two or three components");
-    step.wide = type_of(field) == Type::f64;
-    step.spline = object.attr("spline").cast<bool>();
-    step.matrix = matrix_of(object.attr("matrix"));
-    step.index_from_point = matrix_of(object.attr("index_from_point"));
-    step.from_vector = matrix_of(object.attr("from_vector"));
-    step.from_excess = matrix_of(object.attr("from_excess"));
-    step.beyond = matrix_of(object.attr("beyond"));
-    std::copy_n(object.attr("low").cast<std::array<double, 3>>().data(), 3, step.low);
-    std::copy_n(object.attr("high").cast<std::array<double, 3>>().data(), 3, step.high);
-    std::copy_n(object.attr("origin").cast<std::array<double, 3>>().data(), 3, step.origin);
-    return step;
+    map.field = view_of(field);
+    require(map.field.shape[3] <= 3, "a field has two or three components");
+    map.is_float64 = type_of(field) == Type::f64;
+    map.spline = object.attr("spline").cast<bool>();
+    map.matrix = matrix_of(object.attr("matrix"));
+    map.index_from_point = matrix_of(object.attr("index_from_point"));
+    map.from_vector = matrix_of(object.attr("from_vector"));
+    map.from_excess = matrix_of(object.attr("from_excess"));
+    map.beyond = matrix_of(object.attr("beyond"));
+    std::copy_n(object.attr("low").cast<std::array<double, 3>>().data(), 3, map.low);
+    std::copy_n(object.attr("high").cast<std::array<double, 3>>().data(), 3, map.high);
+    std::copy_n(object.attr("origin").cast<std::array<double, 3>>().data(), 3, map.origin);
+    return map;
 }
 
-Positions positions_of(const py::sequence& steps, const Triple& start, const std::optional<py::array>& points,
+Positions positions_of(const py::sequence& maps, const Triple& start, const std::optional<py::array>& points,
                        const View& out) {
     Positions positions;
-    for (py::handle step : steps) positions.steps.push_back(step_of(step));
+    for (py::handle map : maps) positions.maps.push_back(map_of(map));
     std::copy_n(start.data(), 3, positions.start);
     if (points) positions.points = triples_of(*points, out);
     return positions;
 }
 
-Source source_of(py::handle object, const py::array& block, const py::array& fill) {
+PaddedImage padded_image_of(py::handle object, const py::array& block, const py::array& fill) {
     static const std::map<std::string, Kernel> kernels = {
         {"nearest", Kernel::nearest}, {"label", Kernel::label},     {"linear", Kernel::linear},
         {"cubic", Kernel::cubic},     {"lanczos", Kernel::lanczos}, {"bspline", Kernel::bspline}};
     static const std::map<std::string, Padding> paddings = {
         {"zeros", Padding::zeros},     {"border", Padding::border},     {"symmetric", Padding::symmetric},
         {"reflect", Padding::reflect}, {"periodic", Padding::periodic}, {"held", Padding::held}};
-    Source source = {};
-    source.block = view_of(block);
-    require(block.size() > 0 && fill.size() == source.block.shape[3], "expected samples, and a fill for each channel");
-    source.bytes = block.itemsize();
+    PaddedImage padded = {};
+    padded.block = view_of(block);
+    require(block.size() > 0 && fill.size() == padded.block.shape[3], "expected samples, and a fill for each channel");
+    padded.bytes = block.itemsize();
     for (int a = 0; a < 4; ++a) {
-        require(source.block.stride[a] >= 0, "strides must not be negative");
-        source.bytes += (source.block.shape[a] - 1) * source.block.stride[a];
+        require(padded.block.stride[a] >= 0, "strides must not be negative");
+        padded.bytes += (padded.block.shape[a] - 1) * padded.block.stride[a];
     }
-    std::copy_n(object.attr("origin").cast<Triple>().data(), 3, source.origin);
-    std::copy_n(object.attr("size").cast<Triple>().data(), 3, source.size);
-    source.ndim = object.attr("ndim").cast<int>();
-    source.kernel = kernels.at(object.attr("kernel").attr("family").cast<std::string>());
-    source.taps = object.attr("kernel").attr("taps").cast<int>();
-    source.padding = paddings.at(object.attr("padding").cast<std::string>());
-    source.cutoff = object.attr("cutoff").cast<bool>();
-    source.ties_even = object.attr("ties_even").cast<bool>();
-    source.fill = static_cast<const char*>(fill.data());
-    return source;
+    std::copy_n(object.attr("origin").cast<Triple>().data(), 3, padded.origin);
+    std::copy_n(object.attr("size").cast<Triple>().data(), 3, padded.size);
+    padded.ndim = object.attr("ndim").cast<int>();
+    padded.kernel = kernels.at(object.attr("kernel").attr("family").cast<std::string>());
+    padded.taps = object.attr("kernel").attr("taps").cast<int>();
+    padded.padding = paddings.at(object.attr("padding").cast<std::string>());
+    padded.cutoff = object.attr("cutoff").cast<bool>();
+    padded.ties_even = object.attr("ties_even").cast<bool>();
+    padded.fill = static_cast<const char*>(fill.data());
+    return padded;
 }
 
 template <class Visit>
@@ -131,9 +131,9 @@ void for_each_located(const Positions& positions, const View& out, Visit visit) 
     });
 }
 
-void locate(const py::sequence& steps, const Triple& start, const std::optional<py::array>& points, py::array output) {
+void locate(const py::sequence& maps, const Triple& start, const std::optional<py::array>& points, py::array output) {
     const View out = triples_of(output, view_of(output));
-    for_each_located(positions_of(steps, start, points, out), out, [&](const Run& run, Index x, Index y, Index z) {
+    for_each_located(positions_of(maps, start, points, out), out, [&](const Run& run, Index x, Index y, Index z) {
         char* row = out.row(x, y, z);
         for (int a = 0; a < 3; ++a)
             for (int i = 0; i < run.count; ++i)
@@ -142,65 +142,65 @@ void locate(const py::sequence& steps, const Triple& start, const std::optional<
 }
 
 template <class Bits>
-void gather_bits(const Source& source, char kind, const Positions& positions, const View& out) {
+void gather_bits(const PaddedImage& padded, char kind, const Positions& positions, const View& out) {
     for_each_located(positions, out, [&](const Run& run, Index x, Index y, Index z) {
-        if (source.kernel == Kernel::nearest)
-            copy_nearest<Bits>(source, run, out.row(x, y, z));
+        if (padded.kernel == Kernel::nearest)
+            copy_nearest<Bits>(padded, run, out.row(x, y, z));
         else
-            copy_label<Bits>(source, run, out.row(x, y, z), kind);
+            copy_label<Bits>(padded, run, out.row(x, y, z), kind);
     });
 }
 
 template <class T>
-void gather_sums(const Source& source, const Positions& positions, const View& widths, const View& out, Type type) {
-    const Index step = source.block.stride[0];
-    const bool rgb = sizeof(T) == 1 && step == 3 && source.block.shape[3] == 3 && source.block.stride[3] == 1;
-    require(rgb || step == sizeof(T) || source.block.shape[0] == 1, "expected planes, or 8-bit RGB");
-    const Blend blend = rgb ? blend_for<std::uint8_t, 3>(source.taps) : blend_for<T, 1>(source.taps);
+void gather_sums(const PaddedImage& padded, const Positions& positions, const View& widths, const View& out, Type type) {
+    const Index stride = padded.block.stride[0];
+    const bool rgb = sizeof(T) == 1 && stride == 3 && padded.block.shape[3] == 3 && padded.block.stride[3] == 1;
+    require(rgb || stride == sizeof(T) || padded.block.shape[0] == 1, "expected planes, or 8-bit RGB");
+    const Blend blend = rgb ? blend_for<std::uint8_t, 3>(padded.taps) : blend_for<T, 1>(padded.taps);
     require(blend, "no such kernel for this type");
     for_each_located(positions, out, [&](const Run& run, Index x, Index y, Index z) {
         const OutputRow row = {out.row(x, y, z), out.shape[3], type};
         if (widths.data)
-            blend_widened<T>(source, run, widths, widths.row(x, y, z), row);
+            blend_widened<T>(padded, run, widths, widths.row(x, y, z), row);
         else
-            blend(source, run, row);
+            blend(padded, run, row);
     });
 }
 
-void gather(py::handle description, const py::array& block, const py::array& fill, const py::sequence& steps,
+void gather(py::handle description, const py::array& block, const py::array& fill, const py::sequence& maps,
             const Triple& start, const std::optional<py::array>& points, const std::optional<py::array>& widths,
             py::array output) {
-    const Source source = source_of(description, block, fill);
+    const PaddedImage padded = padded_image_of(description, block, fill);
     const View out = view_of(output);
     const Index item = output.itemsize();
-    require(output.writeable() && out.shape[3] == source.block.shape[3] &&
+    require(output.writeable() && out.shape[3] == padded.block.shape[3] &&
                 (out.shape[3] == 1 || out.stride[3] == item) && (out.shape[0] <= 1 || out.stride[0] == item * out.shape[3]),
             "the output's rows must be contiguous, with the source's channels");
-    const Positions positions = positions_of(steps, start, points, out);
-    if (source.kernel == Kernel::nearest || source.kernel == Kernel::label) {
+    const Positions positions = positions_of(maps, start, points, out);
+    if (padded.kernel == Kernel::nearest || padded.kernel == Kernel::label) {
         require(block.itemsize() == item && fill.itemsize() == item && item <= 8, "copying keeps the type");
         const auto copy = item == 1   ? gather_bits<std::uint8_t>
                           : item == 2 ? gather_bits<std::uint16_t>
                           : item == 4 ? gather_bits<std::uint32_t>
                                       : gather_bits<std::uint64_t>;
-        return copy(source, block.dtype().kind(), positions, out);
+        return copy(padded, block.dtype().kind(), positions, out);
     }
     with_type(type_of(block), [&](auto zero) {
         using T = decltype(zero);
         require(fill.itemsize() == sizeof(Sum<T>), "the fill has the type of the sums");
-        gather_sums<T>(source, positions, widths ? triples_of(*widths, out) : View(), out, type_of(output));
+        gather_sums<T>(padded, positions, widths ? triples_of(*widths, out) : View(), out, type_of(output));
     });
 }
 
-void scatter(py::handle description, const py::sequence& steps, const Triple& start,
+void scatter(py::handle description, const py::sequence& maps, const Triple& start,
              const std::optional<py::array>& points, const py::array& array) {
     const auto block = description.attr("block").cast<py::array>();
-    const Source cells = source_of(description, block, description.attr("fill").cast<py::array>());
+    const PaddedImage cells = padded_image_of(description, block, description.attr("fill").cast<py::array>());
     const View values = view_of(array);
     require(type_of(block) == Type::f64 && type_of(array) == Type::f64 && block.writeable() && cells.taps <= 2 &&
                 cells.block.shape[3] == values.shape[3] + 1 && cells.block.stride[3] == sizeof(double),
             "expected float64 cells with the values' channels and a weight");
-    for_each_located(positions_of(steps, start, points, values), values, [&](const Run& run, Index x, Index y, Index z) {
+    for_each_located(positions_of(maps, start, points, values), values, [&](const Run& run, Index x, Index y, Index z) {
         scatter_run(cells, run, values, values.row(x, y, z));
     });
 }

@@ -1,15 +1,15 @@
 // The transpose of a gather: each position adds its values to the cells that a gather would have read.
 #pragma once
 
-#include "source.h"
+#include "padded_image.h"
 
 // `cells` holds float64 sums for each channel, and after them the sum of the weights. It has one or two taps.
-inline void scatter_run(const Source& cells, const Run& run, const View& values, const char* row) {
+inline void scatter_run(const PaddedImage& cells, const Run& run, const View& values, const char* row) {
     const Index channels = values.shape[3];
-    Footprint print;
-    find_footprint(cells, run, 0, print);
+    Footprint footprint;
+    find_footprint(cells, run, 0, footprint);
     for (int i = 0; i < run.count; ++i, row += values.stride[0]) {
-        if (print.state[i] == Footprint::blank) continue;
+        if (footprint.state[i] == Footprint::blank) continue;
         Index offsets[3][2];
         for (int a = 0; a < cells.ndim; ++a) cells.offsets<2>(a, run.at[a][i], offsets[a]);
         for (int corner = 0; corner < (cells.taps == 2 ? 1 << cells.ndim : 1); ++corner) {
@@ -18,7 +18,7 @@ inline void scatter_run(const Source& cells, const Run& run, const View& values,
             for (int a = 0; a < cells.ndim; ++a) {
                 const int k = corner >> a & 1;
                 const Index offset = offsets[a][k];
-                if (cells.taps == 2) weight *= k ? print.fraction[a][i] : 1 - print.fraction[a][i];
+                if (cells.taps == 2) weight *= k ? footprint.fraction[a][i] : 1 - footprint.fraction[a][i];
                 at += offset;
                 outside |= offset;
             }

@@ -1,7 +1,7 @@
 // The weights of a kernel's K taps, for a position a fraction `t` past its middle.
 #pragma once
 
-#include "source.h"
+#include "padded_image.h"
 
 template <class F>
 inline void cubic_weights(F t, F* w) {

@@ -1,5 +1,5 @@
-// The unit of work: a short run of neighbouring outputs, held as one array for each quantity so that
-// plain loops over it vectorise.
+// What every loop works on: a run of up to RUN neighbouring positions in a row of the output, held as one
+// array for each coordinate so that plain loops over it vectorise. Also the helpers that all headers share.
 #pragma once
 
 #include <algorithm>

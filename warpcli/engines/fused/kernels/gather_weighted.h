@@ -1,7 +1,8 @@
-// The kernels that weigh samples: one loop for every type, number of taps and dimension.
+// Gather by a weighted sum of samples (linear, cubic, Lanczos, B-splines): one loop for every type,
+// number of taps and dimension.
 #pragma once
 
-#include "store.h"
+#include "write_output.h"
 #include "weights.h"
 
 // The K taps of one row, with their C interleaved channels, are adjacent in memory. They are fetched in
@@ -30,13 +31,13 @@ struct TapRow {
 
 // One position, with every check. It adds in the order of the loop below, so both give the same bits.
 template <class T, int K, int C>
-void blend_at_edge(const Source& source, const char* plane, const Run& run, const Sum<T> (*weights)[K][RUN],
+void blend_at_edge(const PaddedImage& padded, const char* plane, const Run& run, const Sum<T> (*weights)[K][RUN],
                    const Sum<T>* fill, int i, Sum<T> (*sums)[RUN]) {
     using F = Sum<T>;
     Index offset[3][K] = {};
-    for (int a = 0; a < source.ndim; ++a) source.offsets<K>(a, run.at[a][i], offset[a]);
+    for (int a = 0; a < padded.ndim; ++a) padded.offsets<K>(a, run.at[a][i], offset[a]);
     F total[C] = {};
-    for (int z = 0; z < (source.ndim == 3 ? K : 1); ++z)
+    for (int z = 0; z < (padded.ndim == 3 ? K : 1); ++z)
         for (int y = 0; y < K; ++y) {
             const F weight = weights[2][z][i] * weights[1][y][i];
             if (weight == 0) continue;
@@ -55,17 +56,17 @@ void blend_at_edge(const Source& source, const char* plane, const Run& run, cons
 
 // Returns how many sums are not finite, as when a tap of weight 0 met a NaN.
 template <class T, int K, int C>
-CLONED int blend_interior(const Source& source, const char* plane, const Footprint& print,
+CLONED int blend_interior(const PaddedImage& padded, const char* plane, const Footprint& footprint,
                           const Sum<T> (*weights)[K][RUN], const Sum<T>* fill, int count,
                           Sum<T> (*__restrict sums)[RUN]) {
     using F = Sum<T>;
     alignas(64) TapRow<T, K, C> rows[RUN];
     for (int c = 0; c < C; ++c) std::fill_n(sums[c], RUN, F(0));
-    for (int z = 0; z < (source.ndim == 3 ? K : 1) && print.interiors; ++z)
+    for (int z = 0; z < (padded.ndim == 3 ? K : 1) && footprint.interiors; ++z)
         for (int y = 0; y < K; ++y) {
-            const char* row = plane + z * source.block.stride[2] + y * source.block.stride[1];
+            const char* row = plane + z * padded.block.stride[2] + y * padded.block.stride[1];
 #pragma GCC unroll 4
-            for (int i = 0; i < count; ++i) std::memcpy(&rows[i], row + print.offset[i], sizeof rows[i]);
+            for (int i = 0; i < count; ++i) std::memcpy(&rows[i], row + footprint.offset[i], sizeof rows[i]);
             for (int i = 0; i < count; ++i) {
                 const F weight = weights[2][z][i] * weights[1][y][i];
 #pragma GCC unroll 3
@@ -78,48 +79,48 @@ CLONED int blend_interior(const Source& source, const char* plane, const Footpri
             }
         }
     // A turned image is read in short bursts that the processor does not foresee. The next rows lie nearby.
-    const Index ahead = (K + 2) * source.block.stride[1] + (source.ndim == 3 ? K - 1 : 0) * source.block.stride[2];
-    for (int i = 0; i < count && print.interiors; i += 4) prefetch(plane, print.offset[i] + ahead);
-    int spoilt = 0;
+    const Index ahead = (K + 2) * padded.block.stride[1] + (padded.ndim == 3 ? K - 1 : 0) * padded.block.stride[2];
+    for (int i = 0; i < count && footprint.interiors; i += 4) prefetch(plane, footprint.offset[i] + ahead);
+    int not_finite = 0;
     if constexpr (std::is_floating_point_v<T>)
-        for (int i = 0; i < count; ++i) spoilt += !is_finite(sums[0][i]);
-    if (print.interiors < count)
+        for (int i = 0; i < count; ++i) not_finite += !is_finite(sums[0][i]);
+    if (footprint.interiors < count)
         for (int c = 0; c < C; ++c) {
             const F outside = fill[c];
-            for (int i = 0; i < count; ++i) sums[c][i] = print.state[i] == Footprint::blank ? outside : sums[c][i];
+            for (int i = 0; i < count; ++i) sums[c][i] = footprint.state[i] == Footprint::blank ? outside : sums[c][i];
         }
-    return spoilt;
+    return not_finite;
 }
 
 // With C = 1 each channel is a plane of its own; otherwise all C are interleaved.
 template <class T, int K, int C>
-void blend(const Source& source, const Run& run, const OutputRow& out) {
+void blend(const PaddedImage& padded, const Run& run, const OutputRow& out) {
     using F = Sum<T>;
-    const View& block = source.block;
-    const Index last_row = (K - 1) * (block.stride[1] + (source.ndim == 3 ? block.stride[2] : 0));
+    const View& block = padded.block;
+    const Index last_row = (K - 1) * (block.stride[1] + (padded.ndim == 3 ? block.stride[2] : 0));
     const Index last_plane = (block.shape[3] - C) * block.stride[3];
-    Footprint print;
-    find_footprint(source, run, last_plane + last_row + sizeof(TapRow<T, K, C>), print);
+    Footprint footprint;
+    find_footprint(padded, run, last_plane + last_row + sizeof(TapRow<T, K, C>), footprint);
 
     alignas(64) F weights[3][K][RUN], sums[C][RUN];
-    if (print.interiors || print.edges) {
-        for (int a = 0; a < source.ndim; ++a) run_weights<F, K>(source.kernel, print.fraction[a], run.count, weights[a]);
-        if (source.ndim == 2) std::fill_n(weights[2][0], RUN, F(1));
+    if (footprint.interiors || footprint.edges) {
+        for (int a = 0; a < padded.ndim; ++a) run_weights<F, K>(padded.kernel, footprint.fraction[a], run.count, weights[a]);
+        if (padded.ndim == 2) std::fill_n(weights[2][0], RUN, F(1));
     }
     for (Index channel = 0; channel < block.shape[3]; channel += C) {
         const char* plane = block.data + channel * block.stride[3];
-        const F* fill = reinterpret_cast<const F*>(source.fill) + channel;
-        const int spoilt = blend_interior<T, K, C>(source, plane, print, weights, fill, run.count, sums);
-        for (int n = 0; n < print.edges; ++n)
-            blend_at_edge<T, K, C>(source, plane, run, weights, fill, print.edge_list[n], sums);
-        for (int i = 0; spoilt && i < run.count; ++i)
-            if (print.state[i] == Footprint::interior && !is_finite(sums[0][i]))
-                blend_at_edge<T, K, C>(source, plane, run, weights, fill, i, sums);
-        out.store<F, C>(sums, run.count, channel);
+        const F* fill = reinterpret_cast<const F*>(padded.fill) + channel;
+        const int not_finite = blend_interior<T, K, C>(padded, plane, footprint, weights, fill, run.count, sums);
+        for (int n = 0; n < footprint.edges; ++n)
+            blend_at_edge<T, K, C>(padded, plane, run, weights, fill, footprint.edge_list[n], sums);
+        for (int i = 0; not_finite && i < run.count; ++i)
+            if (footprint.state[i] == Footprint::interior && !is_finite(sums[0][i]))
+                blend_at_edge<T, K, C>(padded, plane, run, weights, fill, i, sums);
+        out.write<F, C>(sums, run.count, channel);
     }
 }
 
-using Blend = void (*)(const Source&, const Run&, const OutputRow&);
+using Blend = void (*)(const PaddedImage&, const Run&, const OutputRow&);
 
 // Odd numbers of taps belong to B-splines, whose coefficients are floats. Null for what does not exist.
 template <class T, int C>

@@ -1,7 +1,8 @@
-// Antialiasing: a kernel widened at each position by the input samples that one output step covers.
+// Gather with antialiasing: at each position the kernel is widened to span the input samples that one
+// output sample covers.
 #pragma once
 
-#include "store.h"
+#include "write_output.h"
 #include "weights.h"
 
 // As in engines/weights.py: a wider kernel is thinned out, so that the cost of a position has a bound.
@@ -13,18 +14,18 @@ struct WideTaps {
     double weight[MOST_TAPS + 1] = {1};
 
     // False where the position gives the fill.
-    bool place(const Source& source, int axis, double x, double width) {
-        const double reach = source.taps / 2.0 * clamped(width, 1.0, 1e9);
-        if (!(x >= source.lowest(reach) && x < source.highest(axis, reach))) return false;
+    bool place(const PaddedImage& padded, int axis, double x, double width) {
+        const double reach = padded.taps / 2.0 * clamped(width, 1.0, 1e9);
+        if (!(x >= padded.lowest(reach) && x < padded.highest(axis, reach))) return false;
         x = clamped(x, -FAR, FAR);
         const double step = std::ceil(2 * reach / MOST_TAPS);
         double sum = 0;
         count = 0;
         for (double k = std::ceil(x - reach) + std::floor(step / 2); k <= x + reach && count <= MOST_TAPS; k += step) {
-            weight[count] = kernel_at(source.kernel, source.taps, (x - k) / (2 * reach / source.taps));
+            weight[count] = kernel_at(padded.kernel, padded.taps, (x - k) / (2 * reach / padded.taps));
             if (weight[count] == 0) continue;
             sum += weight[count];
-            offset[count++] = source.offset(axis, Index(k));
+            offset[count++] = padded.offset(axis, Index(k));
         }
         for (int k = 0; k < count; ++k) weight[k] /= sum;
         return true;
@@ -32,18 +33,18 @@ struct WideTaps {
 };
 
 template <class T>
-void blend_widened(const Source& source, const Run& run, const View& widths, const char* width, const OutputRow& out) {
+void blend_widened(const PaddedImage& padded, const Run& run, const View& widths, const char* width, const OutputRow& out) {
     using F = Sum<T>;
-    const Index channels = source.block.shape[3];
+    const Index channels = padded.block.shape[3];
     std::vector<F> sums(channels * RUN);
     WideTaps taps[3];
     for (int i = 0; i < run.count; ++i, width += widths.stride[0]) {
         bool found = true;
-        for (int a = 0; a < source.ndim && found; ++a)
-            found = taps[a].place(source, a, run.at[a][i], load<double>(width + a * widths.stride[3]));
+        for (int a = 0; a < padded.ndim && found; ++a)
+            found = taps[a].place(padded, a, run.at[a][i], load<double>(width + a * widths.stride[3]));
         for (Index c = 0; c < channels; ++c) {
-            const char* plane = source.block.data + c * source.block.stride[3];
-            const double fill = reinterpret_cast<const F*>(source.fill)[c];
+            const char* plane = padded.block.data + c * padded.block.stride[3];
+            const double fill = reinterpret_cast<const F*>(padded.fill)[c];
             double total = found ? 0 : fill;
             for (int z = 0; found && z < taps[2].count; ++z)
                 for (int y = 0; y < taps[1].count; ++y) {
@@ -58,5 +59,5 @@ void blend_widened(const Source& source, const Run& run, const View& widths, con
             sums[c * RUN + i] = F(total);
         }
     }
-    for (Index c = 0; c < channels; ++c) out.store<F, 1>(reinterpret_cast<F(*)[RUN]>(&sums[c * RUN]), run.count, c);
+    for (Index c = 0; c < channels; ++c) out.write<F, 1>(reinterpret_cast<F(*)[RUN]>(&sums[c * RUN]), run.count, c);
 }

@@ -1,7 +1,7 @@
 // Filters along one axis of an array: the B-spline prefilter, and resampling by a table of taps.
 #pragma once
 
-#include "store.h"
+#include "write_output.h"
 
 constexpr int LANES = 32;
 

@@ -1,7 +1,7 @@
-// Write a run of sums in the output's type: rounded once, halves to even, then saturated.
+// Write a run of sums to the output, in its type. Integers are rounded once, halves to even, then saturated.
 #pragma once
 
-#include "run.h"
+#include "position_runs.h"
 
 enum class Type { u8, i16, u16, f32, f64 };
 
@@ -37,7 +37,7 @@ inline Out converted(F value) {
 }
 
 template <class Out, class F, int C>
-CLONED void store_as(const F (*sums)[RUN], int count, Out* __restrict out, Index step) {
+CLONED void write_as(const F (*sums)[RUN], int count, Out* __restrict out, Index step) {
     if constexpr (sizeof(Out) == 1 && C == 3) {
         // Bytes interleave slowly, so each pixel is packed into a word, whose spare byte the next overwrites.
         alignas(64) std::int32_t words[RUN];
@@ -62,12 +62,12 @@ struct OutputRow {
     Index channels;
     Type type;
 
-    // Store one channel, or all C of them.
+    // Write one channel, or all C of them.
     template <class F, int C>
-    void store(const F (*sums)[RUN], int count, Index channel) const {
+    void write(const F (*sums)[RUN], int count, Index channel) const {
         with_type(type, [&](auto zero) {
             using Out = decltype(zero);
-            store_as<Out, F, C>(sums, count, reinterpret_cast<Out*>(data) + channel, channels);
+            write_as<Out, F, C>(sums, count, reinterpret_cast<Out*>(data) + channel, channels);
         });
     }
 };

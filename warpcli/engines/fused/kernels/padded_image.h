@@ -1,7 +1,8 @@
-// The samples that a gather reads, and how they go on beyond their edges. See engines/plan.py.
+// An image with its kernel and padding (`PaddedImage` in engines/interface.py), and which of its samples
+// the taps of a position read.
 #pragma once
 
-#include "run.h"
+#include "position_runs.h"
 
 enum class Kernel { nearest, label, linear, cubic, lanczos, bspline };
 enum class Padding { zeros, border, symmetric, reflect, periodic, held };
@@ -11,7 +12,7 @@ inline Index modulo(Index k, Index period) {
     return rest < 0 ? rest + period : rest;
 }
 
-struct Source {
+struct PaddedImage {
     View block;
     Index bytes;  // from the block's first sample to the end of its last
     Index origin[3], size[3];
@@ -38,7 +39,7 @@ struct Source {
         return clamped<Index>(k, 0, block.shape[axis] - 1) * block.stride[axis];
     }
 
-    // An odd number of taps is centred on the nearest sample.
+    // What to add to a position before rounding it down: an odd number of taps is centred on the nearest sample.
     double lead() const { return taps == 1 ? 0.5 + TIE : taps % 2 * 0.5; }
 
     // The offsets of the K taps around a position.
@@ -72,13 +73,13 @@ struct Footprint {
 };
 
 template <int NDIM>
-inline void find_interior(const Source& source, const Run& run, Index span, Footprint& __restrict print) {
-    const double lead = source.lead(), limit = double(source.bytes - span);
+inline void find_interior(const PaddedImage& padded, const Run& run, Index span, Footprint& __restrict footprint) {
+    const double lead = padded.lead(), limit = double(padded.bytes - span);
     double low[NDIM], high[NDIM], stride[NDIM];
     for (int a = 0; a < NDIM; ++a) {
-        low[a] = double(source.origin[a] + (source.taps - 1) / 2);
-        high[a] = double(source.block.shape[a] - source.taps);
-        stride[a] = double(source.block.stride[a]);
+        low[a] = double(padded.origin[a] + (padded.taps - 1) / 2);
+        high[a] = double(padded.block.shape[a] - padded.taps);
+        stride[a] = double(padded.block.stride[a]);
     }
     Index others = 0;
     for (int i = 0, count = run.count; i < count; ++i) {
@@ -86,44 +87,44 @@ inline void find_interior(const Source& source, const Run& run, Index span, Foot
         bool inside = true;
         for (int a = 0; a < NDIM; ++a) {
             const double shifted = run.at[a][i] + lead, whole = std::floor(shifted), local = whole - low[a];
-            print.fraction[a][i] = shifted - whole;
+            footprint.fraction[a][i] = shifted - whole;
             offset += local * stride[a];
             inside &= (local >= 0) & (local <= high[a]);
         }
         inside &= offset <= limit;
-        print.offset[i] = as_index(inside ? offset : 0);
-        others += print.state[i] = inside ? Footprint::interior : Footprint::edge;
+        footprint.offset[i] = as_index(inside ? offset : 0);
+        others += footprint.state[i] = inside ? Footprint::interior : Footprint::edge;
     }
-    print.interiors = run.count - int(others);
+    footprint.interiors = run.count - int(others);
 }
 
 // `span` is the number of bytes that an interior position reads from its first tap on.
-CLONED inline void find_footprint(const Source& source, const Run& run, Index span, Footprint& __restrict print) {
-    source.ndim == 2 ? find_interior<2>(source, run, span, print) : find_interior<3>(source, run, span, print);
-    print.edges = 0;
+CLONED inline void find_footprint(const PaddedImage& padded, const Run& run, Index span, Footprint& __restrict footprint) {
+    padded.ndim == 2 ? find_interior<2>(padded, run, span, footprint) : find_interior<3>(padded, run, span, footprint);
+    footprint.edges = 0;
     // A block that holds its own padding has an interior beyond the cutoff.
-    if (print.interiors == run.count && source.padding != Padding::held) return;
-    const int reach = source.taps / 2, z = source.ndim - 1;
-    const double low = source.lowest(reach);
-    const double high[3] = {source.highest(0, reach), source.highest(1, reach), source.highest(z, reach)};
+    if (footprint.interiors == run.count && padded.padding != Padding::held) return;
+    const int reach = padded.taps / 2, z = padded.ndim - 1;
+    const double low = padded.lowest(reach);
+    const double high[3] = {padded.highest(0, reach), padded.highest(1, reach), padded.highest(z, reach)};
     Index interiors = 0, edges = 0;
     for (int i = 0, count = run.count; i < count; ++i) {
         const double at[3] = {run.at[0][i], run.at[1][i], run.at[z][i]};
         bool found = true;
         for (int a = 0; a < 3; ++a) found &= (at[a] >= low) & (at[a] < high[a]);
-        const Index state = print.state[i] = found ? print.state[i] : Index(Footprint::blank);
+        const Index state = footprint.state[i] = found ? footprint.state[i] : Index(Footprint::blank);
         interiors += state == Footprint::interior;
         edges += state == Footprint::edge;
     }
-    print.interiors = int(interiors);
-    print.edges = int(edges);
+    footprint.interiors = int(interiors);
+    footprint.edges = int(edges);
     // Edges lie at a row's ends, so it is searched eight at a time.
     for (int first = 0, listed = 0; listed < edges; first += 8) {
         Index any = 0;
-        for (int i = first; i < first + 8; ++i) any |= i < run.count ? print.state[i] : 0;
+        for (int i = first; i < first + 8; ++i) any |= i < run.count ? footprint.state[i] : 0;
         for (int i = first; (any & Footprint::edge) && i < std::min(first + 8, run.count); ++i) {
-            print.edge_list[listed] = std::uint8_t(i);
-            listed += print.state[i] == Footprint::edge;
+            footprint.edge_list[listed] = std::uint8_t(i);
+            listed += footprint.state[i] == Footprint::edge;
         }
     }
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpcli.analysis.preview.miniature import amounts, scattering
+from warpcli.analysis.preview.miniature import intensities, sparse_samples
 from warpcli.analysis.preview.views import View
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
@@ -33,7 +33,7 @@ _DIVERGING = np.array(
     ]
 )
 _GOLDEN = (5**0.5 - 1) / 2
-# Of the strides tried, these keep the first 64 labels the farthest apart.
+# Strides of saturation and brightness. Of those tried, these keep the first 64 labels the farthest apart.
 _PALER, _DARKER = 0.958, 0.016
 _SQUARE = 8
 # Beyond this many pixels to a sample, a picture is shown as the squares that it is made of.
@@ -41,6 +41,7 @@ _BLOCKY = 4
 
 
 def overlaid(colours: Array, colour: Colour | Array, opacity: Array) -> Array:
+    """Blend `colour` over `colours`, by a `[y, x]` opacity from 0 to 1."""
     return np.asarray(colours + (np.asarray(colour, np.float32) - colours) * opacity[..., None])
 
 
@@ -60,17 +61,14 @@ def label_colours(labels: Array) -> Array:
     return np.asarray(table[places.reshape(labels.shape)])
 
 
-def _window(images: Sequence[Image]) -> tuple[float, float]:
-    """The values that are black and white. A photograph keeps its own tones."""
-    values = np.concatenate([scattering(image)[0].ravel() for image in images])
+def _display_range(images: Sequence[Image]) -> tuple[float, float]:
+    """Return the values to show as black and as white. An 8-bit photograph keeps 0 and 255."""
+    values = np.concatenate([sparse_samples(image)[0].ravel() for image in images])
     if not len(values := values[np.isfinite(values)]):
         return 0, 1
     low, high = values.min(), values.max()
-    if (
-        images[0].dtype == np.uint8
-        and (images[0].grid.ndim == 2 or images[0].channels > 2)
-        and 32 < high <= 255
-    ):
+    photograph = images[0].dtype == np.uint8 and (images[0].grid.ndim == 2 or images[0].channels > 2)
+    if photograph and 32 < high <= 255:
         return 0, 255
     if low == high:
         return min(low, 0), max(high, 0) or float(low == 0)
@@ -79,29 +77,37 @@ def _window(images: Sequence[Image]) -> tuple[float, float]:
     return (dark, bright) if dark < bright else (low, high)
 
 
-def _chequered(shape: tuple[int, ...]) -> Array:
+def _chequerboard(shape: tuple[int, ...]) -> Array:
     rows, columns = np.indices(shape) // _SQUARE
     return np.where((rows + columns) % 2, 150.0, 110.0)[..., None].repeat(3, -1)
 
 
 @dataclass(frozen=True)
-class Tones:
-    """One way to colour some miniatures, so that they can be compared."""
+class ColourScale:
+    """How values become colours: one for each label, or else from black at `low` to white at `high`.
+
+    Images that are shown together share one scale, so that they can be compared.
+    """
 
     labels: bool
     low: float
     high: float
 
     @staticmethod
-    def of(images: Sequence[Image], labels: bool) -> "Tones":
-        return Tones(labels and images[0].channels == 1, *_window(images))
+    def of(images: Sequence[Image], labels: bool) -> "ColourScale":
+        return ColourScale(labels and images[0].channels == 1, *_display_range(images))
 
     @property
-    def edge(self) -> Colour:
-        """Labels take up every hue, so outlines over them have none."""
+    def edge_colour(self) -> Colour:
+        """The colour of outlines. Labels use every hue, so outlines over them are near white."""
         return INK if self.labels else EDGE
 
+    def brightness(self, image: Image, values: Array) -> Array:
+        """Scale an image's `[..., channel]` values to run from 0 at `low` to 1 at `high`."""
+        return ((intensities(image, values) - self.low) / (self.high - self.low)).clip(0, 1)
+
     def paint(self, image: Image, view: View, locator: Locator) -> Array:
+        """Return the colours of a miniature on a view."""
         palette = image.meaning.palette
         blocky = self.labels or palette is not None or (image.grid.ndim == 2 and view.zoom > _BLOCKY)
         values = view.sample(image, "nearest" if blocky else "linear", locator)
@@ -114,17 +120,16 @@ class Tones:
         elif self.labels:
             colours = label_colours(values[..., 0])
         else:
-            shares = (amounts(image, values) - self.low) / (self.high - self.low)
-            colours = shares.clip(0, 1) * np.full(3, 255.0)
+            colours = self.brightness(image, values) * np.full(3, 255.0)
             if image.meaning.alpha:
-                opacity = values[..., -1] / _opaque(image)
+                opacity = values[..., -1] / _full_opacity(image)
         if opacity is not None:
-            colours = overlaid(_chequered(blank.shape), colours, opacity.clip(0, 1))
+            colours = overlaid(_chequerboard(blank.shape), colours, opacity.clip(0, 1))
         colours[blank] = BLANK
         return np.asarray(colours)
 
 
-def _opaque(image: Image) -> float:
-    """`--dtype` keeps values as they are, so the type does not say what full opacity is."""
+def _full_opacity(image: Image) -> float:
+    """Guess the alpha that means opaque from the values: after `--dtype`, the type does not say."""
     most = np.nan_to_num(image.read()[..., -1]).max()
     return next((full for full in (1, 255, 65535) if most <= full * 1.5), float(most))

@@ -1,10 +1,10 @@
-"""A reference's outlines, to be laid over a result."""
+"""The outlines of a reference image, drawn over a result to show how well the two align."""
 
 import numpy as np
 
 from warpcli.analysis.label_maps import looks_like_labels
-from warpcli.analysis.preview.colours import Tones
-from warpcli.analysis.preview.miniature import Miniature, amounts
+from warpcli.analysis.preview.colours import ColourScale
+from warpcli.analysis.preview.miniature import Miniature
 from warpcli.analysis.preview.views import View
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
@@ -22,14 +22,13 @@ def _blurred(values: Array, sigma: float) -> Array:
     weights = (weights / weights.sum()).astype(np.float32)
     for _ in range(2):
         padded = np.pad(values, ((reach, reach), (0, 0)), "edge")
-        values = np.asarray(
-            sum(weight * padded[at : at + len(values)] for at, weight in enumerate(weights))
-        ).T
+        terms = (weight * padded[at : at + len(values)] for at, weight in enumerate(weights))
+        values = np.asarray(sum(terms)).T
     return values
 
 
-def _ridges(shades: Array, sigma: float) -> Array:
-    """Smooth lines where the slope is steepest: where its own slope, taken uphill, passes through zero."""
+def _intensity_edges(shades: Array, sigma: float) -> Array:
+    """Return the opacity of thin lines along edges: where the gradient's magnitude peaks, going uphill."""
     down, across = np.gradient(_blurred(shades, sigma))
     slope = np.hypot(down, across) + 1e-9
     normal = down / slope, across / slope
@@ -44,7 +43,7 @@ def _ridges(shades: Array, sigma: float) -> Array:
     return np.asarray((1.1 - distance).clip(0, 1) * (2 * slope / strong - 1).clip(0, 1))
 
 
-def _borders(labels: Array) -> Array:
+def _label_edges(labels: Array) -> Array:
     found = np.zeros(labels.shape, bool)
     found[1:] |= labels[1:] != labels[:-1]
     found[:, 1:] |= labels[:, 1:] != labels[:, :-1]
@@ -54,22 +53,21 @@ def _borders(labels: Array) -> Array:
 class Edges:
     def __init__(self, reference: Image) -> None:
         self.name, self.image = reference.name, Miniature(reference).filled()
-        self._tones = Tones.of([self.image], looks_like_labels(self.image))
+        self._scale = ColourScale.of([self.image], looks_like_labels(self.image))
 
     @staticmethod
     def of(reference: Image | None) -> "Edges | None":
-        """A field can lend its grid, but has no outlines."""
+        """Return None if there is no reference, or it is a vector field, which has no outlines to draw."""
         return Edges(reference) if reference and reference.meaning.intent not in _VECTOR_INTENTS else None
 
     def opacity(self, view: View, locator: Locator) -> Array:
-        image, tones = self.image, self._tones
-        values = np.nan_to_num(view.sample(image, "label" if tones.labels else "linear", locator))
-        if tones.labels:
-            lines = _borders(values[..., 0])
+        """Return the outlines on a view, as `[y, x]` from 0 to 1."""
+        image, scale = self.image, self._scale
+        values = np.nan_to_num(view.sample(image, "label" if scale.labels else "linear", locator))
+        if scale.labels:
+            lines = _label_edges(values[..., 0])
         else:
-            shades = (amounts(image, values).clip(tones.low, tones.high) - tones.low) / (
-                tones.high - tones.low
-            )
+            shades = scale.brightness(image, values)
             zoom = np.median(image.grid.spacing[: image.grid.ndim]) / view.grid.spacing[0]
-            lines = _ridges(shades.mean(-1, np.float32), float(np.clip(0.6 * zoom, 1.3, 8)))
+            lines = _intensity_edges(shades.mean(-1, np.float32), float(np.clip(0.6 * zoom, 1.3, 8)))
         return np.asarray(lines * view.covered_by(image.grid))

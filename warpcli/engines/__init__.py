@@ -1,1 +1,1 @@
-"""The two engines. They see numbers and arrays: never a file, a format or the spelling of an option."""
+"""The two engines, which move positions and interpolate arrays. They know nothing of files or options."""

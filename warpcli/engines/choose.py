@@ -27,7 +27,7 @@ def has_kernels() -> bool:
 
 
 def _has_cuda_driver() -> bool:
-    """A cheap look, since asking torch costs two seconds of importing it."""
+    """Look for the NVIDIA driver's files, since asking torch costs two seconds of importing it."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
     windows = Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32/nvcuda.dll")
@@ -53,6 +53,7 @@ def _say_once_that_kernels_are_missing() -> None:
 
 
 def choose_engine(engine: str, device: str, threads: int | None) -> Engine:
+    """Return the engine for these options. `auto` prefers torch on a GPU, then the fused engine."""
     if device == "auto":
         device = "cuda" if engine != "fused" and cuda_count() else "cpu"
     if device != "cpu":

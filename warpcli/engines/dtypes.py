@@ -1,4 +1,4 @@
-"""The types in which samples are summed and stored."""
+"""The types in which samples are summed, and conversion to the output's type."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from warpcli.geometry.matrices import Array
 
 
 def sum_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """float32 for itself and for integers of up to 16 bits, else float64."""
+    """Return the type to sum in: float32 for itself and for integers of up to 16 bits, else float64."""
     return np.promote_types(dtype, np.float32)
 
 

@@ -1,4 +1,9 @@
-"""What an engine is asked to do. Where to read (steps) is separate from how to read (a source)."""
+"""What an engine is asked to do.
+
+Where to read (a list of `EngineMap`) is separate from how to read (a `PaddedImage`). To gather is to
+interpolate an image at positions; to scatter is the reverse, adding values into an image at positions. A tap
+is one of the samples that a kernel reads for a position.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,10 +14,10 @@ from warpcli.geometry.maps import Lookup
 from warpcli.geometry.matrices import Array
 
 EngineMap: TypeAlias = Array | Lookup
-"""A 4x4 matrix, maybe projective, or a lookup."""
+"""A map in the form that engines run: a 4x4 matrix, maybe projective, or a lookup in a field."""
 
 Where: TypeAlias = Box | Array
-"""The positions that enter the steps: a block of indices, or float64 points as `[z, y, x, 3]`."""
+"""The positions that enter the first map: a block of indices, or float64 points as `[z, y, x, 3]`."""
 
 # The same as in fused/kernels/position_runs.h and fused/kernels/locate.h.
 FAR = 1e15
@@ -21,10 +26,13 @@ NODE_TOLERANCE = 1e-4
 
 
 def block_shape(where: Where) -> tuple[int, ...]:
+    """Return the `[z, y, x]` shape of the positions."""
     return where.shape[::-1] if isinstance(where, Box) else where.shape[:3]
 
 
 class Kernel(NamedTuple):
+    """An interpolation kernel: its formula, and how many samples it reads along each axis."""
+
     family: str
     taps: int
 
@@ -46,11 +54,13 @@ KERNELS = {
 
 @dataclass(frozen=True, eq=False)
 class PaddedImage:
-    """Samples to gather from, as `[z, y, x, channel]`; for a B-spline, its coefficients.
+    """An image, with how to interpolate it and what lies beyond its edges.
 
-    `block` is the part of an image of `size` that starts at index `origin`. `padding` is `zeros`, `border`,
-    `symmetric`, `reflect` or `periodic`, or `held` where the block already holds all the padding that
-    matters. With `cutoff`, a position over half a sample outside the image gives the fill.
+    `block` holds samples as `[z, y, x, channel]`, or for a B-spline its coefficients. It is the part of an
+    image of `size` that starts at index `origin`. `padding` is `zeros`, `border`, `symmetric`, `reflect` or
+    `periodic`, or `held` where the block already includes all the padding that will be read. With `cutoff`,
+    a position over half a sample outside the image gives `fill`. With `ties_even`, `nearest` rounds halves
+    to the even index, as torch does.
     """
 
     block: Array
@@ -73,24 +83,32 @@ class AxisTaps(NamedTuple):
 
 
 class Gatherer(Protocol):
+    """An image that an engine has loaded, ready to be interpolated."""
+
     def __call__(
         self, maps: Sequence[EngineMap], where: Where, out: Array, widths: Array | None = None
     ) -> None:
-        """Sample into `out`, `[z, y, x, channel]`, rounding to its type; a copying kernel keeps the source's.
+        """Move the positions through `maps`, and interpolate the image there into `out`.
 
-        `widths`, three for each position or for all, widen the kernel along the source's axes.
+        `out` is `[z, y, x, channel]`, and values are rounded to its type; for a kernel that copies, that must
+        be the image's type. `widths`, three for each position or for all, widen the kernel along the image's
+        axes, to antialias.
         """
 
 
 class Scatterer(Protocol):
+    """Running sums on a grid of cells, to which values are added at positions."""
+
     def add(self, maps: Sequence[EngineMap], where: Where, values: Array) -> None:
         """Share float64 `[z, y, x, channel]` among the cells that a gather would read, from any thread."""
 
     def sums(self) -> Array:
-        """`[z, y, x, channel]`, with the sum of the weights as one more channel."""
+        """Return `[z, y, x, channel]`, with the sum of the weights as one more channel."""
 
 
 class Engine(Protocol):
+    """The inner loops of resampling, which the fused engine and the torch engine each provide."""
+
     name: str
     device: str
     workers: int
@@ -99,16 +117,16 @@ class Engine(Protocol):
     """How many positions a tile should have."""
 
     def locate(self, maps: Sequence[EngineMap], where: Where) -> Array:
-        """Return where the steps take the positions, as float64 `[z, y, x, 3]`."""
+        """Return where the maps take the positions, as float64 `[z, y, x, 3]`."""
 
     def load(self, padded: PaddedImage) -> Gatherer:
-        """Put a source where, and as, the engine reads it best."""
+        """Put an image on the engine's device, in the layout that it reads fastest."""
 
     def scatterer(self, cells: PaddedImage) -> Scatterer:
-        """`cells` has a block of float64 zeros, and the kernel `nearest` or `linear`."""
+        """Start sums in `cells`, whose block is float64 zeros and whose kernel is `nearest` or `linear`."""
 
     def unique(self, keys: Array) -> Array:
-        """Return int64 keys sorted, and each once. They may be overwritten."""
+        """Return the distinct int64 keys, sorted. `keys` may be overwritten."""
 
     def prefilter(self, planes: Array, axis: int, reads: Array, poles: Sequence[float]) -> None:
         """Turn `[channel, z, y, x]` floats into B-spline coefficients along an axis, in place.
@@ -117,4 +135,4 @@ class Engine(Protocol):
         """
 
     def filter_axes(self, block: Array, passes: Sequence[AxisTaps]) -> Array:
-        """Return the sums of one pass after another over `[z, y, x, channel]`."""
+        """Resample `[z, y, x, channel]` along one axis after another, and return it as floats."""

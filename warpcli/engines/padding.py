@@ -6,7 +6,7 @@ from warpcli.engines.interface import TIE, PaddedImage
 
 
 def fold(xp: Any, k: Any, n: int, padding: str) -> Any:
-    """Bring taps into an axis of `n` samples. Under `zeros` those that were outside need the fill."""
+    """Map indices `k` into an axis of `n` samples. Under `zeros` the caller must fill those outside."""
     if padding == "symmetric":
         return xp.minimum(k % (2 * n), 2 * n - 1 - k % (2 * n))
     if padding == "reflect" and n > 1:
@@ -15,7 +15,7 @@ def fold(xp: Any, k: Any, n: int, padding: str) -> Any:
 
 
 def block_taps(xp: Any, padded: PaddedImage, axis: int, k: Any) -> tuple[Any, Any]:
-    """Return the taps as indices into the source's block, and which of them give the fill instead."""
+    """Return the taps as indices into `padded.block`, and which of them give the fill instead."""
     n = padded.size[axis]
     local = (k if padded.padding == "held" else fold(xp, k, n, padded.padding)) - padded.origin[axis]
     if padded.padding == "periodic":

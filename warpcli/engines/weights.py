@@ -1,4 +1,4 @@
-"""The kernels' weights. `xp` is numpy or torch, and positions are float64."""
+"""The weights of the interpolation kernels. `xp` is numpy or torch, and positions are float64."""
 
 import math
 from typing import Any
@@ -26,9 +26,9 @@ def kernel_at(xp: Any, kernel: Kernel, distance: Any) -> Any:
 
 
 def taps(xp: Any, kernel: Kernel, x: Any, width: Any = None, *, thinned: bool = False) -> tuple[Any, Any]:
-    """Return the whole numbers that finite positions `x` read, and their weights, each as `[position, tap]`.
+    """Return the indices that finite positions `x` read, and their weights, each as `[position, tap]`.
 
-    `width` widens the kernel. `thinned` then skips taps evenly, so that their number has a bound.
+    `width` widens the kernel, to antialias. `thinned` then skips taps evenly, to keep to about `MOST_TAPS`.
     """
     x = x.clip(-FAR, FAR)[:, None]
     if width is None:
@@ -46,7 +46,7 @@ def taps(xp: Any, kernel: Kernel, x: Any, width: Any = None, *, thinned: bool = 
 
 
 def spline_poles(kernel: Kernel) -> tuple[float, ...]:
-    """The roots inside the unit circle of the B-spline's samples, which its prefilter undoes."""
+    """Return the poles of the recursive filter that turns samples into this B-spline's coefficients."""
     root = math.sqrt
     return {
         3: (root(8) - 3,),

@@ -1,3 +1,5 @@
+# The functions of kernels/module.cpp. The positions are `points`, or else a block of indices from `start`.
+
 from collections.abc import Sequence
 
 from warpcli.engines.interface import EngineMap, PaddedImage

@@ -1,4 +1,4 @@
-"""The CPU engine: compiled loops that find a row of positions and sample it at once."""
+"""The fused engine's Python side: it arranges arrays as the C++ in `kernels/` needs them, and calls it."""
 
 import math
 import threading
@@ -9,15 +9,7 @@ import numpy as np
 
 from warpcli.engines.dtypes import cast, sum_type
 from warpcli.engines.fused import _kernels
-from warpcli.engines.interface import (
-    AxisTaps,
-    EngineMap,
-    Gatherer,
-    PaddedImage,
-    Scatterer,
-    Where,
-    block_shape,
-)
+from warpcli.engines.interface import AxisTaps, EngineMap, Gatherer, PaddedImage, Where, block_shape
 from warpcli.geometry.grid import Box, Shape
 from warpcli.geometry.matrices import Array
 from warpcli.runtime.threads import run_all
@@ -33,8 +25,8 @@ def _start_and_points(where: Where) -> tuple[Shape, Array | None]:
     return (where.start, None) if isinstance(where, Box) else ((0, 0, 0), where)
 
 
-def _arranged(padded: PaddedImage) -> Array:
-    """The block as the kernels read it: neighbouring taps adjacent, in a plane or as 8-bit RGB."""
+def _in_kernel_layout(padded: PaddedImage) -> Array:
+    """Return the block in a type and layout that the C++ reads: a plane for each channel, or 8-bit RGB."""
     block = padded.block
     dtype = block.dtype if padded.kernel.copies else _compiled_type(block.dtype)
     rgb = dtype == np.uint8 and block.shape[3] == 3 and block.strides[2:] == (3, 1)
@@ -44,7 +36,7 @@ def _arranged(padded: PaddedImage) -> Array:
     return np.moveaxis(np.ascontiguousarray(np.moveaxis(block, 3, 0), dtype), 0, 3)
 
 
-class _Cells:
+class _FusedScatterer:
     def __init__(self, cells: PaddedImage) -> None:
         self._cells, self._lock = cells, threading.Lock()
 
@@ -71,23 +63,23 @@ class FusedEngine:
         return out
 
     def load(self, padded: PaddedImage) -> Gatherer:
-        block = _arranged(padded)
+        block = _in_kernel_layout(padded)
         sums = block.dtype if padded.kernel.copies else sum_type(block.dtype)
         fill = cast(padded.fill, sums)
 
         def gather(maps: Sequence[EngineMap], where: Where, out: Array, widths: Array | None = None) -> None:
             direct = padded.kernel.copies or out.dtype in _COMPILED_TYPES
-            target = out if direct else np.empty(out.shape, sums)
+            written = out if direct else np.empty(out.shape, sums)
             if widths is not None:
                 widths = np.broadcast_to(widths, (*out.shape[:3], 3))
-            _kernels.gather(padded, block, fill, maps, *_start_and_points(where), widths, target)
+            _kernels.gather(padded, block, fill, maps, *_start_and_points(where), widths, written)
             if not direct:
-                out[...] = cast(target, out.dtype)
+                out[...] = cast(written, out.dtype)
 
         return gather
 
-    def scatterer(self, cells: PaddedImage) -> Scatterer:
-        return _Cells(cells)
+    def scatterer(self, cells: PaddedImage) -> _FusedScatterer:
+        return _FusedScatterer(cells)
 
     def unique(self, keys: Array) -> Array:
         # `np.unique` hashes, which is many times slower than this vectorised sort.

@@ -1,4 +1,4 @@
-"""The torch engine: the same code on CUDA and on the CPU."""
+"""The torch engine's entry points: numpy arrays in and out, with the work on CUDA or on the CPU."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,19 +8,12 @@ import numpy as np
 import torch
 
 from warpcli.engines.dtypes import cast, sum_type
-from warpcli.engines.interface import (
-    AxisTaps,
-    EngineMap,
-    Gatherer,
-    PaddedImage,
-    Scatterer,
-    Where,
-    block_shape,
-)
+from warpcli.engines.interface import AxisTaps, EngineMap, PaddedImage, Where, block_shape
 from warpcli.engines.torch.gather_taps import TapGather
 from warpcli.engines.torch.grid_sample import GridGather, fits_grid_sample
 from warpcli.engines.torch.locate import locate, upload
 from warpcli.engines.torch.scatter import scatter
+from warpcli.engines.torch.thread_limit import thread_limit
 from warpcli.geometry.matrices import Array
 
 # The most that one position needs: float64 indices and weights for a widened kernel on three axes.
@@ -28,51 +21,59 @@ _POSITION_BYTES = 4096
 
 
 @contextmanager
-def _device_memory() -> Iterator[None]:
-    """Report a full device as Python does a full machine, so that the tile loop can halve its tile."""
+def _working(threads: int | None) -> Iterator[None]:
+    """Surround all work on tensors: limit torch's threads, and report a full GPU as a `MemoryError`.
+
+    The tile loop answers a `MemoryError` by halving its tile.
+    """
     try:
-        yield
+        with thread_limit(threads):
+            yield
     except torch.cuda.OutOfMemoryError as error:
         raise MemoryError("the GPU's memory is full") from error
 
 
-class _Loaded:
-    def __init__(self, padded: PaddedImage, device: torch.device) -> None:
-        self.padded, self.device = padded, device
+class _TorchGatherer:
+    """Interpolates with `grid_sample` where that is right, else tap by tap. Uploads on first use."""
+
+    def __init__(self, padded: PaddedImage, device: torch.device, threads: int | None) -> None:
+        self.padded, self.device, self._threads = padded, device, threads
 
     @cached_property
-    def by_grid(self) -> GridGather | None:
+    def by_grid_sample(self) -> GridGather | None:
         return GridGather(self.padded, self.device) if fits_grid_sample(self.padded) else None
 
     @cached_property
     def by_taps(self) -> TapGather:
         return TapGather(self.padded, self.device)
 
-    @_device_memory()
     def __call__(
         self, maps: Sequence[EngineMap], where: Where, out: Array, widths: Array | None = None
     ) -> None:
-        if widths is None and self.by_grid:
-            values = self.by_grid(maps, where)
-        else:
-            each = None if widths is None else upload(widths, self.device).view(-1, 3)
-            values = self.by_taps(locate(maps, where, self.device), each)
-        out[...] = cast(values, out.dtype).reshape(out.shape)
+        with _working(self._threads):
+            if widths is None and self.by_grid_sample:
+                values = self.by_grid_sample(maps, where)
+            else:
+                flat_widths = None if widths is None else upload(widths, self.device).view(-1, 3)
+                values = self.by_taps(locate(maps, where, self.device), flat_widths)
+            out[...] = cast(values, out.dtype).reshape(out.shape)
 
 
-class _Cells:
-    @_device_memory()
-    def __init__(self, cells: PaddedImage, device: torch.device) -> None:
-        self._cells, self._sums = cells, upload(cells.block, device)
+class _TorchScatterer:
+    def __init__(self, cells: PaddedImage, device: torch.device, threads: int | None) -> None:
+        self._cells, self._threads = cells, threads
+        with _working(threads):
+            self._sums = upload(cells.block, device)
 
-    @_device_memory()
     def add(self, maps: Sequence[EngineMap], where: Where, values: Array) -> None:
-        device = self._sums.device
-        points, each = locate(maps, where, device), upload(values, device).flatten(0, 2)
-        scatter(self._cells, self._sums.flatten(0, 2), points, each)
+        with _working(self._threads):
+            device = self._sums.device
+            points, flat = locate(maps, where, device), upload(values, device).flatten(0, 2)
+            scatter(self._cells, self._sums.flatten(0, 2), points, flat)
 
     def sums(self) -> Array:
-        return self._sums.cpu().numpy()
+        with _working(self._threads):
+            return self._sums.cpu().numpy()
 
 
 class TorchEngine:
@@ -81,51 +82,49 @@ class TorchEngine:
     workers = 1
 
     def __init__(self, device: str, threads: int | None) -> None:
-        self.device = device
+        self.device, self._threads = device, threads
         self._device = torch.device(device)
         self.tile_size = 1 << 17
         if self._device.type == "cuda":
             free, _ = torch.cuda.mem_get_info(self._device.index)
             self.tile_size = max(self.tile_size, free // 2 // _POSITION_BYTES)
-        if threads:
-            torch.set_num_threads(threads)
 
-    @_device_memory()
     def locate(self, maps: Sequence[EngineMap], where: Where) -> Array:
-        points = locate(maps, where, self._device).cpu().numpy().reshape(*block_shape(where), 3)
-        # With no steps, the tensor is the caller's own array.
-        return points if maps else points.copy()
+        with _working(self._threads):
+            points = locate(maps, where, self._device).cpu().numpy().reshape(*block_shape(where), 3)
+            # With no maps, the tensor is the caller's own array.
+            return points if maps else points.copy()
 
-    def load(self, padded: PaddedImage) -> Gatherer:
-        return _Loaded(padded, self._device)
+    def load(self, padded: PaddedImage) -> _TorchGatherer:
+        return _TorchGatherer(padded, self._device, self._threads)
 
-    def scatterer(self, cells: PaddedImage) -> Scatterer:
-        return _Cells(cells, self._device)
+    def scatterer(self, cells: PaddedImage) -> _TorchScatterer:
+        return _TorchScatterer(cells, self._device, self._threads)
 
-    @_device_memory()
     def unique(self, keys: Array) -> Array:
-        return np.asarray(torch.unique(upload(keys, self._device)).cpu())
+        with _working(self._threads):
+            return np.asarray(torch.unique(upload(keys, self._device)).cpu())
 
-    @_device_memory()
     def prefilter(self, planes: Array, axis: int, reads: Array, poles: Sequence[float]) -> None:
-        lines = np.moveaxis(planes, 3 - axis, 0)
-        work = upload(lines, self._device)[upload(reads, self._device)]
-        rows = work.unbind()
-        for pole in poles:
-            for sweep in (rows, rows[::-1]):
-                for previous, row in zip(sweep, sweep[1:], strict=False):  # noqa: RUF007
-                    row.lerp_(previous, pole)
-        margin = (len(reads) - len(lines)) // 2
-        lines[...] = work[margin : margin + len(lines)].cpu().numpy()
+        with _working(self._threads):
+            lines = np.moveaxis(planes, 3 - axis, 0)
+            work = upload(lines, self._device)[upload(reads, self._device)]
+            rows = work.unbind()
+            for pole in poles:
+                for sweep in (rows, rows[::-1]):
+                    for previous, row in zip(sweep, sweep[1:], strict=False):  # noqa: RUF007
+                        row.lerp_(previous, pole)
+            margin = (len(reads) - len(lines)) // 2
+            lines[...] = work[margin : margin + len(lines)].cpu().numpy()
 
-    @_device_memory()
     def filter_axes(self, block: Array, passes: Sequence[AxisTaps]) -> Array:
-        values = upload(cast(block, sum_type(block.dtype)), self._device)
-        for axis, reads, weights in passes:
-            lines = values.movedim(2 - axis, 0)
-            total = lines.new_zeros(len(reads), *lines.shape[1:])
-            for index, weight in zip(upload(reads.T, self._device), lines.new_tensor(weights.T), strict=True):
-                weight = weight.view(-1, 1, 1, 1)
-                total += torch.where(weight != 0, weight * lines[index], 0)
-            values = total.movedim(0, 2 - axis)
-        return values.cpu().numpy()
+        with _working(self._threads):
+            values = upload(cast(block, sum_type(block.dtype)), self._device)
+            for axis, reads, weights in passes:
+                lines = values.movedim(2 - axis, 0)
+                total = lines.new_zeros(len(reads), *lines.shape[1:])
+                tap_weights = lines.new_tensor(weights.T)[..., None, None, None]
+                for index, weight in zip(upload(reads.T, self._device), tap_weights, strict=True):
+                    total += torch.where(weight != 0, weight * lines[index], 0)
+                values = total.movedim(0, 2 - axis)
+            return values.cpu().numpy()

@@ -1,7 +1,6 @@
-"""How to read, on torch: a tap-by-tap gather that serves every kernel, padding and type."""
+"""Interpolation on torch, one tap at a time. Slower than `grid_sample`, but right for every case."""
 
 from collections.abc import Iterator
-from itertools import product
 
 import numpy as np
 import torch
@@ -10,22 +9,22 @@ from torch import Tensor
 from warpcli.engines.dtypes import cast, sum_type
 from warpcli.engines.interface import FAR, TIE, PaddedImage
 from warpcli.engines.padding import block_taps, covered
-from warpcli.engines.torch.locate import upload
+from warpcli.engines.torch.locate import combine_taps, upload
 from warpcli.engines.weights import taps
 from warpcli.geometry.matrices import Array
 
 
-def blank(padded: PaddedImage, points: Tensor) -> Tensor:
-    """Which positions give the fill whatever the kernel reads."""
-    found = points[:, : padded.ndim].isfinite().all(1)
+def gives_fill(padded: PaddedImage, points: Tensor) -> Tensor:
+    """Which positions give the fill: those that are not finite or, with `cutoff`, are off the image."""
+    readable = points[:, : padded.ndim].isfinite().all(1)
     if padded.cutoff:
         for axis in range(padded.ndim):
-            found &= covered(points[:, axis], padded.size[axis])
-    return ~found
+            readable &= covered(points[:, axis], padded.size[axis])
+    return ~readable
 
 
 def _flip_sign(values: Array) -> Array:
-    """Between unsigned integers, which torch hardly supports, and signed ones in the same order."""
+    """Convert unsigned integers, which torch hardly supports, to signed ones in the same order, or back."""
     unsigned = np.dtype(f"u{values.itemsize}")
     flipped: Array = values.view(unsigned) ^ unsigned.type(1 << (8 * values.itemsize - 1))
     return flipped.view(f"i{values.itemsize}") if values.dtype.kind == "u" else flipped
@@ -43,9 +42,9 @@ class TapGather:
         self.fill = upload(fill, device)
 
     def __call__(self, points: Tensor, widths: Tensor | None) -> Array:
-        """Return `[position, channel]`."""
-        lost = blank(self.padded, points)[:, None]
-        points = torch.where(lost, 0, points)
+        """Return the image's values at `[position, 3]` indices, as `[position, channel]`."""
+        filled = gives_fill(self.padded, points)[:, None]
+        points = torch.where(filled, 0, points)
         if self.padded.kernel.family == "nearest":
             axes = [self._nearest(axis, points[:, axis]) for axis in range(self.padded.ndim)]
             values, _ = next(self._each_tap(axes))
@@ -55,7 +54,7 @@ class TapGather:
                 for axis, x in enumerate(points.T[: self.padded.ndim])
             ]
             values = self._vote(axes) if self.padded.kernel.copies else self._weigh(axes)
-        result = torch.where(lost, self.fill, values).cpu().numpy()
+        result = torch.where(filled, self.fill, values).cpu().numpy()
         return _flip_sign(result) if self.unsigned else result
 
     def _nearest(self, axis: int, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,11 +78,9 @@ class TapGather:
         columns, stride = [], 1
         for axis, (indices, weights) in enumerate(axes):
             local, outside = block_taps(torch, self.padded, axis, indices)
-            columns.append(list(zip(local.T * stride, outside.T, weights.T, strict=True)))
+            columns.append(list(zip(local.T * stride, weights.T, outside.T, strict=True)))
             stride *= self.padded.block.shape[2 - axis]
-        for (index, outside, weight), *others in product(*columns):
-            for other_index, other_outside, other_weight in others:
-                index, outside, weight = index + other_index, outside | other_outside, weight * other_weight
+        for index, weight, outside in combine_taps(columns):
             yield torch.where(outside[:, None], self.fill, self.samples[index]), weight[:, None]
 
     def _weigh(self, axes: list[tuple[Tensor, Tensor]]) -> Tensor:
@@ -93,6 +90,7 @@ class TapGather:
         return total.to(self.fill.dtype)
 
     def _vote(self, axes: list[tuple[Tensor, Tensor]]) -> Tensor:
+        """The `label` kernel: the label whose taps weigh most wins, and of equals the lowest."""
         values, weights = map(torch.stack, zip(*self._each_tap(axes), strict=True))
         votes = torch.stack(
             [(weights * ((values == label) | (values.isnan() & label.isnan()))).sum(0) for label in values]

@@ -1,4 +1,4 @@
-"""How to read, on torch: `affine_grid` and `grid_sample`, where they give the right answer."""
+"""Interpolation on torch by `affine_grid` and `grid_sample`: fast, but right only for some cases."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from torch.nn.functional import affine_grid, grid_sample
 
 from warpcli.engines.dtypes import sum_type
 from warpcli.engines.interface import EngineMap, PaddedImage, Where
-from warpcli.engines.torch.gather_taps import blank
+from warpcli.engines.torch.gather_taps import gives_fill
 from warpcli.engines.torch.locate import locate, upload
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array, affine, extract, is_affine
@@ -24,6 +24,7 @@ _FARTHEST = 1e9
 
 
 def fits_grid_sample(padded: PaddedImage) -> bool:
+    """Whether `grid_sample` gives the same values for this image as `TapGather` does."""
     family, block = padded.kernel.family, padded.block
     return (
         (family == "linear" or (family == "cubic" and padded.ndim == 2))
@@ -42,44 +43,46 @@ def fits_grid_sample(padded: PaddedImage) -> bool:
 class GridGather:
     def __init__(self, padded: PaddedImage, device: torch.device) -> None:
         self.padded = padded
-        self.corners = padded.padding == "reflect"
-        narrow = padded.block.dtype == np.float32 and max(padded.size) <= _FLOAT32_AXIS
+        self.align_corners = padded.padding == "reflect"
+        single = padded.block.dtype == np.float32 and max(padded.size) <= _FLOAT32_AXIS
         planes = upload(np.moveaxis(padded.block, 3, 0).astype(sum_type(padded.block.dtype)), device)
-        self.sums = planes.dtype
-        self.image = (planes if narrow else planes.double())[None]
+        self.sum_type = planes.dtype
+        self.image = (planes if single else planes.double())[None]
         if padded.ndim == 2:
             self.image = self.image[:, :, 0]
         n = np.array(padded.size[: padded.ndim], float)
-        scale = 2 / (n - 1 if self.corners else n)
+        scale = 2 / (n - 1 if self.align_corners else n)
         self.unit_from_index = affine(scale, -scale * (n - 1) / 2)
 
     def __call__(self, maps: Sequence[EngineMap], where: Where) -> Array:
         """Return `[position, channel]`."""
         padded, ndim = self.padded, self.padded.ndim
-        lost = None
+        filled = None
         if isinstance(where, Box) and (theta := self._theta(maps, where)) is not None:
             size = [1, 1, *where.shape[:ndim][::-1]]
             grid = affine_grid(self.image.new_tensor(theta[None]), size, align_corners=False)
         else:
             points = locate(maps, where, self.image.device)
-            lost = blank(padded, points)[:, None]
+            filled = gives_fill(padded, points)[:, None]
             unit = upload(self.unit_from_index, points.device)
-            points = torch.where(lost, 0, points).clamp(-_FARTHEST, _FARTHEST) * unit.diag()[:3] + unit[:3, 3]
+            points = (
+                torch.where(filled, 0, points).clamp(-_FARTHEST, _FARTHEST) * unit.diag()[:3] + unit[:3, 3]
+            )
             grid = points[:, :ndim].to(self.image.dtype).reshape(*[1] * ndim, -1, ndim)
         mode = "bicubic" if padded.kernel.family == "cubic" else "bilinear"
-        sampled = grid_sample(self.image, grid, mode, _MODES[padded.padding], self.corners)
-        values: Tensor = sampled[0].flatten(1).T.to(self.sums)
-        if lost is not None:
-            values = torch.where(lost, values.new_tensor(padded.fill), values)
+        sampled = grid_sample(self.image, grid, mode, _MODES[padded.padding], self.align_corners)
+        values: Tensor = sampled[0].flatten(1).T.to(self.sum_type)
+        if filled is not None:
+            values = torch.where(filled, values.new_tensor(padded.fill), values)
         return values.cpu().numpy()
 
     def _theta(self, maps: Sequence[EngineMap], tile: Box) -> Array | None:
-        """The matrix of `affine_grid` for this tile, if one matrix of sane size is all there is."""
+        """Return `affine_grid`'s matrix for a tile, or None unless `maps` is one moderate affine matrix."""
         matrix = maps[0] if len(maps) == 1 else None
         if not isinstance(matrix, np.ndarray) or not is_affine(matrix) or self.padded.cutoff:
             return None
         shape = np.array(tile.shape)
-        source_from_unit = matrix @ affine(shape / 2, tile.start + (shape - 1) / 2)
-        if not np.abs(source_from_unit).sum() < _FARTHEST:
+        index_from_tile = matrix @ affine(shape / 2, tile.start + (shape - 1) / 2)
+        if not np.abs(index_from_tile).sum() < _FARTHEST:
             return None
-        return extract(self.unit_from_index @ source_from_unit, self.padded.ndim)[:-1]
+        return extract(self.unit_from_index @ index_from_tile, self.padded.ndim)[:-1]

@@ -1,8 +1,10 @@
-"""Where to read, on torch. Positions are float64 `[position, 3]`."""
+"""Move positions through maps, on torch. Positions are float64 `[position, 3]`."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import product
+from operator import add, mul, or_
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,11 +22,22 @@ _fields: dict[tuple[int, torch.device], Tensor] = {}
 
 
 def upload(array: Array, device: torch.device) -> Tensor:
+    """Return an array as a tensor on `device`. On the CPU the two may share memory."""
     flat = np.require(array, requirements=["C", "A"]).reshape(-1)
     # Torch warns of a read-only array, such as a mapped file. Nothing here writes to one: no need to copy.
     interface = flat.__array_interface__ | {"data": (flat.ctypes.data, False)}
     writable = np.asarray(SimpleNamespace(__array_interface__=interface, owner=flat))
     return torch.from_numpy(writable).to(device).view(array.shape)
+
+
+def combine_taps(axes: Sequence[Sequence[tuple[Tensor, ...]]]) -> Iterator[list[Tensor]]:
+    """Yield each combination of one tap from every axis, as a single tap.
+
+    A tap is `(offset, weight)` or `(offset, weight, outside)`, with one value of each for every position.
+    Offsets add, weights multiply, and a combination is outside the image if any of its taps is.
+    """
+    for chosen in product(*axes):
+        yield list(map(reduce, (add, mul, or_), zip(*chosen, strict=True)))
 
 
 def _field_on(field: Array, device: torch.device) -> Tensor:
@@ -37,13 +50,14 @@ def _field_on(field: Array, device: torch.device) -> Tensor:
 
 
 def _apply(matrix: Array, points: Tensor) -> Tensor:
-    """The rows of a matrix, whose fourth column, if it has one, is a translation."""
+    """Multiply points by the rows of a matrix, whose fourth column, if it has one, is a translation."""
     rows = upload(matrix, points.device)
     moved = points @ rows[:, :3].T
     return moved + rows[:, 3] if matrix.shape[1] == 4 else moved
 
 
 def _field_at(lookup: Lookup, nodes: Tensor) -> Tensor:
+    """Interpolate a lookup's field at fractional indices of its nodes."""
     field = _field_on(lookup.field, nodes.device)
     kernel = KERNELS["bspline3" if lookup.spline else "linear"]
     axes, stride = [], 1
@@ -54,13 +68,12 @@ def _field_at(lookup: Lookup, nodes: Tensor) -> Tensor:
         axes.append([(indices[:, k].clip(0, n - 1) * stride, weights[:, k, None]) for k in used])
         stride *= n
     vectors = nodes.new_zeros(len(nodes), 3)
-    for (x, wx), (y, wy), (z, wz) in product(*axes):
-        weight = wx * wy * wz
-        vectors[:, : field.shape[1]] += torch.where(weight != 0, weight * field[x + y + z], 0)
+    for offset, weight in combine_taps(axes):
+        vectors[:, : field.shape[1]] += torch.where(weight != 0, weight * field[offset], 0)
     return vectors
 
 
-def _look_up(lookup: Lookup, points: Tensor) -> Tensor:
+def _apply_lookup(lookup: Lookup, points: Tensor) -> Tensor:
     index = _apply(lookup.index_from_point[:3], points)
     index = torch.where((index - index.round()).abs() <= NODE_TOLERANCE, index.round(), index)
     last = index.new_tensor(lookup.shape) - 1
@@ -82,11 +95,11 @@ def locate(maps: Sequence[EngineMap], where: Where, device: torch.device) -> Ten
         points = torch.stack(torch.meshgrid(*ranges, indexing="ij")[::-1], dim=-1).view(-1, 3)
     else:
         points = upload(where, device).view(-1, 3)
-    for step in maps:
-        if isinstance(step, Lookup):
-            points = _look_up(step, points)
-        elif is_affine(step):
-            points = _apply(step[:3], points)
+    for engine_map in maps:
+        if isinstance(engine_map, Lookup):
+            points = _apply_lookup(engine_map, points)
+        elif is_affine(engine_map):
+            points = _apply(engine_map[:3], points)
         else:
-            points = _apply(step[:3], points) / _apply(step[3:], points)
+            points = _apply(engine_map[:3], points) / _apply(engine_map[3:], points)
     return points

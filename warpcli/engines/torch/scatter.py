@@ -1,12 +1,11 @@
-"""The transpose of a gather, on torch."""
-
-from itertools import product
+"""Scatter on torch: add each position's values to the cells that a gather there would read."""
 
 import torch
 from torch import Tensor
 
 from warpcli.engines.interface import FAR, TIE, PaddedImage
 from warpcli.engines.padding import block_taps
+from warpcli.engines.torch.locate import combine_taps
 from warpcli.engines.weights import taps
 
 
@@ -25,11 +24,9 @@ def scatter(cells: PaddedImage, sums: Tensor, points: Tensor, values: Tensor) ->
         columns.append(list(zip(local.T * stride, torch.where(outside, 0, weights).T, strict=True)))
         stride *= cells.size[axis]
     parts = []
-    for (index, weight), *others in product(*columns):
-        for other_index, other_weight in others:
-            index, weight = index + other_index, weight * other_weight
+    for index, weight in combine_taps(columns):
         # A weight of 0 must not spread a NaN.
         parts.append((index, torch.where(weight[:, None] != 0, weight[:, None] * values, 0)))
-    # Only now, since a tile for which the memory ran out is done again in halves.
+    # Add only at the end: a tile that runs out of memory is redone in halves, and would count twice.
     for index, weighed in parts:
         sums.index_add_(0, index, weighed)

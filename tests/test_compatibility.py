@@ -113,7 +113,15 @@ def test_commands_options_defaults_and_signatures_stay(topic):
 @pytest.mark.parametrize("name", [topic[8:-2] for topic in PROMISED["names"] if topic.endswith("()")])
 def test_no_function_gains_a_required_parameter(name):
     promised = PROMISED["names"][f"warpcli.{name}()"]
-    inspect.signature(getattr(warpcli, name)).bind(*(promise for promise in promised if promise[0].isdigit()))
+    positional = {promise.partition(": ")[2] for promise in promised if promise[0].isdigit()}
+    optional = {promise.partition("=")[0] for promise in promised if "=" in promise}
+    required = {
+        parameter.name
+        for parameter in inspect.signature(getattr(warpcli, name)).parameters.values()
+        if parameter.default is parameter.empty
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
+    assert required <= positional - optional
 
 
 @pytest.mark.slow

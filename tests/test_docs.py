@@ -9,6 +9,7 @@ import shutil
 import pytest
 from helpers import PROJECT
 
+import warpcli
 from warpcli.cli.main import main
 from warpcli.commands import COMMANDS
 
@@ -91,8 +92,22 @@ def test_a_pages_commands_on_the_samples_run(run_lines, page):
 @pytest.mark.filterwarnings("error::warpcli.WarpWarning")
 @pytest.mark.usefixtures("run_lines")
 @pytest.mark.parametrize("page", list(filter(python_on_samples, PAGES)))
-def test_a_pages_python_on_the_samples_runs(page):
+def test_a_pages_python_on_the_samples_gives_results_and_no_failed_job(page, monkeypatch):
+    results = []
+
+    def recorded(function):
+        def call(*arguments, **options):
+            results.append(function(*arguments, **options))
+            return results[-1]
+
+        return call
+
+    for command in COMMANDS.values():
+        monkeypatch.setattr(warpcli, command.function, recorded(getattr(warpcli, command.function)))
     exec("\n".join(["import warpcli", *python_on_samples(page)]), {})
+    assert results
+    # A batch or a pipeline returns its failures rather than raising them.
+    assert [result.details["failures"] for result in results if result.details.get("failures")] == []
 
 
 @pytest.mark.parametrize("page", list(filter(command_lines, PAGES)))

@@ -82,12 +82,15 @@ def test_a_bad_table_is_refused_at_its_line(shift_table, content, words):
 @pytest.mark.slow
 def test_a_damaged_table_gives_points_or_a_refusal(rng, tmp_path, cli):
     valid = np.frombuffer(b'name,x,y\n"a, b",1.5,2\nc,-3,4e1\n', np.uint8)
+    statuses = set()
     for _ in range(150):
         damaged = valid.copy()
         damaged[rng.integers(len(valid), size=2)] = rng.choice(list(b',;"\n\r\t .-e9x\0\xff'), 2)
         (tmp_path / "in.csv").write_bytes(damaged.tobytes())
         done = cli("points", tmp_path / "in.csv", tmp_path / "out.csv", "-t", "translate:1,2", "--overwrite")
-        assert done.exit_code == 0 or (done.exit_code == 2 and "in.csv" in done.stderr)
+        assert done.exit_code == 0 or "in.csv" in done.stderr
+        statuses.add(done.exit_code)
+    assert statuses == {0, 2}
 
 
 def test_arrays_and_tables_convert_both_ways(tmp_path):

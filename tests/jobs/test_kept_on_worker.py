@@ -21,7 +21,7 @@ def worker():
     keeping.drop_expired()
 
 
-def lend(worker, shared, close=None):
+def lend(worker, shared, close=id):
     return kept_on_worker(worker, "key", lambda number: [number], shared=shared, close=close)
 
 

@@ -364,5 +364,5 @@ def test_a_terminal_gets_one_bar_with_a_clock_and_no_line_for_each_job(start):
         while b"3 done" not in shown:
             shown += screen.read(1000)
         assert process.wait(60) == 0
-    assert b"[##########--------------------]  33%  1/3  0:" in shown
+    assert b" 33%|" in shown and b"| 1/3 [00:" in shown
     assert shown.strip().count(b"\n") == 0

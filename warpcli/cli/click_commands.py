@@ -19,15 +19,12 @@ _PRINTING = {
 
 
 class _Text(click.ParamType):  # type: ignore[type-arg]
-    """Text that the declared parser reads later, so that every way in gives the same error."""
+    """Left as text for the option's own parser, so that the shell, YAML and Python get the same errors."""
 
     name = "text"
 
     def __init__(self, option: Option | None = None) -> None:
         self._option = option
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return value
 
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
@@ -63,6 +60,8 @@ class _GroupedOption(click.Option):
 
 
 class DeclaredCommand(click.Command):
+    """A click command that calls the Python function of the same name, and prints its result."""
+
     def __init__(self, command: Command) -> None:
         self.declaration = command
         options = ({"transform": TRANSFORM} if command.takes_transforms else {}) | declared(command.options)
@@ -90,7 +89,7 @@ class DeclaredCommand(click.Command):
             return super().parse_args(ctx, args)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        # bash parts `fsl:a.mat` at its colon, so that the file arrives as one argument too many.
+        # bash splits `fsl:a.mat` at its colon, so that the file arrives as one argument too many.
         return super().shell_complete(ctx, incomplete) or [CompletionItem(incomplete, type="file")]
 
     def _run(self, **values: Any) -> None:

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from importlib.util import LazyLoader, find_spec, module_from_spec
-from types import FrameType
 
 import click
 
@@ -47,11 +46,7 @@ def main() -> None:
     """Warp pictures and volumes by any tool's matrices and displacement fields."""
 
 
-def _terminate(number: int, frame: FrameType | None) -> None:
-    sys.exit(128 + number)
-
-
-def _defer(name: str) -> None:
+def _import_lazily(name: str) -> None:
     """Let `from package import module` succeed at once, and load the module only if it is used."""
     package, _, module = name.rpartition(".")
     if name not in sys.modules and (spec := find_spec(name)) and spec.loader:
@@ -68,9 +63,9 @@ def run() -> None:
     # Imports make many objects and no garbage.
     gc.set_threshold(200_000)
     # nibabel imports this for `from_url`, and with it a third of its own start-up.
-    _defer("urllib.request")
-    # A scheduler's polite kill then unwinds, and takes the partial file with it.
-    signal.signal(signal.SIGTERM, _terminate)
+    _import_lazily("urllib.request")
+    # SLURM and the like send this before they kill. As an exception, it gets partial files removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         main()
     finally:

@@ -12,59 +12,51 @@ import click
 
 from warpcli.errors import WarpError
 from warpcli.runtime.context import collecting_warnings
+from warpcli.runtime.plurals import counted
 
 INTERRUPTED = 130
 _WARNING = click.style("Warning:", fg="yellow")
-
-
-def _clock(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+_SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_DRAWS = 1.0, 0.2
 
 
 class ProgressBar:
-    """One line on a terminal, which appears only once the work has proved long."""
-
-    _PATIENCE, _INTERVAL, _WIDTH = 1.0, 0.2, 30
+    """One line on a terminal, which appears only once the work has taken a second."""
 
     def __init__(self) -> None:
+        self.started = time.monotonic()
         self._lock, self._closed = threading.Lock(), threading.Event()
-        self._ticker: threading.Thread | None = None
+        self._state: dict[str, Any] = {}
         self._shown = False
-        self.restart()
 
-    def restart(self) -> None:
-        self._started = self._told = time.monotonic()
-        self._share, self._count, self._pace = 0.0, "", 0.0
-
-    def __call__(self, share: float, count: str = "", pace: float | None = None) -> None:
-        """`pace` is the share that the time so far has paid for, where that is not `share`."""
+    def __call__(self, done: float, total: int = 1, skipped: int = 0) -> None:
+        """Take a share of the work, or a count of jobs. Skipped jobs took no time, so they set no pace."""
+        rate = (done - skipped) / max(time.monotonic() - self.started, 1e-3)
+        layout = "{l_bar}{bar}| " + "{n}/{total} " * (total > 1) + "[{elapsed}<{remaining}]"
         with self._lock:
-            self._share, self._count, self._told = share, count, time.monotonic()
-            self._pace = share if pace is None else pace
-            if self._ticker is None:
-                # A job may take minutes, and the line should neither be missing nor stand still meanwhile.
-                self._ticker = threading.Thread(target=self._tick, daemon=True)
-                self._ticker.start()
+            if not self._state:
+                # tqdm's own bar is drawn only when it is updated, and one job may take minutes.
+                threading.Thread(target=self._keep_drawing, daemon=True).start()
+            self._state = {"n": done, "total": total, "rate": rate, "bar_format": layout}
 
-    def _tick(self) -> None:
-        while not self._closed.wait(self._INTERVAL):
-            with self._lock:
-                if (now := time.monotonic()) > self._started + self._PATIENCE and not self._closed.is_set():
-                    self._shown = True
-                    click.echo(f"\r{self._line(now)}\x1b[K", err=True, nl=False)
+    def _keep_drawing(self) -> None:
+        while not self._closed.wait(_SECONDS_BETWEEN_DRAWS):
+            if (elapsed := time.monotonic() - self.started) > _SECONDS_BEFORE_BAR:
+                self._draw(elapsed)
 
-    def _line(self, now: float) -> str:
-        left = self._started + (self._told - self._started) / self._pace - now if 0 < self._pace < 1 else -1
-        clock = f"{_clock(left)} left" if left >= 0 else f"{_clock(now - self._started)} so far"
-        words = f"{int(self._share * 100):3}%  {self._count}{clock}"
+    def _draw(self, elapsed: float) -> None:
+        from tqdm import tqdm
+
         # A line that wraps cannot be drawn over.
         columns = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
-        width = max(0, min(self._WIDTH, columns - len(words) - 3))
-        return f"[{('#' * int(self._share * width)).ljust(width, '-')}] {words}"[:columns]
+        plain = sys.stderr.encoding != "utf-8"
+        with self._lock:
+            if not self._closed.is_set():
+                self._shown = True
+                line = tqdm.format_meter(elapsed=elapsed, ncols=columns, ascii=plain, **self._state)
+                click.echo(f"\r{line}\x1b[K", err=True, nl=False)
 
     def say(self, line: str) -> None:
+        """Print a line above the bar."""
         with self._lock:
             self._clear()
             click.echo(line, err=True)
@@ -81,7 +73,7 @@ class ProgressBar:
 
 
 class _JobLines:
-    """A log gets a line for each job. A terminal gets the bar, and a line only for what needs attention."""
+    """Report a batch's jobs as they end: a line each in a log; on a terminal, the bar and any problems."""
 
     def __init__(self, bar: ProgressBar, quiet: bool) -> None:
         self._bar, self._quiet, self._ended, self._skipped = bar, quiet, 0, 0
@@ -89,15 +81,13 @@ class _JobLines:
 
     def __call__(self, row: Mapping[str, Any], total: int) -> None:
         if row:
-            self._tell(row, total)
+            self._print_job(row, total)
         else:
-            self._bar.restart()
+            self._bar.started = time.monotonic()
         if self._terminal and not self._quiet:
-            # What is skipped takes no time, and would make the rest look quick.
-            pace = (self._ended - self._skipped) / max(1, total - self._skipped)
-            self._bar(self._ended / total, f"{self._ended}/{total}  ", pace)
+            self._bar(self._ended, total, self._skipped)
 
-    def _tell(self, row: Mapping[str, Any], total: int) -> None:
+    def _print_job(self, row: Mapping[str, Any], total: int) -> None:
         self._ended += 1
         self._skipped += row["status"] == "skipped"
         name = row["output"] or row["input"]
@@ -108,14 +98,11 @@ class _JobLines:
 
 
 def conclude_run(details: Mapping[str, Any], quiet: bool) -> None:
-    """The tally, then the failures, which so are the last thing in a log."""
+    """Print a batch's totals and then its failures, so that a log ends with those. Exit with 1 if any."""
     words = {"done": "done", "skipped": "up to date", "not_run": "not run", "failed": "failed"}
     if details["failures"] or not quiet:
         tally = ", ".join(f"{details[key]} {word}" for key, word in words.items() if details[key])
-        click.echo(
-            f"{details['jobs']} job{'s' * (details['jobs'] > 1)} in {details['seconds']:.1f} s: {tally}.",
-            err=True,
-        )
+        click.echo(f"{counted(details['jobs'], 'job')} in {details['seconds']:.1f} s: {tally}.", err=True)
     for failure in details["failures"]:
         name = failure["input"] or failure["output"]
         click.echo(f"{click.style('Failed:', fg='red')} {name}: {failure['error']}", err=True)

@@ -1,4 +1,4 @@
-"""The nearest right option for a mistyped one. click offers three, in alphabetical order."""
+"""Suggest the one nearest option for a mistyped one, where click would offer three in alphabetical order."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,9 +1,10 @@
-"""One call of a command, and how it ended."""
+"""A job, which is one call of a command in a batch or pipeline, and its outcome."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+from warpcli.commands import COMMANDS
 from warpcli.operations.common.calls import Call, Rename
 from warpcli.transforms.syntax import Transform
 
@@ -26,9 +27,9 @@ class Job:
     refusal: str = ""
     """Why it cannot be done, where planning has already shown that."""
     found: bool = False
-    """Whether a search found its input, which nobody named."""
+    """Whether its input was found by a wildcard or in a folder, rather than named."""
     thumbnail_only: bool = False
-    """Its output is there, and a worker is only to draw that for the report."""
+    """Whether its output exists already, and the worker is only to make the report's thumbnail of it."""
 
     @property
     def input(self) -> str:
@@ -41,6 +42,16 @@ class Job:
     @property
     def strict(self) -> bool:
         return bool(self.values.get("strict"))
+
+    @property
+    def writes_image(self) -> bool:
+        """Any image can be written as a pyramid, so the commands that write one are those with `--levels`."""
+        return "levels" in COMMANDS[self.command].job_options
+
+    @property
+    def resamples(self) -> bool:
+        """Whether its output is its input image on another grid."""
+        return self.writes_image and COMMANDS[self.command].reads_image
 
     @property
     def call(self) -> Call:

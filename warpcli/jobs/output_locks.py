@@ -1,4 +1,4 @@
-"""One writer at a time for each output, and the clearing of what a killed one left."""
+"""Lock an output while it is written, and remove the partial files that a killed writer left."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ from pathlib import Path
 from warpcli.io.atomic_writes import PARTIAL_PREFIX, writing
 from warpcli.io.lock_files import holding
 from warpcli.jobs.resume_records import side_file
+from warpcli.runtime.context import job_context
 
 
 def is_locked(output: str) -> bool:
@@ -24,8 +25,12 @@ def _clear(outputs: Sequence[str], token: str) -> None:
 
 
 @contextmanager
-def locking(outputs: Sequence[str], wait: bool = True) -> Iterator[str]:
-    """Hold the first output's lock. Yields the token that marks this writer's partial files."""
+def locking(outputs: Sequence[str], wait: bool = True) -> Iterator[None]:
+    """Hold the first output's lock.
+
+    The lock file holds a token that is also in the names of the block's partial files, so whoever takes the
+    lock next can remove them.
+    """
     path, token = Path(side_file(outputs[0], ".lock")), os.urandom(6).hex()
     with ExitStack() as stack:
         with writing(Path(outputs[0])):
@@ -36,9 +41,10 @@ def locking(outputs: Sequence[str], wait: bool = True) -> Iterator[str]:
                     _clear(outputs, earlier)
                 os.lseek(descriptor, 0, os.SEEK_SET)
                 os.write(descriptor, token.encode())
-            yield token
+            with job_context(partial_token=token):
+                yield
         except (KeyboardInterrupt, SystemExit):
-            # A signal can land in any step, that which takes a partial file away too.
+            # The signal may have interrupted the very code that removes a partial file.
             with suppress(OSError):
                 _clear(outputs, token)
             raise

@@ -133,6 +133,7 @@ def connected(scheduler: str, workers: int) -> Iterator["Client"]:
         raise InputError("--scheduler needs Dask.", 'Install it: pip install "warpcli[dask]"') from error
     with _dask_silenced(), ExitStack() as stack:
         if scheduler == LOCAL:
+            # Its workers are in this process, so what they keep would stay open after the call returns.
             stack.callback(drop_expired)
             client = _client(stack.enter_context(_local_cluster(workers)).scheduler_address)
         else:
@@ -194,30 +195,26 @@ def _lost() -> MachineError:
     )
 
 
-class _Capacity:
-    """How many tasks the cluster can run now. Workers come and go."""
-
-    def __init__(self, client: "Client") -> None:
-        self._client, self._threads, self._warned = client, 0, False
-        self._next_poll = self._last_had_workers = time.monotonic()
-
-    def __call__(self) -> int:
-        if self._client.status != "running":
-            raise _lost()
-        if (now := time.monotonic()) >= self._next_poll:
+def _thread_counts(client: "Client") -> Iterator[int]:
+    """Yield how many tasks the cluster can run, each time that is asked. Workers come and go."""
+    threads, warned = 0, False
+    next_poll = last_had_workers = time.monotonic()
+    while client.status == "running":
+        if (now := time.monotonic()) >= next_poll:
             try:
-                self._threads = sum(self._client.nthreads(callback_timeout=SECONDS_TO_ANSWER).values())
+                threads = sum(client.nthreads(callback_timeout=SECONDS_TO_ANSWER).values())
             except Exception as error:
                 raise _lost() from error
-            self._next_poll = now + _POLL_SECONDS
-        if self._threads:
-            self._last_had_workers, self._warned = now, False
-        elif not self._warned and now - self._last_had_workers > _SECONDS_WITHOUT_WORKERS:
-            self._warned = True
+            next_poll = now + _POLL_SECONDS
+        if threads:
+            last_had_workers, warned = now, False
+        elif not warned and now - last_had_workers > _SECONDS_WITHOUT_WORKERS:
+            warned = True
             _log.warning(
                 "Waiting for workers: the Dask cluster has none. Start `dask worker`, or press Ctrl-C."
             )
-        return self._threads
+        yield threads
+    raise _lost()
 
 
 async def _fetch(future: "Future[_Answer]") -> Any:
@@ -245,15 +242,15 @@ def mapped(
 
     `function` may run twice for an item whose worker died. Closing the iterator cancels the running tasks.
     """
-    version, task, capacity = import_module("warpcli").__version__, _task(), _Capacity(client)
+    version, task = import_module("warpcli").__version__, _task()
     # Results are awaited on the client's own loop. The public `add_done_callback` and `result` need a thread
     # for each, and cost a third more for each task.
     waiting, loop = enumerate(items), cast("BaseAsyncIOLoop", client.loop).asyncio_loop
     running: dict[futures.Future[Any], tuple[T, Future[_Answer]]] = {}
     try:
-        while True:
+        for threads in _thread_counts(client):
             # With no worker, one task stays queued, which is what wakes an adaptive cluster.
-            window = max(1, capacity())
+            window = max(1, threads)
             while len(running) < min(window, most_at_once or window) and (taken := next(waiting, None)):
                 future = client.submit(task, version, pickle.dumps((function, taken[1])), pure=False)
                 # Fetched in the background: a result that is lost with its worker has to be made again.

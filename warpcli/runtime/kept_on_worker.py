@@ -5,8 +5,11 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from warpcli.runtime.threads import Background
 
 if TYPE_CHECKING:
     from distributed import Worker
@@ -21,7 +24,7 @@ _SECONDS_IDLE = 10.0
 @dataclass
 class _Kept:
     value: Any
-    close: Callable[[Any], object] | None
+    close: Callable[[Any], object]
     users: int = 0
     last_used: float = 0.0
 
@@ -35,28 +38,19 @@ def is_closing(worker: "Worker") -> bool:
     return worker.status.name in ("closing", "closed", "failed")
 
 
-def _drop_if_expired(place: "tuple[Worker, Hashable, int]") -> bool:
-    """Drop an object that no task uses, if it has idled or its worker closes. Return whether it is gone."""
-    with _lock:
-        if (kept := _kept.get(place)) is None:
-            return True
-        if kept.users or not (is_closing(place[0]) or time.monotonic() - kept.last_used > _SECONDS_IDLE):
-            return False
-        del _kept[place]
-    if kept.close:
-        kept.close(kept.value)
-    return True
-
-
-def _watch(place: "tuple[Worker, Hashable, int]") -> None:
-    while not _drop_if_expired(place):
-        time.sleep(POLL_SECONDS)
-
-
 def drop_expired() -> None:
-    """Free now what the workers of a closed `local` cluster kept, rather than a moment later."""
-    for place in list(_kept):
-        _drop_if_expired(place)
+    """Drop the objects that no task uses, if they have idled or their worker closes."""
+    with _lock:
+        for place, kept in list(_kept.items()):
+            if not kept.users and (is_closing(place[0]) or time.monotonic() - kept.last_used > _SECONDS_IDLE):
+                # In the background, since stopping a process takes a while.
+                Background(partial(kept.close, _kept.pop(place).value))
+
+
+def _watch() -> None:
+    while _kept:
+        time.sleep(POLL_SECONDS)
+        drop_expired()
 
 
 @contextmanager
@@ -66,7 +60,7 @@ def kept_on_worker(
     make: Callable[[int], T],
     *,
     shared: bool,
-    close: Callable[[T], object] | None = None,
+    close: Callable[[T], object] = lambda value: None,
 ) -> Iterator[T]:
     """Lend a task the object that its worker keeps under `key`. `make` creates it, and must be quick.
 
@@ -78,7 +72,8 @@ def kept_on_worker(
         place = next(place for place in places if shared or place not in _kept or not _kept[place].users)
         if place not in _kept:
             _kept[place] = _Kept(make(place[2]), close)
-            threading.Thread(target=_watch, args=(place,), daemon=True).start()
+            if len(_kept) == 1:
+                Background(_watch)
         kept = _kept[place]
         kept.users += 1
     try:

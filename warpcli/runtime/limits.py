@@ -1,4 +1,7 @@
-"""Limits, set well above real use, past which a refusal is quick. Images are limited by memory alone."""
+"""Size limits that let absurd input be refused quickly, set well above real use.
+
+Images are limited by memory alone.
+"""
 
 from warpcli.errors import InputError
 
@@ -7,7 +10,7 @@ MOST_MATRIX_BYTES = 20_000_000
 MOST_SPLINE_BYTES = 500_000_000
 MOST_LINKS = 1_000
 MOST_JOBS = 2_000_000
-# A pipeline with its aliases written out; then with its variables and defaults too; and one of its values.
+# A pipeline with its YAML aliases written out; with its variables and defaults too; and a single value.
 MOST_PIPELINE_CHARACTERS = 1_000_000
 MOST_EXPANDED_CHARACTERS = 10_000_000
 MOST_VALUE_CHARACTERS = 20_000

@@ -1,4 +1,4 @@
-"""Threads that share the job's warnings and never hold up an exit."""
+"""Run work on threads that inherit the job's context and never hold up an exit."""
 
 import threading
 from collections.abc import Callable, Sequence

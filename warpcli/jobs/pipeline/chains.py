@@ -12,7 +12,7 @@ from warpcli.jobs.planning.placeholders import FIELD, LinkTemplate
 from warpcli.runtime.limits import MOST_LINKS
 from warpcli.transforms.syntax import ALIASES, FLAGS, FORMATS, KEYS, Transform, format_named, is_typed
 
-# What can only be the rest of the transform before it.
+# A list item that is no transform, and so must be the rest of the one before it.
 _PIECE = re.compile(
     rf"[-+.\d][-+.\d;eE\s]*|[xyz]|{'|'.join(FLAGS)}|(?:{'|'.join(KEYS)})\s*=.*", re.IGNORECASE
 )

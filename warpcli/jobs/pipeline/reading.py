@@ -1,11 +1,11 @@
-"""Read a YAML pipeline into steps, and refuse with its line whatever can be known to be wrong."""
+"""Read a YAML pipeline into steps, and refuse mistakes with their line numbers before any job runs."""
 
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from warpcli.commands import COMMANDS, Command, RunnerOptions
 from warpcli.commands.parsing import declared, flag_of
@@ -23,13 +23,7 @@ from warpcli.jobs.pipeline.variables import BUILT_IN, Variables, placeholder_ent
 from warpcli.jobs.pipeline.yaml_nodes import Node, read_yaml
 from warpcli.jobs.planning.foreach_rows import Row, crossed, read_rows
 from warpcli.jobs.planning.placeholders import Template, refusal_at
-from warpcli.jobs.planning.steps import Step, templates_of
-
-
-class Pipeline(NamedTuple):
-    steps: list[Step]
-    files: list[str]
-    """Those that it was read from: its own, and its tables."""
+from warpcli.jobs.planning.steps import Step
 
 
 def _entries(node: Node, what: str, known: Collection[str]) -> dict[str, Node]:
@@ -73,7 +67,7 @@ class _Reader:
         inputs = [self._template(item, "input") for item in sources.items("input")] if sources else []
         values = {key: self._value(command, key, value) for key, value in given.items()}
         links = self._chains.links(transform, "transform") if transform else []
-        tables = self._crossable(foreach) if foreach else []
+        tables = self._foreach_tables(foreach) if foreach else []
         step = Step(
             name,
             command,
@@ -107,25 +101,25 @@ class _Reader:
                 option.read(key, texts if listed else texts[0])
         return templates if listed else templates[0]
 
-    def _crossable(self, node: Node) -> list[list[Row]]:
+    def _foreach_tables(self, node: Node) -> list[list[Row]]:
         tables = list(self._foreach(node))
         with node.blamed():
-            # Too many combinations are refused at the first.
+            # Asking for the first combination checks that there are not too many.
             next(crossed(tables))
         return tables
 
     def _foreach(self, node: Node) -> Iterator[list[Row]]:
-        """The tables to cross. A name with its values is a table of one column."""
-        givers = {name: f"the variable at {given.where}" for name, given in self._variables.nodes.items()}
+        """Yield the tables whose rows are combined. A name with its values is a table of one column."""
+        defined_by = {name: f"the variable at {given.where}" for name, given in self._variables.nodes.items()}
         for entry in node.items("foreach"):
             for rows in self._columns(entry) if isinstance(entry.value, dict) else [self._table(entry)]:
                 for name in rows[0].values:
-                    if name in givers:
+                    if name in defined_by:
                         raise entry.refusal(
-                            f"both foreach and {givers[name]} give {{{name}}}.",
+                            f"both foreach and {defined_by[name]} give {{{name}}}.",
                             "Rename one. Entries are crossed, so rows belong in a table.",
                         )
-                    givers[name] = f"its entry at {entry.where}"
+                    defined_by[name] = f"its entry at {entry.where}"
                 yield rows
 
     def _columns(self, node: Node) -> Iterator[list[Row]]:
@@ -145,7 +139,7 @@ class _Reader:
 
 
 def _folder_to_avoid(inputs: Sequence[Template], values: Mapping[str, Any]) -> str | None:
-    """A folder's walk passes over the output's folder, or a rerun would find its own results."""
+    """The output's folder, if an input is a folder. A rerun that searched it would find its own results."""
     output = values["output"]
     if not any(os.path.isdir(template.located(template.text)) for template in inputs):
         return None
@@ -153,10 +147,9 @@ def _folder_to_avoid(inputs: Sequence[Template], values: Mapping[str, Any]) -> s
 
 
 def _check_placeholders(step: Step, variables: Sequence[str]) -> None:
-    """From the text alone, so that a mistake shows whichever jobs `--only` and `--step` leave."""
+    """Refuse unknown placeholders. This needs no jobs, so `--only` and `--step` cannot hide a mistake."""
     columns = [name for rows in step.foreach for name in rows[0].values]
-    others = [template for value in step.values.values() for template in templates_of(value)]
-    others += [template for link in step.transforms for template in link.templates]
+    others = step.other_templates
     uses = Counter(name for template in (*step.inputs, *others) for name in template.names)
     known = list(columns)
     if step.inputs:
@@ -184,8 +177,8 @@ def _unknown(template: Template, name: str, step: Step, hint: str) -> InputError
     )
 
 
-def read_pipeline(path: Path, assignments: Sequence[tuple[str, str]]) -> Pipeline:
-    """`assignments` give variables other values."""
+def read_pipeline(path: Path, assignments: Sequence[tuple[str, str]]) -> tuple[list[Step], list[str]]:
+    """Return a pipeline's steps, and the files that they were read from. `assignments` are from `--set`."""
     root = read_yaml(path)
     sections = _sections(root)
     nodes = sections["steps"].entries("steps", spell=str) if "steps" in sections else {}
@@ -193,4 +186,4 @@ def read_pipeline(path: Path, assignments: Sequence[tuple[str, str]]) -> Pipelin
         raise sections.get("steps", root).refusal("the pipeline has no steps.", "Name each one under steps.")
     reader = _Reader(path, sections, assignments)
     steps = [reader.step(name, node) for name, node in nodes.items()]
-    return Pipeline(steps, [str(path), *reader.tables])
+    return steps, [str(path), *reader.tables]

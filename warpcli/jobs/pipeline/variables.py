@@ -1,4 +1,4 @@
-"""A pipeline's `vars`. They go into a value's text before it is parsed, and leave its placeholders alone."""
+"""A pipeline's `vars`. They are substituted before a value is parsed; placeholders are left for later."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Definitions(Generic[T]):
-    """Named things that may use each other, in any order. Each is worked out once."""
+    """Variables or chains, which may refer to each other in any order. Each is evaluated once."""
 
     def __init__(self, kind: str, nodes: Mapping[str, Node], read: Callable[[Node, str], T]) -> None:
         self.nodes, self._kind, self._read = nodes, kind, read
@@ -36,13 +36,13 @@ class Definitions(Generic[T]):
         return self._done[name]
 
     def check(self) -> None:
-        """A mistake is refused also where nothing uses it yet."""
+        """Evaluate them all, so that a mistake in an unused one is refused too."""
         for name in self.nodes:
             self[name]
 
 
 def placeholder_entries(node: Node, what: str) -> dict[str, Node]:
-    """A mapping whose keys are to be used in braces."""
+    """A mapping's entries, whose keys must be valid as `{placeholders}`."""
     entries = node.entries(what, spell=placeholder_name)
     for name, value in entries.items():
         if not FIELD.fullmatch(f"{{{name}}}"):
@@ -78,7 +78,7 @@ class Variables:
                 raise node.refusal(
                     f"{what} grows by over {MOST_VALUE_CHARACTERS:,} characters.", "Check its variables."
                 )
-            # As `--set out=$UNSET` would have it.
+            # `--set out=$UNSET` would turn `{out}/a` into `/a`.
             if not self._values[name] and text.startswith(f"{field[0]}/"):
                 raise node.refusal(
                     f"{field[0]} is empty, so {text} would start at the root.",

@@ -1,4 +1,4 @@
-"""YAML as text, lists and mappings that know their lines. Nothing is converted, so `07` stays `07`."""
+"""Parse YAML into text, lists and mappings with line numbers. Nothing is converted: `07` stays `07`."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -17,8 +17,8 @@ from warpcli.runtime.limits import DEEPEST_NESTING, MOST_PIPELINE_CHARACTERS
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
 _STARTS_IN_BRACES = re.compile(r"(?:\{[\w -]+\}[^\s,\]{}]*)+")
 _BACKSLASH = "Inside double quotes a backslash starts an escape. Use single quotes, or / in a path."
-# What a line that does not parse may hold, and the way out. The first that fits is given.
-_TRAPS = (
+# Patterns for a line that does not parse, each with its hint. The first that matches is given.
+_COMMON_MISTAKES = (
     (r"^\s*\t|[:-]\t", "YAML takes no tabs. Use spaces."),
     (r'"[^"]*\\', _BACKSLASH),
     (
@@ -59,7 +59,7 @@ class Node:
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Give a refusal from within this line."""
+        """Put this node's file and line before any `InputError` that the block raises."""
         try:
             yield
         except InputError as error:
@@ -86,7 +86,7 @@ class Node:
     def entries(
         self, what: str, known: Collection[str] | None = None, spell: Callable[[str], str] = key_name
     ) -> "dict[str, Node]":
-        """A mapping's values by their keys, as `spell` writes those. Nothing at all is an empty mapping."""
+        """A mapping's values by their keys, normalised by `spell`. A blank or null is an empty mapping."""
         if self.is_blank or self.is_null:
             return {}
         if not isinstance(self.value, dict):
@@ -107,7 +107,7 @@ class Node:
 
 
 class _Builder:
-    """Works from the parser's events, so that a limit stops it before the rest is read."""
+    """Builds nodes from the parser's events, so that a limit stops it before the rest is read."""
 
     def __init__(self, path: Path, text: str) -> None:
         self._path, self._lines = path, [*text.splitlines(), ""]
@@ -131,10 +131,10 @@ class _Builder:
     def _explained(self, error: yaml.MarkedYAMLError) -> InputError:
         lines = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
         problem = f"this is not YAML: {error.problem}."
-        for trap, hint in _TRAPS:
-            if found := re.search(trap, self._lines[lines[0]][:500]):
+        for pattern, hint in _COMMON_MISTAKES:
+            if found := re.search(pattern, self._lines[lines[0]][:500]):
                 return self._refusal(lines[0], problem, hint.format(*found.groups()))
-        # YAML takes it for a letter, and so may stumble only lines later.
+        # YAML takes a no-break space for a letter, and so may fail only lines later.
         for line in reversed(range(lines[0] + 1)):
             if re.search(r"(?:^ *-?|:)\xa0", self._lines[line]):
                 return self._refusal(line, "a no-break space stands for a space.", "Type a plain one.")

@@ -1,4 +1,4 @@
-"""The rows that supply placeholders: tables, crossed with each other and filtered by `--only`."""
+"""The rows of `foreach` tables, which fill placeholders: read, combined, and filtered by `--only`."""
 
 import itertools
 import math
@@ -42,7 +42,7 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def warn_of_decimal_commas(rows: Sequence[Row], used: Collection[str]) -> None:
-    """Where semicolons part the cells, `1,5` may be one number or two."""
+    """Warn that, where semicolons separate the cells, `1,5` may be one number or two."""
     for name in (name for name in rows[0].values if name in used and name != "shape"):
         for row in rows if rows[0].delimiter == ";" else ():
             if re.fullmatch(r"[-+]?\d+,\d+", cell := row.values[name]):
@@ -69,7 +69,7 @@ def crossed(tables: Sequence[Sequence[Row]]) -> Iterator[dict[str, str]]:
         yield values
 
 
-class Only:
+class OnlyFilter:
     """Keeps the jobs whose placeholders have the values asked for, and those that lack the placeholder."""
 
     def __init__(self, wanted: Sequence[tuple[str, str]]) -> None:
@@ -89,7 +89,7 @@ class Only:
         return all(values[name] in self._wanted[name] for name in held)
 
     def check(self) -> None:
-        """A mistyped filter would quietly do nothing, or everything."""
+        """Refuse a name or a value that no job has. A mistyped one would quietly keep all jobs, or none."""
         for name, seen in self._seen.items():
             if not seen:
                 names = sorted(visible(self._known))

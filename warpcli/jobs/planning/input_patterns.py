@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 from warpcli.io.file_names import natural_order
 from warpcli.io.registry import image_extension
 from warpcli.jobs.planning.placeholders import Template, tidy
-from warpcli.jobs.planning.planned_files import Files
+from warpcli.jobs.planning.planned_files import PlannedFiles
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,14 @@ def _components(parts: list[str]) -> list[_Component]:
 
 
 class Pattern:
-    """With `images`, a folder is walked, and what a wildcard finds counts only if it is an image."""
+    """An input with wildcards or `{captures}`, to be matched against the files.
 
-    def __init__(self, template: Template, files: Files, *, images: bool, avoid: str | None = None) -> None:
+    With `images`, a folder is walked, and what a wildcard finds counts only if it is an image.
+    """
+
+    def __init__(
+        self, template: Template, files: PlannedFiles, *, images: bool, avoid: str | None = None
+    ) -> None:
         self.template, self._files, self._images = template, files, images
         self._avoid = files.identities(avoid) if avoid else set()
         first, *rest = template.parts
@@ -107,7 +112,7 @@ class Pattern:
         known = {name: self.template.value_of(name, values) for name in captures if name in values}
         path = os.path.join(folder, _literal(component, values))
         if known.keys() == {*captures} and self._files.exists(path):
-            # A name is not a glob.
+            # A file that has this very name wins over reading the name as a glob.
             yield from self._descend(path, rest, values, searched)
         elif component == _ANY_DEPTH:
             for below in self._folders_below(folder):
@@ -130,15 +135,15 @@ class Pattern:
                 yield name, dict(zip(names, match.groups(), strict=True))
 
     def _entries(self, folder: str, prefix: str = "", holding: str = "") -> list[str]:
-        """A hidden name counts only if the pattern spells out its point."""
+        """The names in a folder, in natural order. Hidden ones count only if `prefix` has their dot."""
         names = [name for name in self._files.listing(folder, prefix) if holding in name]
-        passed_over = [
+        skipped = [
             os.path.basename(place)
             for place in self._avoid
             if os.path.dirname(place) == os.path.normcase(self._files.real_folder(folder))
         ]
         kept = (
-            name for name in names if (prefix or name[0] != ".") and os.path.normcase(name) not in passed_over
+            name for name in names if (prefix or name[0] != ".") and os.path.normcase(name) not in skipped
         )
         return sorted(kept, key=natural_order)
 

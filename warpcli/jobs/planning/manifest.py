@@ -1,4 +1,4 @@
-"""A table with one job a row."""
+"""Read `batch --manifest`, a table with one job in each row."""
 
 import os
 import re
@@ -20,7 +20,7 @@ _FILE_COLUMNS = ("input", "output", "out_dir", "out_name")
 
 
 def _link_columns(path: Path, columns: Sequence[str], base: Step) -> list[str]:
-    """In the order of their numbers, wherever they stand."""
+    """The columns that hold transforms, in the order of their numbers."""
     numbered = sorted(
         (int(found[1] or 1), found[0]) for found in map(_TRANSFORM_COLUMN.fullmatch, columns) if found
     )
@@ -43,7 +43,7 @@ def _placeholders(rows: Sequence[Row], base: Step) -> set[str]:
     return base.placeholders | set(map(placeholder_name, set(FIELD.findall(cells))))
 
 
-def _warn_of_idle(path: Path, columns: Sequence[str], base: Step) -> None:
+def _warn_of_unused_columns(path: Path, columns: Sequence[str], base: Step) -> None:
     """A column that looks like an option and fills no placeholder was probably meant to set it."""
     options = [*base.command.job_options, "output", "transform"]
     for column in columns:
@@ -76,7 +76,7 @@ def _output(cells: Mapping[str, str], where: str, folder: str, given: Destinatio
 
 
 def manifest_steps(path: Path, base: Step, destination: Destination) -> Iterator[Step]:
-    """A step for each row. A cell that is filled in comes before the command line's option."""
+    """Yield a step for each row. A cell that is filled in overrides the command line's option."""
     rows, folder, command = read_rows(path), os.path.dirname(path), base.command
     columns = list(rows[0].values)
     if "input" not in columns:
@@ -87,7 +87,7 @@ def manifest_steps(path: Path, base: Step, destination: Destination) -> Iterator
     links = _link_columns(path, columns, base)
     options = [column for column in columns if column in command.job_options]
     used = {*links, *options, *_FILE_COLUMNS, *_placeholders(rows, base)}
-    _warn_of_idle(path, [column for column in columns if column not in used], base)
+    _warn_of_unused_columns(path, [column for column in columns if column not in used], base)
     warn_of_decimal_commas(rows, used)
     _warn_of_gaps(path, rows, links, destination)
     inputs = [Template(row.values["input"], row.where, folder) for row in rows]
@@ -103,7 +103,7 @@ def manifest_steps(path: Path, base: Step, destination: Destination) -> Iterator
             values[key] = templated(cells[key].split() if is_pair else cells[key], row.where, folder)
         texts = [cells[column] for column in links if column in cells]
         chain = [known.get(text) or LinkTemplate.of(text, row.where, folder) for text in texts]
-        # A subject's rows share its transforms. One with a placeholder may be refused, with its own line.
+        # Neighbouring rows share a transform, unless it has a placeholder: its errors must name their row.
         known = {text: link for text, link in zip(texts, chain, strict=True) if "{" not in text}
         yield Step(
             base.name, command, [source], values, chain or base.transforms, [[row], *base.foreach], root

@@ -1,4 +1,4 @@
-"""Text with `{placeholders}`. What fills one stays text, and is never parsed again."""
+"""Templates: text with `{placeholders}`. A value that fills one is never searched for more of them."""
 
 import os
 import re
@@ -24,7 +24,7 @@ def placeholder_name(title: str) -> str:
 
 
 def blank_at(name: str) -> str:
-    """The key, among a job's values, of the line on which this placeholder's cell is empty."""
+    """The key under which a job's values note the table's line, if this placeholder's cell is empty."""
     return f"_blank {name}"
 
 
@@ -52,7 +52,7 @@ class Template:
     where: str = ""
     """The file and line, or the option, for messages."""
     folder: str = ""
-    """What it is relative to, as a path."""
+    """The folder that it is relative to, if it is a path."""
 
     parts: list[str] = field(init=False, repr=False, compare=False)
     """Literal text and names in turn, starting and ending with text."""
@@ -105,7 +105,7 @@ class Template:
 
 
 def templated(value: Any, where: str, folder: str = "") -> Any:
-    """Text and paths become templates; any other value of Python's stays as it is."""
+    """Text and paths become templates; any other Python value stays as it is."""
     if isinstance(value, list | tuple):
         return [templated(item, where, folder) for item in value]
     return _if_text(value, where, folder)
@@ -152,7 +152,7 @@ class LinkTemplate:
         return [value for value in (self.data, *self.options.values()) if isinstance(value, Template)]
 
     def fill(self, values: Mapping[str, str]) -> Transform:
-        """Jobs that fill it alike, as a subject's images do, share one transform."""
+        """Fill in the placeholders. Jobs that give the same values share one `Transform`."""
         key = tuple(map(values.get, self._names))
         if key not in self._made:
             self._made[key] = self._filled(values)

@@ -1,4 +1,4 @@
-"""Expand steps to jobs, and refuse before any work what would lose a file."""
+"""Expand steps into a plan of jobs, and refuse one in which an output would replace a file that it uses."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -10,15 +10,13 @@ from warpcli.errors import InputError
 from warpcli.io.file_names import header_of, split_path
 from warpcli.io.registry import FAMILY_OF, image_extension
 from warpcli.jobs.job import Job
-from warpcli.jobs.planning.foreach_rows import Only, too_many_jobs
+from warpcli.jobs.planning.foreach_rows import OnlyFilter, too_many_jobs
 from warpcli.jobs.planning.placeholders import refusal_at
-from warpcli.jobs.planning.planned_files import Files
+from warpcli.jobs.planning.planned_files import PlannedFiles
 from warpcli.jobs.planning.steps import Step
 from warpcli.jobs.resume_records import Record
 from warpcli.runtime.context import job_context, warn
 from warpcli.runtime.limits import MOST_JOBS
-
-_INTERPOLATING = ("apply", "resize", "splat")
 
 
 @dataclass
@@ -28,7 +26,7 @@ class Plan:
     """The jobs of each step, which wait for those of the steps before."""
     needs: dict[int, set[int]] = field(default_factory=dict)
     """For a job that reads earlier outputs, the jobs that write them."""
-    files: Files = field(default_factory=Files)
+    files: PlannedFiles = field(default_factory=PlannedFiles)
 
 
 def _name(job: Job) -> str:
@@ -36,7 +34,7 @@ def _name(job: Job) -> str:
 
 
 def _check_extension(job: Job) -> None:
-    if job.command in _INTERPOLATING and not image_extension(job.output) and image_extension(job.input):
+    if not image_extension(job.output) and job.resamples and image_extension(job.input):
         raise InputError(
             f"{job.output} does not have the extension of an image format that warpcli knows.",
             hint=f"End the output's name in {{ext}}, or in one of: {' '.join(FAMILY_OF)}.",
@@ -51,7 +49,7 @@ class _Planner:
         self.read: set[str] = set()
         self._unplanned: list[str] = []
 
-    def add_stage(self, steps: Iterable[Step], only: Only) -> None:
+    def add_stage(self, steps: Iterable[Step], only: OnlyFilter) -> None:
         while self._unplanned:
             self.files.plan(self._unplanned.pop())
         jobs, start, where = self.plan.jobs, len(self.plan.jobs), ""
@@ -64,13 +62,13 @@ class _Planner:
         self.plan.stages.append(stage := range(start, len(jobs)))
         try:
             for at in stage:
-                self._claim_outputs(at)
-            self._trace_inputs(stage)
+                self._register_outputs(at)
+            self._find_dependencies(stage)
         except InputError as error:
             raise refusal_at(where, error) from None
 
     def _without_own_results(self, jobs: list[Job]) -> list[Job]:
-        """Where outputs lie among the inputs, a second run's search finds what the first one wrote."""
+        """Drop the jobs whose input is an earlier run's output, which a search of a shared folder finds."""
         real = self.files.real_folder
         searched = {real(split_path(job.input)[0]) for job in jobs if job.found}
         if not searched or searched.isdisjoint(real(split_path(job.output)[0]) for job in jobs):
@@ -86,7 +84,8 @@ class _Planner:
         }
         return [job for at, job in enumerate(jobs) if at not in results]
 
-    def _claim_outputs(self, at: int) -> None:
+    def _register_outputs(self, at: int) -> None:
+        """Note which job writes each file, and refuse a file that another job writes or reads."""
         job = self.plan.jobs[at]
         for name in job.files("output"):
             identity = self.files.identity(name)
@@ -101,7 +100,7 @@ class _Planner:
             self.writers[image] = at
             self._unplanned.append(identity)
 
-    def _trace_inputs(self, stage: range) -> None:
+    def _find_dependencies(self, stage: range) -> None:
         writers_of: dict[str, Sequence[int]] = {}
         for at in stage:
             for name in self.plan.jobs[at].files("input"):
@@ -109,9 +108,9 @@ class _Planner:
                     self.read.update(images := list(map(header_of, self.files.identities(name))))
                     writers_of[name] = tuple(self.writers[image] for image in images if image in self.writers)
                 for writer in writers_of[name]:
-                    self._depend(at, writer, name, stage)
+                    self._add_dependency(at, writer, name, stage)
 
-    def _depend(self, at: int, writer: int, name: str, stage: range) -> None:
+    def _add_dependency(self, at: int, writer: int, name: str, stage: range) -> None:
         job, earlier = self.plan.jobs[at], self.plan.jobs[writer]
         if writer in stage:
             raise InputError(
@@ -119,7 +118,7 @@ class _Planner:
                 hint="Write the outputs to a folder of their own, or under other names.",
             )
         self.plan.needs.setdefault(at, set()).add(writer)
-        if name == job.input and job.command in _INTERPOLATING and earlier.command in _INTERPOLATING:
+        if name == job.input and job.resamples and earlier.resamples:
             with job_context(strict=job.strict):
                 warn(
                     f"The step {job.step} warps the output of {earlier.step}, so that is interpolated twice. "
@@ -127,8 +126,12 @@ class _Planner:
                 )
 
 
-def make_plan(steps: Iterable[Step], only: Only, report: str | None, tables: Sequence[str]) -> Plan:
-    """Steps of one name, as a manifest's rows are, make one stage. `tables` were read to make the steps."""
+def make_plan(steps: Iterable[Step], only: OnlyFilter, report: str | None, tables: Sequence[str]) -> Plan:
+    """Expand the steps, and check the jobs against each other.
+
+    Steps that share a name, as a manifest's rows do, make one stage. `tables` are the files that the steps
+    were read from, which no output may replace.
+    """
     planner = _Planner()
     for _, stage in groupby(steps, lambda step: step.name):
         planner.add_stage(stage, only)

@@ -1,4 +1,4 @@
-"""What a plan asks of the disk, each thing once."""
+"""A cached view of the file system for planning, which includes the outputs that are yet to be written."""
 
 import os
 from bisect import bisect_left
@@ -10,7 +10,7 @@ from warpcli.io.file_names import split_path
 _NOT_NAMES = ("", ".", "..")
 
 
-class Files:
+class PlannedFiles:
     """The disk, with the outputs of earlier steps as if they were already on it."""
 
     def __init__(self) -> None:
@@ -30,18 +30,19 @@ class Files:
         return real
 
     def identity(self, path: str, *, follow: bool = False) -> str:
-        """One spelling for all that name a place. An output replaces a link, but an input follows it."""
+        """The canonical form of a path. `follow` resolves a final link, as reading does but not writing."""
         folder, name = split_path(path)
         if name in _NOT_NAMES or (follow and os.path.islink(path)):
             return os.path.normcase(self.real_folder(path))
         return os.path.normcase(f"{self.real_folder(folder).rstrip(os.sep)}{os.sep}{name}")
 
     def identities(self, path: str) -> set[str]:
-        """The place that a path names, and for a link also where that leads."""
+        """The canonical form of a path, and for a link also that of its target."""
         own = self.identity(path)
         return {own, self.identity(path, follow=True)} if os.path.islink(path) else {own}
 
     def plan(self, identity: str) -> None:
+        """Count an output, and the folders above it, as existing from now on."""
         folder, name = os.path.split(identity)
         while name and name not in self._planned[folder]:
             self._planned[folder].add(name)
@@ -73,5 +74,5 @@ def _names_in(folder: str) -> list[str]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
-        # Passing over it would make its subjects vanish.
+        # Skipping it would silently leave out its inputs.
         raise InputError(f"{folder} cannot be listed: {error.strerror}.", "Check its permissions.") from None

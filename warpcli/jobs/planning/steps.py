@@ -11,10 +11,10 @@ from warpcli.errors import InputError
 from warpcli.io.file_names import header_of, split_extension, split_path
 from warpcli.io.registry import image_extension
 from warpcli.jobs.job import Job
-from warpcli.jobs.planning.foreach_rows import Only, Row, crossed
+from warpcli.jobs.planning.foreach_rows import OnlyFilter, Row, crossed
 from warpcli.jobs.planning.input_patterns import Pattern
 from warpcli.jobs.planning.placeholders import FOLDER, MIRRORED, LinkTemplate, Template, escaped, refusal_at
-from warpcli.jobs.planning.planned_files import Files
+from warpcli.jobs.planning.planned_files import PlannedFiles
 
 
 class Destination(NamedTuple):
@@ -38,28 +38,32 @@ class Step:
     command: Command
     inputs: Sequence[Template]
     values: Mapping[str, Any]
-    """The other arguments and the options by key: a template, a list of them, or a value of Python's."""
+    """The other arguments and the options by key: a template, a list of them, or a Python value."""
     transforms: Sequence[LinkTemplate] = ()
     foreach: Sequence[Sequence[Row]] = ()
     root: str | None = None
     """For a manifest's row, whose input is one file and no pattern: the folder that `{dir}` counts from."""
     avoid: str | None = None
-    """A folder that the search for inputs passes over."""
+    """A folder that the search for inputs skips."""
     where: str = field(default="", compare=False)
 
     _constants: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
+    def other_templates(self) -> list[Template]:
+        """All but the inputs': those of the output, the options and the transforms."""
+        values = [template for value in self.values.values() for template in _templates_of(value)]
+        return values + [template for link in self.transforms for template in link.templates]
+
+    @property
     def placeholders(self) -> set[str]:
-        templates = [*self.inputs, *(template for link in self.transforms for template in link.templates)]
-        templates += [template for value in self.values.values() for template in templates_of(value)]
-        return {name for template in templates for name in template.names}
+        return {name for template in (*self.inputs, *self.other_templates) for name in template.names}
 
     def _value(self, key: str, values: Mapping[str, str]) -> Any:
         if key in self._constants:
             return self._constants[key]
         value = self._filled(key, values)
-        if not any(template.names for template in templates_of(self.values[key])):
+        if not any(template.names for template in _templates_of(self.values[key])):
             self._constants[key] = value
         return value
 
@@ -77,7 +81,7 @@ class Step:
         try:
             return option.read(key, value)
         except InputError as error:
-            raise refusal_at(next((template.where for template in templates_of(given)), ""), error) from None
+            raise refusal_at(next((template.where for template in _templates_of(given)), ""), error) from None
 
     def job(self, path: str | None, values: Mapping[str, str], found: bool = False) -> Job:
         filled = {key: self._value(key, values) for key in self.values}
@@ -85,7 +89,7 @@ class Step:
         links = [link.fill(values) for link in self.transforms]
         return Job(self.name, self.command.name, named, links, found=found)
 
-    def jobs(self, files: Files, only: Only) -> Iterator[Job]:
+    def jobs(self, files: PlannedFiles, only: OnlyFilter) -> Iterator[Job]:
         rows = filter(only.keeps, crossed(self.foreach))
         if not self.inputs:
             return (self.job(None, row) for row in rows)
@@ -93,13 +97,15 @@ class Step:
             return self._named_jobs(rows, self.root, only)
         return self._matched_jobs(rows, files, only)
 
-    def _named_jobs(self, rows: Iterable[Mapping[str, str]], root: str, only: Only) -> Iterator[Job]:
+    def _named_jobs(self, rows: Iterable[Mapping[str, str]], root: str, only: OnlyFilter) -> Iterator[Job]:
         for row in rows:
             path = self.inputs[0].path(row)
             if only.keeps(values := _with_built_in(path, root, row)):
                 yield self.job(path, values)
 
-    def _matched_jobs(self, rows: Iterable[Mapping[str, str]], files: Files, only: Only) -> Iterator[Job]:
+    def _matched_jobs(
+        self, rows: Iterable[Mapping[str, str]], files: PlannedFiles, only: OnlyFilter
+    ) -> Iterator[Job]:
         patterns = [
             Pattern(template, files, images=self.command.reads_image, avoid=self.avoid)
             for template in self.inputs
@@ -124,18 +130,19 @@ class Step:
             raise refusal_at(
                 pattern.template.where, InputError(problem, "Check the path and its placeholders.")
             )
-        # A row's subject fails rather than vanishes. If its output is known, so do the jobs that need that.
+        # A row with no input becomes a failed job, so that it is noticed. Its output is named if possible,
+        # so that the jobs that need it are not run.
         is_one_file = pattern.is_plain(row) and (image_extension(shown) or not self.command.reads_image)
         if is_one_file:
             job = self.job(shown, _with_built_in(shown, root, row))
             return replace(job, refusal=f"{shown} does not exist. Check the row's values.")
         known: dict[str, Any] = {"input": shown}
-        if all(name in row for template in templates_of(self.values["output"]) for name in template.names):
+        if all(name in row for template in _templates_of(self.values["output"]) for name in template.names):
             known["output"] = self.values["output"].path(row)
         return Job(self.name, self.command.name, known, refusal=f"{problem} Check the row's values.")
 
 
-def templates_of(value: Any) -> list[Template]:
+def _templates_of(value: Any) -> list[Template]:
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Template)]
 
 
@@ -145,6 +152,7 @@ def common_root(folders: Iterable[str]) -> str:
 
 
 def _with_built_in(path: str, root: str, given: Mapping[str, str]) -> dict[str, str]:
+    """Add `{stem}`, `{ext}` and `{dir}` of an input to the placeholders that are `given`."""
     folder, name = split_path(path)
     stem, extension = split_extension(name)
     whole, inside = os.path.abspath(folder) + os.sep, root.rstrip(os.sep) + os.sep

@@ -10,7 +10,8 @@ from typing import Any, TextIO, TypeAlias
 
 from warpcli import __version__
 from warpcli.jobs.job import Thumbnail
-from warpcli.jobs.report.outliers import RULE, Spread
+from warpcli.jobs.report.outliers import RULE, ScoreSummary
+from warpcli.runtime.plurals import counted
 
 Row: TypeAlias = Mapping[str, Any]
 
@@ -73,38 +74,34 @@ _FILTER = (
 
 
 def _escaped(text: str) -> str:
-    """A control character, such as one that turns the writing round, would hide what a name really is."""
+    """Escape HTML, and spell out control characters, such as a right-to-left mark that disguises a name."""
     if not text.isprintable():
         text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
     return html.escape(text)
 
 
-def _drawing(row: Row) -> Thumbnail:
-    return Thumbnail(*row.get("drawing", ()))
+def _thumbnail(row: Row) -> Thumbnail:
+    return Thumbnail(*row.get("thumbnail", ()))
 
 
 def _status(row: Row) -> str:
     return ("not run" if row["error"] else "up to date") if row["status"] == "skipped" else str(row["status"])
 
 
-def _spreads(rows: Iterable[Row]) -> dict[str, Spread]:
+def _summaries(rows: Iterable[Row]) -> dict[str, ScoreSummary]:
     scores: dict[str, array[float]] = defaultdict(lambda: array("d"))
     for row in rows:
-        if (score := _drawing(row).score) is not None:
+        if (score := _thumbnail(row).score) is not None:
             scores[row["step"]].append(score)
-    return {step: Spread.of(values) for step, values in scores.items()}
+    return {step: ScoreSummary.of(values) for step, values in scores.items()}
 
 
-def _group(row: Row, spreads: Mapping[str, Spread]) -> str:
+def _group(row: Row, summaries: Mapping[str, ScoreSummary]) -> str:
     if row["error"]:
         return _status(row)
-    if (score := _drawing(row).score) is not None and spreads[row["step"]].excludes(score):
+    if (score := _thumbnail(row).score) is not None and summaries[row["step"]].is_outlier(score):
         return "outlier"
     return "warned" if row["warnings"] else "other"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _tally(rows: Iterable[Row], groups: Counter[str]) -> str:
@@ -113,39 +110,39 @@ def _tally(rows: Iterable[Row], groups: Counter[str]) -> str:
         statuses[_status(row)] += 1
         warned += bool(row["warnings"])
     ended = ", ".join(f"{statuses[status]} {status}" for status in _STATUSES if statuses[status])
-    doubtful = f"{_counted(groups['outlier'], 'outlier')}, {warned} with warnings"
-    return f"<p><strong>{_counted(statuses.total(), 'job')}: {ended}. {doubtful}.</strong></p>\n"
+    doubtful = f"{counted(groups['outlier'], 'outlier')}, {warned} with warnings"
+    return f"<p><strong>{counted(statuses.total(), 'job')}: {ended}. {doubtful}.</strong></p>\n"
 
 
-def _scoring(spreads: Mapping[str, Spread]) -> Iterator[str]:
-    yield f'<p class="rule">{_SCORE} {RULE if spreads else "No job has a score."}</p>\n'
-    if spreads:
+def _scoring(summaries: Mapping[str, ScoreSummary]) -> Iterator[str]:
+    yield f'<p class="rule">{_SCORE} {RULE if summaries else "No job has a score."}</p>\n'
+    if summaries:
         yield "<table><tr><th>step<th>scores<th>median<th>outlier below\n"
-        for step, (count, median, lowest) in spreads.items():
+        for step, (count, median, lowest) in summaries.items():
             limit = "too few to tell" if lowest is None else f"{lowest:.3f}"
             yield f"<tr><td>{_escaped(step)}<td>{count}<td>{median:.3f}<td>{limit}\n"
         yield "</table>\n"
 
 
-def _figure(drawing: Thumbnail) -> str:
-    if not drawing.webp:
+def _figure(thumbnail: Thumbnail) -> str:
+    if not thumbnail.webp:
         return "<figure><small>No thumbnail</small></figure>"
-    width, height = drawing.size
-    source = f"data:image/webp;base64,{drawing.webp}"
+    width, height = thumbnail.size
+    source = f"data:image/webp;base64,{thumbnail.webp}"
     return f'<figure><img loading="lazy" alt="" width="{width}" height="{height}" src="{source}"></figure>'
 
 
 def _article(row: Row, group: str) -> str:
-    drawing = _drawing(row)
+    thumbnail = _thumbnail(row)
     marks = " ".join(f"<b>{mark}</b>" for mark in [*[group] * (group in ("outlier", "warned")), _status(row)])
-    facts = [f"alignment {drawing.score:.3f}"] if drawing.score is not None else []
+    facts = [f"alignment {thumbnail.score:.3f}"] if thumbnail.score is not None else []
     facts += [row["step"], *[f"{row['seconds']:.2f} s"] * bool(row["seconds"])]
     lines = [("Output", row["output"]), ("Input", row["input"]), ("Error", row["error"])]
     lines += [("Warning", message) for message in row["warnings"]]
-    lines.append(("No comparison" if drawing.webp else "Not drawn", drawing.problem))
+    lines.append(("No comparison" if thumbnail.webp else "Not drawn", thumbnail.problem))
     return "\n".join(
         [
-            f'<article class="{group.replace(" ", "-")}">{_figure(drawing)}<div>',
+            f'<article class="{group.replace(" ", "-")}">{_figure(thumbnail)}<div>',
             f"<p>{marks} {' &middot; '.join(map(_escaped, facts))}</p>",
             *(f"<p><small>{label}:</small> {_escaped(text)}</p>" for label, text in lines if text),
             "</div></article>\n",
@@ -154,10 +151,10 @@ def _article(row: Row, group: str) -> str:
 
 
 def write_page(file: TextIO, rows: Iterable[Row]) -> None:
-    """`rows` are gone through several times, and never held all at once."""
-    spreads = _spreads(rows)
-    groups = Counter(_group(row, spreads) for row in rows)
-    file.writelines([_HEAD, _tally(rows, groups), *_scoring(spreads), _FILTER, "\n<main>\n"])
+    """Write the page. `rows` is iterated several times, and never held in memory."""
+    summaries = _summaries(rows)
+    groups = Counter(_group(row, summaries) for row in rows)
+    file.writelines([_HEAD, _tally(rows, groups), *_scoring(summaries), _FILTER, "\n<main>\n"])
     for group in filter(groups.__contains__, _GROUPS):
-        file.writelines(_article(row, group) for row in rows if _group(row, spreads) == group)
+        file.writelines(_article(row, group) for row in rows if _group(row, summaries) == group)
     file.write(f"</main>\n<script>{_SCRIPT}</script>\n</html>\n")

@@ -17,18 +17,20 @@ RULE = (
 )
 
 
-class Spread(NamedTuple):
+class ScoreSummary(NamedTuple):
+    """How many alignment scores a step has, their median, and the limit below which one is an outlier."""
+
     scores: int
     median: float
     lowest_usual: float | None
     """None where there are too few scores to tell."""
 
     @staticmethod
-    def of(scores: Sequence[float]) -> "Spread":
+    def of(scores: Sequence[float]) -> "ScoreSummary":
         middle = median(scores)
         deviation = _DEVIATIONS_A_MAD * median(abs(score - middle) for score in scores)
         lowest = max(0, middle - max(_DEVIATIONS * deviation, _LEAST_DROP * middle))
-        return Spread(len(scores), middle, lowest if len(scores) >= _FEWEST_SCORES else None)
+        return ScoreSummary(len(scores), middle, lowest if len(scores) >= _FEWEST_SCORES else None)
 
-    def excludes(self, score: float) -> bool:
+    def is_outlier(self, score: float) -> bool:
         return self.lowest_usual is not None and score < self.lowest_usual

@@ -11,6 +11,7 @@ import numpy as np
 
 from warpcli.analysis.alignment import alignment
 from warpcli.analysis.preview.thumbnail import thumbnail
+from warpcli.commands import COMMANDS
 from warpcli.engines.choose import choose_engine
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
@@ -18,7 +19,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_image
 from warpcli.jobs.job import Job, Thumbnail
-from warpcli.jobs.running.one_job import call, explained
+from warpcli.jobs.running.one_job import call, error_message
 from warpcli.operations.common.calls import is_path, last_target
 from warpcli.operations.common.inputs import open_reference
 from warpcli.resample.fit_grid import resampled
@@ -30,11 +31,9 @@ from warpcli.runtime.files_read import WorkerCache, note_read, once_per_worker
 
 # A few kB a job.
 _HEIGHT, _MOST_WIDTH, _QUALITY = 128, 400, 60
-# The outputs of the others are not meant to look like their reference.
-_ALIGNING = ("apply", "splat")
 
-# Apart from the jobs' own, which would else forget their shared transforms at every drawing.
-_memo = WorkerCache()
+# Separate from the jobs' cache, which would otherwise lose their shared transforms at every thumbnail.
+_references = WorkerCache()
 
 
 def _reference_of(job: Job) -> Any:
@@ -67,7 +66,10 @@ def _open_reference(job: Job, reference: Any, ndim: int) -> Image:
 
 
 def _on_output_grid(job: Job, reference: Any, ndim: int, threads: int) -> Image:
-    """The grid is worked out anew, since a picture's file does not say where it lies in its reference."""
+    """Resample the reference onto the output grid.
+
+    That grid is worked out again, since a picture's file does not say where it lies in its reference.
+    """
     image = _open_reference(job, reference, ndim)
     if job.values.get("fit"):
         grid = _planned_grid(job, reference=reference)
@@ -94,17 +96,22 @@ def _compared(job: Job, after: Image, reference: Any, threads: int) -> Thumbnail
         raise InputError(f"{after.name} does not read back on the grid of {fixed.name}.")
     # As an array or a stack, the output has lost its place in the world.
     after = replace(after, grid=fixed.grid)
-    drawing = _encoded(after, fixed)
-    return drawing._replace(score=alignment(after, fixed)) if job.command in _ALIGNING else drawing
+    made = _encoded(after, fixed)
+    # Only an image that was moved by transforms is meant to look like its reference.
+    is_aligned = job.resamples and COMMANDS[job.command].takes_transforms
+    return made._replace(score=alignment(after, fixed)) if is_aligned else made
 
 
 def draw(job: Job, threads: int) -> Thumbnail:
-    """The job has given its warnings already. An output whose reference cannot be used is drawn alone."""
-    with dropping_warnings(), _memo.next_job():
+    """Make the thumbnail of a job's output, compared with its reference if that can be used.
+
+    Warnings are dropped, since the job has given them already.
+    """
+    with dropping_warnings(), _references.next_job():
         after, reference = _open_output(job), _reference_of(job)
         if reference is None:
             return _encoded(after, None)
         try:
             return _compared(job, after, reference, threads)
         except Exception as error:
-            return _encoded(after, None)._replace(problem=explained(error))
+            return _encoded(after, None)._replace(problem=error_message(error))

@@ -1,4 +1,4 @@
-"""A row for each job, as CSV, JSON or HTML. Rows wait on disk, so memory does not grow with the jobs done."""
+"""Write a run's report, a row for each job, as CSV, JSON or HTML."""
 
 import csv
 import json
@@ -14,26 +14,18 @@ from warpcli.io.atomic_writes import check_folder, check_output, replacing
 from warpcli.jobs.job import Job, Outcome, Thumbnail
 from warpcli.jobs.output_locks import locking
 from warpcli.jobs.report.html_page import write_page
-from warpcli.runtime.context import job_context
 
 COLUMNS = ("input", "output", "status", "seconds", "warnings", "error", "step")
-_MAKING_IMAGES = ("apply", "resize", "splat", "scatter", "jacobian")
 
 
 def row_of(job: Job, outcome: Outcome) -> dict[str, Any]:
-    cells = (
-        job.input,
-        job.output,
-        outcome.status,
-        round(outcome.seconds, 3),
-        list(outcome.warnings),
-        outcome.error,
-    )
-    return dict(zip(COLUMNS, (*cells, job.step), strict=True))
+    seconds, warnings = round(outcome.seconds, 3), list(outcome.warnings)
+    cells = job.input, job.output, outcome.status, seconds, warnings, outcome.error, job.step
+    return dict(zip(COLUMNS, cells, strict=True))
 
 
 def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """A cell for CSV. One that starts like a formula is quoted, or a spreadsheet would run it."""
     text = " ".join(cell) if isinstance(cell, list) else cell
     return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(tuple("=+-@")) else text
 
@@ -61,23 +53,25 @@ def check_report(path: Path) -> None:
 
 
 class Report:
+    """Collects the rows in a temporary file, so that memory does not grow with the jobs done."""
+
     def __init__(self, path: Path, jobs: Sequence[Job]) -> None:
         self._path, self._jobs = path, jobs
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `write`)
         self._offsets = array("q", [-1]) * len(jobs)
         self._kind = path.suffix.lower()
 
-    def shows(self, job: Job) -> bool:
-        """Whether it has a place for a drawing of this job's output."""
-        return self._kind == ".html" and job.command in _MAKING_IMAGES
+    def needs_thumbnail(self, job: Job) -> bool:
+        """Whether the report has a thumbnail of this job's output."""
+        return self._kind == ".html" and job.writes_image
 
     def add(self, number: int, row: Mapping[str, Any]) -> None:
         offset = self._spool.seek(0, os.SEEK_END)
         self._spool.write(json.dumps(row).encode() + b"\n")
         self._offsets[number] = offset
 
-    def add_thumbnail(self, number: int, drawing: Thumbnail) -> None:
-        self.add(number, self._row_at(self._offsets[number]) | {"drawing": drawing})
+    def add_thumbnail(self, number: int, thumbnail: Thumbnail) -> None:
+        self.add(number, self._row_at(self._offsets[number]) | {"thumbnail": thumbnail})
 
     def _row_at(self, offset: int) -> dict[str, Any]:
         self._spool.seek(offset)
@@ -95,8 +89,7 @@ class Report:
     def write(self) -> None:
         with (
             self._spool,
-            locking([str(self._path)]) as token,
-            job_context(partial_token=token),
+            locking([str(self._path)]),
             replacing(self._path, overwrite=True) as partial,
             partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
         ):

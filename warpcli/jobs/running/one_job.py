@@ -1,7 +1,6 @@
-"""Do one job, in whichever process it was sent to."""
+"""Run one job in a worker process: lock its output, call its command, and write its resume record."""
 
 import os
-import threading
 import time
 from contextlib import suppress
 from itertools import filterfalse
@@ -21,45 +20,29 @@ from warpcli.runtime.context import collecting_warnings, job_context
 from warpcli.runtime.files_read import WorkerCache, note_read, tracking_reads
 
 _CHUNK = 1 << 20
-# A worker's threads are kept apart, as Dask runs a job on each.
-_worker = threading.local()
+# A worker process runs one job at a time.
+_worker_cache = WorkerCache()
 
 
-def not_ours(path: str) -> InputError:
+def foreign_file_error(path: str) -> InputError:
     return InputError(
         f"{path} is in the way: warpcli did not write it, or it has been edited since.",
         hint="Move it away, or add --overwrite to replace it.",
     )
 
 
-def _is_start_of(old: Path, new: Path) -> bool:
+def _is_prefix_of(old: Path, new: Path) -> bool:
     """Whether replacing `old` loses nothing, as with an output that was copied, touched or cut short."""
     if old.is_dir() and new.is_dir():
-        return all(_is_start_of(entry, new / entry.name) for entry in old.iterdir())
+        return all(_is_prefix_of(entry, new / entry.name) for entry in old.iterdir())
     if not (old.is_file() and new.is_file()):
         return False
     with old.open("rb") as before, new.open("rb") as after:
         return all(chunk == after.read(len(chunk)) for chunk in iter(lambda: before.read(_CHUNK), b""))
 
 
-class _Guard:
-    """Sees each file just before it takes its name."""
-
-    def __init__(self, record: Record, policy: Policy) -> None:
-        self._record, self._policy = record, policy
-        self.written: list[str] = []
-
-    def __call__(self, path: Path, partial: Path) -> None:
-        name = str(path)
-        foreign = not self._policy.overwrite and os.path.lexists(name) and not self._record.owns(name)
-        if foreign and not _is_start_of(path, partial):
-            raise not_ours(name)
-        self._record.note_writing(name, partial)
-        self.written.append(name)
-
-
-def in_the_way(job: Job, record: Record, policy: Policy) -> str | None:
-    """An output that is there, of which no record knows."""
+def unrecorded_output(job: Job, record: Record, policy: Policy) -> str | None:
+    """An existing output that the resume record does not list, and that `--overwrite` does not cover."""
     there = () if policy.overwrite else filter(os.path.lexists, job.files("output"))
     return next((name for name in there if not record.knows(name)), None)
 
@@ -76,47 +59,56 @@ def call(job: Job, **changes: Any) -> Result:
 
 
 def _attempt(job: Job, policy: Policy, warnings: list[str]) -> bool:
-    """Return whether there was anything to do. Another run may have done it while this one waited."""
-    with locking(job.files("output")) as token:
+    """Run the job, and return True; or False if it is up to date, as another run may have made it."""
+    written: list[str] = []
+
+    def before_rename(path: Path, partial: Path) -> None:
+        name = str(path)
+        foreign = not policy.overwrite and os.path.lexists(name) and not record.owns(name)
+        if foreign and not _is_prefix_of(path, partial):
+            raise foreign_file_error(name)
+        record.note_writing(name, partial)
+        written.append(name)
+
+    with locking(job.files("output")):
         record = Record(job)
         if policy.resume and record.is_current():
             warnings += record.warnings
             return False
-        if name := in_the_way(job, record, policy):
-            raise not_ours(name)
-        guard, memo = _Guard(record, policy), vars(_worker).setdefault("memo", WorkerCache())
+        if name := unrecorded_output(job, record, policy):
+            raise foreign_file_error(name)
         with (
-            memo.next_job(),
+            _worker_cache.next_job(),
             tracking_reads() as read,
-            job_context(partial_token=token, before_rename=guard, resume=policy.resume),
+            job_context(before_rename=before_rename, resume=policy.resume),
         ):
-            # A store's reader notes only what it reads: of a reference, not the millions of chunks.
+            # A Zarr store's reader notes what it reads itself, which for a reference is none of its chunks.
             for name in filterfalse(is_store, job.files("input")):
                 note_read(name)
             call(job, overwrite=policy.resume or policy.overwrite)
         with writing(Path(job.output)):
-            # A strict job has come through only harmless warnings, which must not make it stale.
-            record.finish(read, guard.written, [] if job.strict else warnings)
+            # A strict job that finished had only harmless warnings. Recorded, they would make it stale.
+            record.finish(read, written, [] if job.strict else warnings)
     return True
 
 
-def explained(error: Exception) -> str:
+def error_message(error: Exception) -> str:
     return str(error) if isinstance(error, WarpError) else f"Unexpected {error!r}. Please report it."
 
 
 def execute(job: Job, policy: Policy) -> Outcome:
-    """Whatever goes wrong is the job's failure, and not its worker's."""
+    """Run a job. Any error becomes a failed outcome, so that the worker lives on."""
     started = time.perf_counter()
     with collecting_warnings() as warnings:
         try:
             done = _attempt(job, policy, warnings)
         except Exception as error:
-            return Outcome("failed", time.perf_counter() - started, warnings, explained(error))
+            return Outcome("failed", time.perf_counter() - started, warnings, error_message(error))
     return Outcome("done" if done else "skipped", time.perf_counter() - started, warnings)
 
 
 def clean_up_after(job: Job) -> None:
-    """Remove what a worker left when it died in this job. Another run that holds the output has done so."""
+    """Remove the partial files of a worker that died in this job, unless another run holds the lock."""
     if is_locked(job.output):
         with suppress(WarpError), locking(job.files("output"), wait=False):
             pass

@@ -1,4 +1,4 @@
-"""The one runner: it hands a plan's jobs to a pool, step by step, and keeps the tally."""
+"""Run a batch or pipeline: hand its jobs to a pool of workers, step by step, and count the outcomes."""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ from typing import Protocol
 from warpcli.commands import RunnerOptions
 from warpcli.io.registry import is_store
 from warpcli.jobs.job import Job, Outcome, Policy, Thumbnail
-from warpcli.jobs.planning.foreach_rows import Only
+from warpcli.jobs.planning.foreach_rows import OnlyFilter
 from warpcli.jobs.planning.plan import Plan, make_plan, refuse_existing
 from warpcli.jobs.planning.steps import Step
 from warpcli.jobs.report.writing import Report, check_report, row_of
@@ -22,7 +22,7 @@ from warpcli.runtime.file_stamps import stamp
 from warpcli.runtime.machine import free_memory, usable_cores
 from warpcli.runtime.memory import budget
 
-# A worker with a 1 mm head, its field and the libraries.
+# Enough for a head scan at 1 mm, its displacement field and the libraries.
 _BYTES_A_WORKER = 1 << 29
 # A file is inflated and converted, and the result is held beside it.
 _MEMORY_A_BYTE_READ = 4
@@ -32,6 +32,8 @@ _WORKERS_A_GPU = 4
 
 
 class Pool(Protocol):
+    """Workers that take numbered jobs, and give back each number with its outcome."""
+
     def run(self, jobs: Iterator[tuple[int, Job]]) -> Iterator[tuple[int, Outcome]]: ...
 
     def close(self) -> None:
@@ -39,9 +41,9 @@ class Pool(Protocol):
 
 
 def _bytes_a_worker(jobs: Sequence[Job]) -> int:
-    """An estimate, from the files of some jobs from all over the run."""
+    """Estimate the memory that a worker needs, from the input sizes of evenly spaced jobs."""
     some = jobs[:: -(-len(jobs) // _JOBS_SIZED)]
-    # Measuring a store looks at every chunk, and a reference lends only its grid.
+    # Measuring a Zarr store looks at every chunk, and of a reference only the grid is read.
     files = [
         [
             name
@@ -72,37 +74,39 @@ def _pool(plan: Plan, policy: Policy, options: RunnerOptions) -> Pool:
 
 
 class _Run:
+    """A plan being run: which jobs still need a worker, and how the others ended."""
+
     def __init__(self, plan: Plan, policy: Policy, report: Report | None, fail_fast: bool) -> None:
         self._plan, self._policy, self._report, self._fail_fast = plan, policy, report, fail_fast
         self.counts = Counter(dict.fromkeys(("done", "skipped", "failed", "not_run"), 0))
         self.failures: dict[int, str] = {}
-        self._unmade: set[int] = set()
-        self._undrawn: deque[int] = deque()
+        self._without_output: set[int] = set()
+        self._need_thumbnails: deque[int] = deque()
 
     def _note(self, number: int, outcome: Outcome) -> None:
         job = self._plan.jobs[number]
         self.counts["not_run" if outcome.status == "skipped" and outcome.error else outcome.status] += 1
         if outcome.error:
-            self._unmade.add(number)
+            self._without_output.add(number)
         if outcome.status == "failed":
             self.failures[number] = outcome.error
         row = row_of(job, outcome)
         if self._report:
             self._report.add(number, row)
-            if self._report.shows(job) and not outcome.error:
-                self._undrawn.append(number)
+            if self._report.needs_thumbnail(job) and not outcome.error:
+                self._need_thumbnails.append(number)
         if listener := current_job().on_job_end:
             listener(row, len(self._plan.jobs))
         else:
             for message in [*outcome.warnings, *[f"Failed: {outcome.error}"] * (outcome.status == "failed")]:
                 warn(f"{job.output or job.input}: {message}", harmless=True)
 
-    def _settled(self, number: int, job: Job) -> Outcome | None:
+    def _outcome_without_running(self, number: int, job: Job) -> Outcome | None:
         if self._fail_fast and self.failures:
             return Outcome("skipped", error="Not run: --fail-fast stopped the run.")
         if job.refusal:
             return Outcome("failed", error=job.refusal)
-        if missing := self._plan.needs.get(number, set()) & self._unmade:
+        if missing := self._plan.needs.get(number, set()) & self._without_output:
             output = self._plan.jobs[min(missing)].output
             return Outcome("skipped", error=f"Not run: it needs {output}, which was not made.")
         record = up_to_date(job, self._policy, self._plan.files)
@@ -111,34 +115,34 @@ class _Run:
     def _to_do(self, stage: range) -> Iterator[tuple[int, Job]]:
         for number in stage:
             job = self._plan.jobs[number]
-            if outcome := self._settled(number, job):
+            if outcome := self._outcome_without_running(number, job):
                 self._note(number, outcome)
             else:
                 yield number, job
-            yield from self._to_draw()
+            yield from self._thumbnail_tasks()
 
-    def _to_draw(self) -> Iterator[tuple[int, Job]]:
-        """Tasks of their own, numbered below 0, so that not even a worker's death in one fails its job."""
-        while self._undrawn:
-            number = self._undrawn.popleft()
+    def _thumbnail_tasks(self) -> Iterator[tuple[int, Job]]:
+        """Thumbnails are tasks of their own, numbered below 0, so that a crash in one fails no job."""
+        while self._need_thumbnails:
+            number = self._need_thumbnails.popleft()
             yield ~number, replace(self._plan.jobs[number], thumbnail_only=True)
 
-    def _hear(self, outcomes: Iterable[tuple[int, Outcome]]) -> None:
+    def _collect(self, outcomes: Iterable[tuple[int, Outcome]]) -> None:
         for number, outcome in outcomes:
             if number >= 0:
                 self._note(number, outcome)
             elif self._report:
                 self._report.add_thumbnail(~number, outcome.thumbnail or Thumbnail(problem=outcome.error))
 
-    def through(self, pool: Pool) -> None:
+    def run_on(self, pool: Pool) -> None:
         total = len(self._plan.jobs)
         if listener := current_job().on_job_end:
             # An empty row starts the clock.
             listener({}, total)
         try:
             for stage in self._plan.stages:
-                self._hear(pool.run(self._to_do(stage)))
-            self._hear(pool.run(self._to_draw()))
+                self._collect(pool.run(self._to_do(stage)))
+            self._collect(pool.run(self._thumbnail_tasks()))
         except KeyboardInterrupt:
             ended = self.counts.total()
             warn(f"Stopped after {ended} of {total} jobs. Add --resume to do the rest.", harmless=True)
@@ -151,7 +155,7 @@ def run_steps(steps: Iterable[Step], options: RunnerOptions, tables: Sequence[st
     path = Path(options["report"]) if options["report"] else None
     if path:
         check_report(path)
-    plan = make_plan(steps, Only(options["only"]), str(path) if path else None, tables)
+    plan = make_plan(steps, OnlyFilter(options["only"]), str(path) if path else None, tables)
     if options["dry_run"]:
         return dry_run(plan, policy)
     if not (policy.resume or policy.overwrite):
@@ -164,7 +168,7 @@ def run_steps(steps: Iterable[Step], options: RunnerOptions, tables: Sequence[st
             stack.callback(report.write)
         stack.enter_context(closing(pool))
         run = _Run(plan, policy, report, options["fail_fast"])
-        run.through(pool)
+        run.run_on(pool)
     failures = [
         {"input": plan.jobs[number].input, "output": plan.jobs[number].output, "error": error}
         for number, error in sorted(run.failures.items())

@@ -9,7 +9,7 @@ from dataclasses import replace
 from warpcli.commands import COMMANDS
 from warpcli.commands.parsing import LEAST_SIZE, declared
 from warpcli.jobs.job import Job, Outcome, Policy
-from warpcli.jobs.running.one_job import execute, explained
+from warpcli.jobs.running.one_job import error_message, execute
 from warpcli.runtime.context import job_context
 from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import budget
@@ -32,7 +32,7 @@ def _make_thumbnail(job: Job, threads: int) -> Outcome:
 
         return Outcome("done", thumbnail=draw(job, threads))
     except Exception as error:
-        return Outcome("failed", error=explained(error))
+        return Outcome("failed", error=error_message(error))
 
 
 def work(job: Job, policy: Policy, at_once: int, rank: int) -> Outcome:
@@ -47,15 +47,15 @@ def work(job: Job, policy: Policy, at_once: int, rank: int) -> Outcome:
     return execute(job, policy)
 
 
-def _unwind(number: int, frame: object) -> None:
-    """Unwinding takes the partial file away. A second signal, from the run, must not cut that short."""
+def _exit_once(number: int, frame: object) -> None:
+    """Exit by an exception, which removes partial files. A second signal must not cut that short."""
     signal.signal(number, signal.SIG_IGN)
     sys.exit(128 + number)
 
 
 def serve() -> None:
-    signal.signal(signal.SIGTERM, _unwind)
-    # What a library prints must not fall among the answers.
+    signal.signal(signal.SIGTERM, _exit_once)
+    # What a library prints must not mix with the pickled answers.
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
     try:

@@ -24,7 +24,7 @@ from warpcli.cli.main import main
 from warpcli.commands import COMMANDS
 from warpcli.commands.parsing import Choice, declared
 from warpcli.io.registry import FAMILY_OF
-from warpcli.transforms.syntax import ALIASES, FLAGS, FORMATS, KEYS
+from warpcli.transforms.registry import ALIASES, FLAGS, FORMATS, KEYS
 
 STORED = Path(__file__).resolve().parent / "stored" / "compatibility"
 SAMPLES = STORED.parents[2] / "sample_data"
@@ -72,7 +72,9 @@ def names():
             f"warpcli.{name}()": list(promises_of_callable(getattr(warpcli, name)))
             for name in ("Transform", *(command.function for command in COMMANDS.values()))
         },
-        "Result": sorted({name for name in result if not name.startswith("_")} - {"load"}),
+        "Result": sorted(
+            {name for name in result if not name.startswith("_")} - {"contents", "rows", "as_image"}
+        ),
         "errors": [
             f"{name} is a {base.__name__}" for name, kind in errors.items() for base in kind.__mro__[1:-2]
         ],

@@ -55,3 +55,7 @@ def __getattr__(name: str) -> Any:
         return import_module("warpcli.operations.common.result").Result
     package = "jobs" if name in ("batch", "run") else "operations"
     return getattr(import_module(f"warpcli.{package}.{name.lower()}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -23,7 +23,7 @@ from torch.nn.functional import affine_grid, grid_sample
 
 import warpcli
 from warpcli import Transform
-from warpcli.transforms.syntax import WRITABLE
+from warpcli.transforms.registry import WRITABLE
 
 SHAPE = (9, 11, 10)
 

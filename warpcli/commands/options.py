@@ -23,7 +23,8 @@ from warpcli.commands.parsing import (
     whole,
     words,
 )
-from warpcli.transforms.syntax import ALIASES, WRITABLE, Transform
+from warpcli.transforms.registry import LAYOUTS, WRITABLE
+from warpcli.transforms.syntax import Transform
 
 if TYPE_CHECKING:
     from nibabel.spatialimages import SpatialImage
@@ -193,7 +194,7 @@ class ApplyOptions(RouteOptions, ResampleOptions, total=False):
     reorient: Annotated[str | None, Option(
         SAMPLING, "vector|tensor", Choice("vector", "tensor"), "Turn the directions in each voxel too.")]
     layout: Annotated[str | None, Option(
-        SAMPLING, "nifti|fsl|mrtrix|lps", Choice("nifti", "fsl", "mrtrix", "lps"),
+        SAMPLING, "|".join(LAYOUTS), Choice(*LAYOUTS),
         "Whose order and frame the components of --reorient are in.")]
     bvecs: Annotated[tuple[FileName, FileName] | None, Option(
         OUTPUT, "IN OUT", file_pair, "Turn FSL's gradient directions with the image, for a linear chain.",
@@ -206,7 +207,7 @@ class ApplyOptions(RouteOptions, ResampleOptions, total=False):
 
 class ConvertOptions(EndsOptions, CompressOptions, EngineOptions, total=False):
     to: Annotated[str | None, Option(
-        OUTPUT, "FORMAT", Choice(*WRITABLE, **ALIASES), f"{', '.join(WRITABLE)}.")]
+        OUTPUT, "FORMAT", Choice.among(WRITABLE), f"{', '.join(sorted(set(WRITABLE.values())))}.")]
     field: Annotated[bool, flag(OUTPUT, "Write a field on the target's grid, even for a linear chain.")]
     absolute: Annotated[bool, flag(OUTPUT, "Write positions, where the format also has displacements.")]
     order: Annotated[str | None, Option(

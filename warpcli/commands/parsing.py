@@ -86,6 +86,13 @@ class Choice:
     def __init__(self, *names: str, **aliases: str) -> None:
         self.meanings = {name: name for name in names} | aliases
 
+    @staticmethod
+    def among(meanings: dict[str, str]) -> "Choice":
+        """A choice of a registry's names, those that are registered later included."""
+        choice = Choice()
+        choice.meanings = meanings
+        return choice
+
     def __call__(self, value: Any) -> str:
         word = str(value).strip().lower()
         if word not in self.meanings:

@@ -24,7 +24,7 @@ from warpcli.commands.options import (
     UpsampleOptions,
 )
 from warpcli.commands.parsing import Option, declared
-from warpcli.transforms.syntax import FLAGS, FORMATS, KEYS
+from warpcli.transforms.registry import FLAGS, FORMATS, KEYS
 
 
 class Argument(NamedTuple):

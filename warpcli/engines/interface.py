@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
 from warpcli.geometry.grid import Box, Shape
-from warpcli.geometry.maps import Lookup
+from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array
 
 EngineMap: TypeAlias = Array | Lookup

@@ -1,148 +1,212 @@
 """The maps that every transform is made of. Each pulls: it takes a target's point to the source's.
 
-A sequence of maps is in the order in which a point meets them.
+A sequence of maps is in the order in which a point meets them. In one, a bare 4x4 array is a `Matrix`.
 """
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from warpcli.geometry.grid import Shape, as_shape
-from warpcli.geometry.matrices import Array, inverse
+from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.matrices import Array, embed, inverse, is_affine, transform
 
-_BLANK = np.full((4, 4), np.nan)
+if TYPE_CHECKING:
+    from warpcli.geometry.lookup import Lookup
+
+EntryAxis: TypeAlias = Literal["frame", "slice", "channel"]
 
 
-@dataclass(frozen=True, eq=False)
-class Lookup:
-    """A map through a field of vectors, `[z, y, x, component]` in float32 or float64.
+class MapLocator(Protocol):
+    """What a map may ask of the job that it is in: `resample.locator.Locator`."""
 
-    With `u = index_from_point p`, and `v` that index clamped to the field, `p` goes to
+    def locate(self, maps: Sequence["MapLike"], where: Box | Array) -> Array: ...
 
-        matrix p + from_vector field(v) + from_excess (u - v)    where low <= u < high,
-        beyond p                                                 elsewhere (NaN is blank).
+    def solve(self, inverse: "Inverse", points: Array) -> Array: ...
 
-    Axis flips, units, and absolute or relative vectors are all in these matrices, so a field is never
-    rewritten. Between its nodes it is linear, or with `spline` a cubic B-spline's coefficients.
+
+class Map(Protocol):
+    """A function from points to points. A new kind inherits this, and has to define only `move`.
+
+    The defaults then give it both engines, input windows, derivatives and a numerical inverse. The other
+    members are there to be overridden by a kind that can do better.
     """
 
-    field: Array
-    index_from_point: Array
-    matrix: Array
-    from_vector: Array
-    from_excess: Array
-    beyond: Array
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-    spline: bool = False
-    origin: Shape = (0, 0, 0)
-    """Where `field` starts, if it is only the window of a field that the points meet."""
+    name: str = "The transform"
+    """What messages call it."""
 
-    @staticmethod
-    def of(
-        field: Array,
-        index_from_point: Array,
-        *,
-        outside: str,
-        absolute: bool = False,
-        margin: float = 0.5,
-        spline: bool = False,
-    ) -> "Lookup":
-        """Vectors in the points' own space. `outside` sets in `margin` nodes past the outermost."""
-        if field.dtype not in (np.float32, np.float64):
-            field = field.astype(np.float32 if field.itemsize <= 2 else np.float64)
-        ndim = field.shape[-1]
-        low, high = [-np.inf] * 3, [np.inf] * 3
-        if outside != "edge":
-            low[:ndim] = [-margin] * ndim
-            # With no margin, the last node itself is still inside.
-            high[:ndim] = [n - 1 + (margin or 1e-9) for n in field.shape[2::-1][:ndim]]
-        return Lookup(
-            field,
-            index_from_point,
-            matrix=np.diag([0.0, 0, 0, 1]) if absolute else np.eye(4),
-            from_vector=np.eye(3),
-            # Past its edge, a field of positions goes on with the displacement that it has there.
-            from_excess=np.linalg.pinv(index_from_point[:3, :3]) if absolute else np.zeros((3, 3)),
-            beyond=_BLANK if outside == "fill" else np.eye(4),
-            low=tuple(low),
-            high=tuple(high),
-            spline=spline,
-        )
+    @abstractmethod
+    def move(self, points: Array, locator: MapLocator) -> Array:
+        """Return where float64 `[z, y, x, 3]` points go, as a new array; NaN for one that goes nowhere.
+
+        Several threads call it at once, and a point's result must not depend on the other points.
+        """
+
+    def inverted(self, name: str) -> "Map":
+        """The map that undoes it; `name` is for messages."""
+        return Inverse(self, name)
 
     @property
-    def shape(self) -> Shape:
-        return as_shape(self.field.shape[2::-1])
+    def undoes(self) -> "Map | None":
+        """The map of which it is the numerical inverse, if it is one."""
+        return None
 
-    def after(self, matrix: Array) -> "Lookup":
-        """One map for an affine `matrix` and then this."""
-        return replace(
-            self,
-            index_from_point=self.index_from_point @ matrix,
-            matrix=self.matrix @ matrix,
-            beyond=self.beyond @ matrix,
-        )
+    @property
+    def as_matrix(self) -> Array | None:
+        """Its 4x4, if it is affine or projective. Engines run a matrix themselves, without `move`."""
+        return None
 
-    def then(self, matrix: Array) -> "Lookup":
-        """One map for this and then an affine `matrix`."""
-        linear = matrix[:3, :3]
-        return replace(
-            self,
-            matrix=matrix @ self.matrix,
-            from_vector=linear @ self.from_vector,
-            from_excess=linear @ self.from_excess,
-            beyond=matrix @ self.beyond,
-        )
+    @property
+    def as_lookup(self) -> "Lookup | None":
+        """Its field of vectors, if it is one. Engines run a lookup themselves, without `move`."""
+        return None
+
+    @property
+    def domain(self) -> Grid | None:
+        """A grid of points that covers the region in which it does something, if it has such a region."""
+        return None
+
+    def after(self, matrix: Array) -> "Map | None":
+        """One map for an affine `matrix` and then this, if its kind can take a matrix in."""
+        return None
+
+    def then(self, matrix: Array) -> "Map | None":
+        """One map for this and then an affine `matrix`, if its kind can take a matrix in."""
+        return None
+
+    def snapped(self) -> "Map":
+        """The same map, with numbers that are whole or half but for rounding made exactly so."""
+        return self
+
+    def thickened(self) -> "Map":
+        """The same map, continued across an axis on which it has one sample, so that it has a derivative."""
+        return self
+
+    def entry_count(self, axis: EntryAxis) -> int:
+        """How many frames, slices or channels it tells apart."""
+        return 1
+
+    def entry(self, axis: EntryAxis, index: int) -> Sequence["MapLike"]:
+        """The maps that it is for one frame, slice or channel."""
+        return [self]
+
+
+MapLike: TypeAlias = Map | Array
+
+
+def snap(matrix: Array) -> Array:
+    """Make whole and half numbers exact, however many worlds the matrix has been through."""
+    halves = np.round(matrix * 2) / 2
+    return np.where(np.abs(matrix - halves) <= 1e-9, halves, matrix)
 
 
 @dataclass(frozen=True, eq=False)
-class Inverse:
-    """A lookup the other way. It stays a symbol until positions are needed, so that two inversions cancel."""
+class Matrix(Map):
+    """An affine or projective map."""
 
-    lookup: Lookup
-    name: str
+    matrix: Array
+
+    def move(self, points: Array, locator: MapLocator) -> Array:
+        return transform(self.matrix, points)
+
+    def inverted(self, name: str) -> "Matrix":
+        return Matrix(inverse(self.matrix, name))
+
+    @property
+    def as_matrix(self) -> Array:
+        return self.matrix
+
+    def snapped(self) -> "Matrix":
+        # A homography means the same at any scale, and is affine if only rounding tilts it.
+        scale = self.matrix[3, 3]
+        if not scale or np.abs(self.matrix[3, :3] / scale).max() > 1e-15:
+            return self
+        return Matrix(embed(snap(self.matrix[:3] / scale), 3))
 
 
 @dataclass(frozen=True, eq=False)
-class PerFrame:
-    """Other maps for each frame of a series."""
+class Inverse(Map):
+    """A map the other way. It is solved only when points are moved, so that two inversions cancel."""
 
-    entries: Sequence[Sequence["Map"]]
+    forward: Map
     name: str
 
+    def move(self, points: Array, locator: MapLocator) -> Array:
+        return locator.solve(self, points)
 
-Map: TypeAlias = Array | Lookup | Inverse | PerFrame
+    def inverted(self, name: str) -> Map:
+        return self.forward
+
+    @property
+    def undoes(self) -> Map:
+        return self.forward
+
+    def thickened(self) -> "Inverse":
+        return replace(self, forward=self.forward.thickened())
 
 
-def for_frames(entries: Sequence[Sequence[Map]], name: str) -> list[Map]:
-    """A single entry serves every frame."""
-    return list(entries[0]) if len(entries) == 1 else [PerFrame(entries, name)]
+@dataclass(frozen=True, eq=False)
+class PerEntry(Map):
+    """Other maps for each frame, slice or channel of an image."""
+
+    entries: Sequence[Sequence[MapLike]]
+    name: str
+    axis: EntryAxis = "frame"
+
+    def move(self, points: Array, locator: MapLocator) -> Array:
+        raise TypeError(f"{self.name} differs by {self.axis}, so one entry has to be chosen first")
+
+    def inverted(self, name: str) -> "PerEntry":
+        return replace(self, entries=[inverted(entry, name) for entry in self.entries])
+
+    def entry_count(self, axis: EntryAxis) -> int:
+        return len(self.entries) if axis == self.axis else 1
+
+    def entry(self, axis: EntryAxis, index: int) -> Sequence[MapLike]:
+        return self.entries[index] if axis == self.axis else [self]
 
 
-def inverted(maps: Sequence[Map], name: str) -> list[Map]:
+def as_map(given: MapLike) -> Map:
+    return Matrix(given) if isinstance(given, np.ndarray) else given
+
+
+def inverted(maps: Sequence[MapLike], name: str) -> list[Map]:
     """The maps that undo these; `name` is for messages."""
-
-    def invert(step: Map) -> Map:
-        if isinstance(step, Lookup):
-            return Inverse(step, name)
-        if isinstance(step, Inverse):
-            return step.lookup
-        if isinstance(step, PerFrame):
-            return PerFrame([inverted(entry, name) for entry in step.entries], step.name)
-        return inverse(step, name)
-
-    return [invert(step) for step in reversed(maps)]
+    return [as_map(part).inverted(name) for part in reversed(maps)]
 
 
-def frame_count(maps: Sequence[Map]) -> int:
+def _as_one(first: Map, second: Map) -> Map | None:
+    before, after = first.as_matrix, second.as_matrix
+    if before is not None and after is not None:
+        return Matrix(after @ before)
+    if before is not None and is_affine(before):
+        return second.after(before)
+    return first.then(after) if after is not None and is_affine(after) else None
+
+
+def merged(maps: Sequence[MapLike]) -> list[Map]:
+    """The same sequence, with each matrix merged into a neighbour that can take it in."""
+    fewer: list[Map] = []
+    for part in map(as_map, maps):
+        if fewer and (both := _as_one(fewer[-1], part)):
+            fewer[-1] = both
+        else:
+            fewer.append(part)
+    return fewer
+
+
+def for_frames(entries: Sequence[Sequence[MapLike]], name: str) -> list[MapLike]:
+    """The maps for a series that has these entries, one for each frame. A single one serves every frame."""
+    return list(entries[0]) if len(entries) == 1 else [PerEntry(entries, name)]
+
+
+def frame_count(maps: Sequence[MapLike]) -> int:
     """How many frames the maps tell apart."""
-    return max((len(step.entries) for step in maps if isinstance(step, PerFrame)), default=1)
+    return max((as_map(part).entry_count("frame") for part in maps), default=1)
 
 
-def of_frame(maps: Sequence[Map], frame: int) -> list[Map]:
-    chosen: list[Map] = []
-    for step in maps:
-        chosen += step.entries[frame] if isinstance(step, PerFrame) else [step]
-    return chosen
+def of_frame(maps: Sequence[MapLike], frame: int) -> list[MapLike]:
+    """The maps that one frame goes through."""
+    return [chosen for part in maps for chosen in as_map(part).entry("frame", frame)]

@@ -9,11 +9,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from warpcli.errors import InputError
 from warpcli.io.arrays.in_memory import BareArray, as_numpy
 from warpcli.io.atomic_writes import check_output
 from warpcli.io.family import Family
-from warpcli.io.image import HoldsImage, Image, OpenedImage, ReadOptions, WriteOptions
+from warpcli.io.image import ArrayReader, HoldsImage, Image, OpenedImage, ReadOptions, WriteOptions
 from warpcli.io.registry import FAMILY_OF, family_of, is_store, is_store_name
 from warpcli.io.zarr import ZARR
 from warpcli.runtime.files_read import once_per_job
@@ -57,7 +59,27 @@ def open_header(image: Any, options: ReadOptions) -> OpenedImage:
         from warpcli.io.volumes.nibabel_images import from_nibabel
 
         return from_nibabel(image)
-    return (isinstance(image, HoldsImage) and image.as_image()) or BareArray("the array", as_numpy(image))
+    if isinstance(image, HoldsImage) and (earlier := image.as_image()):
+        return replace(earlier if options.keep_indices else _in_colours(earlier), name="the result")
+    return BareArray("the array", as_numpy(image))
+
+
+def _in_colours(image: Image) -> Image:
+    """Look a palette's indices up, as reading a picture does for a kernel that blends."""
+    if (palette := image.meaning.palette) is None:
+        return image
+    alpha = bool((palette[:, 3] < 255).any())
+    colours = palette[:, : 3 + alpha].take(image.read_all()[..., 0].astype(np.intp), axis=0, mode="clip")
+    meaning = replace(image.meaning, palette=None, from_palette=True, alpha=alpha)
+    axes = image.axes.replace("c", "") + "c"
+    return replace(
+        image,
+        reader=ArrayReader(colours),
+        dtype=colours.dtype,
+        channels=3 + alpha,
+        axes=axes,
+        meaning=meaning,
+    )
 
 
 def open_image(

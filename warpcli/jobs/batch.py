@@ -50,7 +50,26 @@ def _check_table(path: Path, rows: Sequence[Row], used: set[str]) -> None:
 def batch(
     inputs: FileName | Sequence[FileName] = (), transforms: Transforms = (), **options: Unpack[BatchOptions]
 ) -> Result:
-    """Warp every image that `inputs` or a `manifest` name. See `.details["failures"]`."""
+    """Warp many images, each as `apply` would, in worker processes.
+
+    Parameters
+    ----------
+    inputs : path, or a list of them
+        Files, folders, or patterns in which `{x}` captures text for the other options.
+    transforms : str, path or Transform, or a list of them
+        In the order that the image travels. A string is the text of `-t`.
+
+    Returns
+    -------
+    Result
+        `.details` has the counts. A failed job raises no error: see `.details["failures"]`.
+
+    Examples
+    --------
+    >>> np.save("picture.npy", np.zeros((40, 60)))
+    >>> warpcli.batch("picture.npy", "flip:x", out_dir="flipped").details["done"]
+    1
+    """
     given: Mapping[str, Any] = options
     inputs, manifest, tables = _as_list(inputs), options["manifest"], _as_list(options["foreach"])
     if bool(inputs) == bool(manifest):

@@ -17,6 +17,7 @@ from warpcli.io.file_names import split_path
 from warpcli.jobs.job import Job
 from warpcli.operations.common.calls import seen_from
 from warpcli.runtime.file_stamps import Stamp, stamp
+from warpcli.runtime.provenance import Provenance
 
 VERSION = 1
 RECORDS = ".warpcli"
@@ -32,7 +33,7 @@ def side_file(output: str, suffix: str) -> str:
 
 
 class Record:
-    """`real_folder` may stand in for `realpath`, for a caller that looks at many records."""
+    """One job's resume record. A caller that looks at many can give a cached `realpath` as `real_folder`."""
 
     def __init__(self, job: Job, real_folder: Callable[[str], str] = os.path.realpath) -> None:
         self._job, self._path, self._real_folder = job, side_file(job.output, ".json"), real_folder
@@ -61,11 +62,11 @@ class Record:
     def _folder(self) -> str:
         return self._real_folder(os.path.dirname(self._job.output))
 
-    def _relative(self, path: str, role: str = "") -> str:
+    def _relative(self, path: str) -> str:
         return seen_from(self._folder, path, self._real_folder)
 
-    def _what(self) -> dict[str, Any]:
-        return self._job.call.renamed(self._relative).facts()
+    def _provenance(self, read: Mapping[str, Stamp]) -> Provenance:
+        return self._job.call.provenance(read, self._relative)
 
     @property
     def warnings(self) -> list[str]:
@@ -76,13 +77,17 @@ class Record:
         return now is not None and list(now) == then
 
     def is_current(self) -> bool:
+        """Whether this same job made the outputs, and neither they nor its inputs have changed since."""
         stored = self._stored
         if self._job.strict and self.warnings:
             return False
-        if not stored.get("finished") or stored.get("job") != self._what():
+        if not (stored.get("finished") and self.knows(self._job.output)):
             return False
-        files = stored.get("read", {}) | stored.get("written", {})
-        return self.knows(self._job.output) and all(self._unchanged(*file) for file in files.items())
+        read_now = {
+            name: list(stamp(os.path.join(self._folder, name)) or ()) for name in stored.get("read", {})
+        }
+        same_job = Provenance(self._provenance({}).job, read_now).change_since(stored) is None
+        return same_job and all(self._unchanged(*file) for file in stored.get("written", {}).items())
 
     def knows(self, path: str) -> bool:
         """Whether warpcli has written a file of this name, or may have."""
@@ -109,12 +114,11 @@ class Record:
 
     def finish(self, read: Mapping[str, Stamp], written: list[str], warnings: list[str]) -> None:
         stamps = {self._relative(name): stamp(name) for name in written}
-        reads = {self._relative(name): then for name, then in read.items() if then}
-        reads = {name: then for name, then in reads.items() if name not in stamps}
+        reads = {name: then for name, then in self._provenance(read).read.items() if name not in stamps}
         self._save({"finished": True, "read": reads, "written": stamps, "warnings": warnings})
 
     def _save(self, facts: dict[str, Any]) -> None:
-        self._stored = {"version": VERSION, "warpcli": __version__, "job": self._what(), **facts}
+        self._stored = {"version": VERSION, "warpcli": __version__, "job": self._provenance({}).job, **facts}
         draft = Path(side_file(self._job.output, ".draft"))
         draft.write_text(json.dumps(self._stored, indent=1) + "\n")
         draft.replace(self._path)

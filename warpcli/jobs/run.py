@@ -38,7 +38,26 @@ def _on_engine(step: Step, options: Mapping[str, Any]) -> Step:
 
 @operation
 def run(pipeline: FileName | None = None, **options: Unpack[RunOptions]) -> Result:
-    """Run the steps of a YAML file, in order. See `.details["failures"]`."""
+    """Run the steps of a YAML pipeline, in order.
+
+    Parameters
+    ----------
+    pipeline : path
+        The YAML file. Its keys are the commands' options.
+
+    Returns
+    -------
+    Result
+        `.details` has the counts. A failed job raises no error: see `.details["failures"]`.
+
+    Examples
+    --------
+    >>> np.save("picture.npy", np.zeros((40, 60)))
+    >>> step = "{input: picture.npy, output: flipped.npy, transform: 'flip:x'}"
+    >>> _ = Path("flip.yaml").write_text(f"steps: {{flip: {step}}}")
+    >>> warpcli.run("flip.yaml").details["done"]
+    1
+    """
     if options["schema"]:
         schema = pipeline_schema()
         return Result({"schema": schema}, json.dumps(schema, indent=2))

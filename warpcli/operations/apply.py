@@ -1,24 +1,19 @@
 """`apply`: warp one image."""
 
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from warpcli.analysis.checks import check_warp
 from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
 from warpcli.io.registry import is_store_name
+from warpcli.operations.common.calls import Call
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling
-from warpcli.operations.common.inputs import as_path
-from warpcli.operations.common.outputs import refuse_store_options
+from warpcli.operations.common.inputs import as_path, as_specs
+from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
-from warpcli.operations.common.set_up import Warping, set_up
-from warpcli.operations.common.sidecars import (
-    Sidecar,
-    deliver_with,
-    planned_bvecs,
-    planned_coverage,
-    planned_preview,
-)
+from warpcli.operations.common.set_up import open_job, warped_image
+from warpcli.operations.common.sidecars import add_bvecs, add_coverage, add_preview
 from warpcli.resample.coverage import Coverage
 
 
@@ -29,43 +24,43 @@ def apply(
     output: FileName | None = None,
     **options: Unpack[ApplyOptions],
 ) -> Result:
-    """Warp an image through `transforms`, listed in the order that it travels, interpolating once.
+    """Warp an image through a chain of transforms, interpolating once.
 
-    With an `output` the result streams to that file; without, it is made in memory.
+    Parameters
+    ----------
+    image : path, array, tensor, nibabel image or Result
+        The image to read.
+    transforms : str, path or Transform, or a list of them
+        In the order that the image travels. A string is the text of `-t`.
+    output : path, optional
+        The file to write, whose extension picks its format. Without it, the result is held in memory.
+
+    Returns
+    -------
+    Result
+        `.data` is the warped array, in the input's order of axes.
+
+    Examples
+    --------
+    >>> warpcli.apply(np.array([[1, 2], [3, 4]]), "rotate:90").data.tolist()
+    [[2, 4], [1, 3]]
     """
-    path = as_path(output)
+    specs = as_specs(transforms)
+    destination = _output_for(as_path(output), options, Call("apply", {"input": image, **options}, specs))
+    with destination.setting_up() as here:
+        job = open_job(image, specs, here)
+        warped, warp = warped_image(job, options)
+    check_warp(job.image, job.grid, job.chain, job.locator, options)
+    add_coverage(destination, job.grid, Coverage(warp))
+    add_bvecs(destination, job)
+    warped = add_preview(destination, warped, job)
+    details = describe_resampling(job.image, job.chain, job.locator, options["interp"], warp.sampling.padding)
+    return destination.deliver(warped, details, job.locator)
+
+
+def _output_for(path: Path | None, options: ApplyOptions, call: Call) -> Output:
     if path and is_store_name(path):
-        return _to_store(image, transforms, path, options)
-    refuse_store_options(path, options)
-    warping = set_up(image, transforms, options, silent=False)
-    plain, locator = warping.warp.image, warping.warp.locator
-    sidecars, details = _planned(warping, options)
-    warped, preview = planned_preview(warping.image, plain, output, warping.chain, locator, options)
-    result = deliver_with(warped, path, sidecars | preview, options, details, options["channels"])
-    result.details |= locator.report()
-    return result
+        from warpcli.operations.common.zarr_output import ZarrOutput
 
-
-def _planned(warping: Warping, options: ApplyOptions) -> tuple[dict[str, Sidecar], dict[str, Any]]:
-    """Check the job, and return its sidecars and its details."""
-    warp, chain = warping.warp, warping.chain
-    check_warp(warp.image, warp.grid, chain, warp.locator, options)
-    sidecars = planned_coverage(warp.grid, Coverage(warp), options)
-    sidecars |= planned_bvecs(warp.image, warp.grid, chain, options)
-    details = describe_resampling(warp.image, chain, warp.locator, options["interp"], warp.sampling.padding)
-    return sidecars, details
-
-
-def _to_store(image: ImageLike, transforms: Transforms, path: Path, given: ApplyOptions) -> Result:
-    """A Zarr output can be resumed and spread, so its blocks do not all pass through here."""
-    from warpcli.operations.common.zarr_output import StoreOutput
-
-    store = StoreOutput(image, transforms, path, given)
-    # If the job is finished, what it wrote is not in the way.
-    options: ApplyOptions = {**given, "overwrite": given["overwrite"] or store.is_finished}
-    sidecars, details = _planned(store.warping, options)
-    warped, preview = store.planned_preview(options)
-    wanted = {name: item for name, item in (sidecars | preview).items() if store.still_needs(item.path)}
-    result = deliver_with(warped, path, wanted, options, details, options["channels"], store.write)
-    store.amend(result)
-    return result
+        return ZarrOutput(path, options, call)
+    return Output(path, options)

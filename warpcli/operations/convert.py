@@ -1,10 +1,8 @@
 """`convert`: compose a chain, and write it as any tool's transform."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Unpack
 
 import numpy as np
@@ -14,7 +12,7 @@ from warpcli.commands import ConvertOptions, FileName, Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.maps import frame_count, of_frame
-from warpcli.geometry.matrices import Array, inverse, is_affine
+from warpcli.geometry.matrices import Array, is_affine
 from warpcli.io.atomic_writes import check_output
 from warpcli.io.image import WriteOptions
 from warpcli.operations.common.command_function import operation
@@ -30,18 +28,36 @@ from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import require_memory
 from warpcli.runtime.progress import Progress
 from warpcli.transforms.chain import Chain
-from warpcli.transforms.export import Export
-from warpcli.transforms.link import Context, Ends, Side
-from warpcli.transforms.store_units import IN_STORE_UNITS, as_itk_sees, mm_from_units
-from warpcli.transforms.syntax import FORMATS
-
-_OWN_CONVENTIONS = ("theta", "grid", "pixel", "world")
-_WITHOUT_BLANKS = ("itk", "fsl", "freesurfer", "afni", "niftyreg")
+from warpcli.transforms.export import Export, check_holdable
+from warpcli.transforms.link import Ends, ReadContext, Side
+from warpcli.transforms.registry import FORMATS, formats_where
+from warpcli.transforms.store_units import chain_in_store_units
+from warpcli.transforms.tool import Tool
 
 
 @operation
 def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertOptions]) -> Result:
-    """Write a chain in the format `to`: a matrix if it is linear and the format has one, else a field."""
+    """Compose a chain, and write it in the format `to`.
+
+    A linear chain becomes a matrix, if the format has one. Any other becomes a field on the target's grid.
+
+    Parameters
+    ----------
+    output : path
+        The file to write.
+    transforms : str, path or Transform, or a list of them
+        In the order that the image travels. A string is the text of `-t`.
+
+    Returns
+    -------
+    Result
+        `.details["kind"]` says whether a matrix or a field was written.
+
+    Examples
+    --------
+    >>> warpcli.convert("shift.tfm", "translate:1,2,3", to="itk").details["kind"]
+    'matrix'
+    """
     name, path, locator = options["to"], Path(output), locator_for(options)
     if name is None:
         raise InputError("convert needs the format to write.", hint="Give --to, as in --to itk.")
@@ -53,17 +69,18 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
         ndim=options["ndim"],
     )
     check_order(chain.links)
-    chain = _in_store_units(chain) if name in IN_STORE_UNITS else chain
-    ndim, module = chain.ndim or 3, import_module(f"warpcli.transforms.tools.{FORMATS[name]}")
-    matrices = frame_matrices(chain.maps)
-    field = _as_field(module, name, matrices, options["field"])
+    tool = FORMATS[name]
+    chain = chain_in_store_units(chain) if tool.in_store_units else chain
+    ndim, matrices = chain.ndim or 3, frame_matrices(chain.maps)
+    write, field = _writer(tool, matrices, options["field"])
     ends = _ends(chain, name, options["target"] is not None)
     export = Export(
         path,
         name,
+        field,
         ndim,
         ends,
-        Context(chain.anatomical, ndim, options["align_corners"]),
+        ReadContext(chain.anatomical, ndim, options["align_corners"]),
         WriteOptions(
             options["overwrite"],
             compression=options["compression"],
@@ -75,8 +92,8 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
         options["absolute"],
         frame_count(chain.maps),
     )
-    _check(module, export, field)
-    if any(link.spec.modulate for link in chain.links):
+    check_holdable(export)
+    if chain.modulates:
         warn(f"{path} cannot hold the option modulate. Give that to apply, with the link by itself.")
     check_output(path, options["overwrite"] or options["dry_run"])
     details = describe_job(chain, locator) | {
@@ -88,26 +105,23 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
     }
     if options["dry_run"]:
         return Result(details, in_words(details))
-    (module.write_field if field else module.write_matrix)(export)
+    write(export)
     return Result(details | locator.report(), output=path, grid=chain.target if field else None)
 
 
-def _in_store_units(chain: Chain) -> Chain:
-    start, end = chain.source or chain.target, chain.target or chain.source
-    if not (start and end and (start.units or end.units)):
-        return chain
-    maps = [mm_from_units(end.units), *chain.maps, inverse(mm_from_units(start.units))]
-    source = as_itk_sees(chain.source)
-    target = source if chain.target is chain.source else as_itk_sees(chain.target)
-    return replace(chain, maps=maps, source=source, target=target)
-
-
-def _as_field(module: ModuleType, name: str, matrices: list[Array] | None, asked: bool) -> bool:
-    fits = matrices is not None and (name == "pixel" or all(map(is_affine, matrices)))
-    field = asked or not fits or name == "grid" or not hasattr(module, "write_matrix")
-    if field and name == "theta":
-        raise InputError("A theta is an affine matrix, which cannot hold a field.", hint="Use --to grid.")
-    return field
+def _writer(
+    tool: Tool, matrices: list[Array] | None, field_asked: bool
+) -> tuple[Callable[[Export], None], bool]:
+    """Return the tool's writer for this chain, and whether that writes a field."""
+    fits = matrices is not None and ("homographies" in tool.holds or all(map(is_affine, matrices)))
+    if tool.write_matrix and fits and not field_asked:
+        return tool.write_matrix, False
+    if tool.write_field is None:
+        alike = formats_where(lambda other: other.write_field and other.coordinates == tool.coordinates)
+        raise InputError(
+            f"A {tool.name} is an affine matrix, which cannot hold a field.", f"Use --to {alike}."
+        )
+    return tool.write_field, True
 
 
 def _ends(chain: Chain, name: str, target_given: bool) -> Ends:
@@ -117,26 +131,6 @@ def _ends(chain: Chain, name: str, target_given: bool) -> Ends:
     return Ends(
         f"Writing {name}", assumed | {"target": named}, assumed, "target", naming="give --{side} IMAGE"
     )
-
-
-def _check(module: ModuleType, export: Export, field: bool) -> None:
-    own = export.format in _OWN_CONVENTIONS
-    if export.order and not own:
-        raise InputError(f"--order means nothing for {export.format}.", hint="Leave it out.")
-    if export.absolute and not field:
-        raise InputError("--absolute means nothing for a matrix.", hint="Add --field, or leave it out.")
-    if field and export.frames > 1 and not (own and export.path.suffix.lower() == ".npy"):
-        raise InputError(
-            f"The chain differs for each of {export.frames} frames, but {export.path} can hold one field.",
-            hint="Leave out the link for each frame, and give it to apply beside the result.",
-        )
-    if not own and any(grid and grid.unplaced for grid in export.ends.assumed.values()):
-        raise InputError(
-            f"An image has neither an sform nor a qform, and {export.format} would place it elsewhere.",
-            hint="Give the image's header its orientation first.",
-        )
-    if hasattr(module, "check"):
-        module.check(export, field)
 
 
 def _vectors(
@@ -157,7 +151,7 @@ def _vectors(
         progress.advance(tile.size)
 
     for_each_tile(locator.engine, grid.box, fill)
-    if name in _WITHOUT_BLANKS and (blank := np.isnan(out[..., 0]).mean()):
+    if "blanks" not in FORMATS[name].holds and (blank := np.isnan(out[..., 0]).mean()):
         warn(
             f"The chain is blank at {100 * blank:.3g}% of the target, written as NaN, which other programs "
             f"may read as 0 in a field for {name}. Mask their results with that of apply --coverage."

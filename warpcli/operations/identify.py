@@ -10,14 +10,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from warpcli.analysis.identify.candidates import NORMALISED, ON_GRIDS, readings
+from warpcli.analysis.identify.candidates import readings
 from warpcli.analysis.identify.scoring import SmallGreyCopy, Trial
 from warpcli.commands import IdentifyOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid import same_place
-from warpcli.geometry.maps import Map, frame_count, of_frame
+from warpcli.geometry.maps import MapLike, frame_count, of_frame
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_image
+from warpcli.operations.common.calls import is_path
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.inputs import check_frames, unbound
 from warpcli.operations.common.result import Result
@@ -25,9 +26,11 @@ from warpcli.operations.common.sampling_options import locator_for
 from warpcli.resample.locator import Locator
 from warpcli.runtime.context import dropping_warnings
 from warpcli.runtime.threads import Background
-from warpcli.transforms.chain import bind, likely_ndim
-from warpcli.transforms.link import Context
+from warpcli.transforms.binding import bind
+from warpcli.transforms.chain import likely_ndim
+from warpcli.transforms.link import ReadContext
 from warpcli.transforms.reading import read_link
+from warpcli.transforms.registry import FORMATS
 from warpcli.transforms.syntax import Transform, parse_transform
 
 # A rival with this share of the best score is too close to call.
@@ -64,7 +67,7 @@ class _Pair:
 
     def trial(self, spec: Transform, align_corners: bool) -> Trial:
         source, target = self._source.grid, self._target.grid
-        link = read_link(spec, Context(source.anatomical, source.ndim, align_corners))
+        link = read_link(spec, ReadContext(source.anatomical, source.ndim, align_corners))
         maps = bind(unbound([spec], [link], ReadOptions(source.ndim)), source, target).maps
         check_frames(maps, self._source.frames, self._source.name)
         # Motion is corrected towards the first or the middle frame, whose matrix then tells nothing.
@@ -74,15 +77,31 @@ class _Pair:
     def unmoved(self) -> Trial:
         return self._tried([same_place(self._source.grid, self._target.grid)])
 
-    def _tried(self, maps: Sequence[Map]) -> Trial:
+    def _tried(self, maps: Sequence[MapLike]) -> Trial:
         return Trial.of(maps, self._small_source(self._frame), self._small_target, self._locator)
 
 
 @operation
 def identify(transform: Any, **options: Unpack[IdentifyOptions]) -> Result:
-    """Rank the readings of `transform` by how well each lines `source` up with `target`.
+    """Find which convention and direction a transform is in, by how well each aligns `source` with `target`.
 
-    `.details` has `confident`, and the `candidates`, best first, each with its text for `-t`.
+    Parameters
+    ----------
+    transform : str, path, array or Transform
+        The transform in question. A format or option that it states is kept.
+
+    Returns
+    -------
+    Result
+        `.details` has `confident`, and the `candidates`, best first, each with its text for `-t`.
+
+    Examples
+    --------
+    >>> fixed = np.kron(np.random.default_rng(0).random((12, 12)), np.ones((5, 5)))
+    >>> moving = np.roll(fixed, -7, axis=1)
+    >>> found = warpcli.identify(np.array([[1, 0, 7], [0, 1, 0]]), source=moving, target=fixed)
+    >>> found.details["candidates"][0]["transform"]
+    'pixel:<ndarray>'
     """
     if options["source"] is None or options["target"] is None:
         raise InputError(
@@ -125,7 +144,7 @@ def _ndim_of(specs: list[Transform]) -> int | None:
     said = set()
     for spec in specs:
         with suppress(InputError), dropping_warnings():
-            said.add(likely_ndim([read_link(spec, Context(anatomical=False))]))
+            said.add(likely_ndim([read_link(spec, ReadContext(anatomical=False))]))
     return said.pop() if len(said) == 1 else None
 
 
@@ -134,8 +153,9 @@ def _candidate(pair: _Pair, align_corners: bool, spec: Transform) -> _Candidate:
         trial = pair.trial(spec, aligned)
         return _Candidate(spec, trial, trial.score(), aligned)
 
-    if align_corners or spec.format not in NORMALISED:
-        return tried(spec.format in NORMALISED)
+    normalised = FORMATS[str(spec.format)].coordinates == "normalised"
+    if align_corners or not normalised:
+        return tried(normalised)
     plain, aligned = tried(False), tried(True)
     if plain.trial.same_as(aligned.trial) or aligned.score < _CLOSE_CORNERS * plain.score:
         return plain
@@ -193,7 +213,7 @@ def _is_peak(trial: Trial) -> bool:
 def _with_grids(spec: Transform, options: IdentifyOptions) -> Transform:
     """Name the images where the map depends on them, so that the text means the same in any job."""
     images = [options["source"], options["target"]]
-    if spec.format not in ON_GRIDS or not all(isinstance(image, str | os.PathLike) for image in images):
+    if not (FORMATS[str(spec.format)].depends_on_grids and all(map(is_path, images))):
         return spec
     source, target = images[::-1] if spec.invert else images
     return replace(spec, source=spec.source or source, target=spec.target or target)

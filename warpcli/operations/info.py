@@ -23,7 +23,24 @@ from warpcli.transforms.syntax import Transform
 
 @operation
 def info(files: Transforms = (), **options: Unpack[InfoOptions]) -> Result:
-    """Describe images and transforms; with none, the engines and devices at hand."""
+    """Say what images and transforms are, and how warpcli reads them.
+
+    Parameters
+    ----------
+    files : str or path, or a list of them
+        A transform is named as for `-t`. With none, the engines and devices at hand are described.
+
+    Returns
+    -------
+    Result
+        `.details` has the facts, and `.text` the same for a reader.
+
+    Examples
+    --------
+    >>> np.save("picture.npy", np.zeros((40, 60)))
+    >>> warpcli.info("picture.npy").details["files"][0]["shape"]
+    [60, 40]
+    """
     described = [_describe(spec, read_options(options)) for spec in as_specs(files)]
     if not described:
         machine = _describe_machine()

@@ -15,9 +15,9 @@ from warpcli.io.image import Image
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_job
 from warpcli.operations.common.inputs import as_path, as_specs, open_chain
+from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
-from warpcli.operations.common.sidecars import Sidecar, deliver_with
 from warpcli.resample.fields.jacobians import Jacobians
 from warpcli.runtime.context import warn
 from warpcli.runtime.progress import Progress
@@ -55,7 +55,25 @@ class _Written:
 def jacobian(
     transforms: Transforms, output: FileName | None = None, **options: Unpack[JacobianOptions]
 ) -> Result:
-    """The determinant of the chain's pull map on the output grid: above 1 where the source is larger."""
+    """Measure how a chain changes volume: its Jacobian determinant, above 1 where the source is larger.
+
+    Parameters
+    ----------
+    transforms : str, path or Transform, or a list of them
+        In the order that the image travels. A string is the text of `-t`.
+    output : path, optional
+        The file to write, whose extension picks its format. Without it, the result is held in memory.
+
+    Returns
+    -------
+    Result
+        `.data` is the determinant at each voxel of the output grid.
+
+    Examples
+    --------
+    >>> warpcli.jacobian("scale:2", reference=np.zeros((1, 2))).data.tolist()
+    [[0.25, 0.25]]
+    """
     locator = locator_for(options)
     chain = open_chain(
         as_specs(transforms),
@@ -74,16 +92,14 @@ def jacobian(
     )
     axes = grid.axes if frames == 1 else "xyzt" if grid.anatomical else f"t{grid.axes}"
     image = Image("the Jacobian", grid, np.dtype(np.float32), reader, axes, frames)
-    sidecars = {}
+    destination = Output(as_path(output), options)
     if options["preview"]:
         from warpcli.operations.common.preview_output import Preview
 
-        preview = Preview(image, output, chain, locator, options)
+        preview = Preview(image, destination, chain, locator)
         image = preview.watched
-        sidecars["preview"] = Sidecar(
-            preview.path, lambda: preview.write_jacobian(sum(reader.folded.values()))
+        destination.add_sidecar(
+            "preview", preview.path, lambda: preview.write_jacobian(sum(reader.folded.values()))
         )
     written = replace(image, reader=_Written(image, options["log"]))
-    result = deliver_with(written, as_path(output), sidecars, options, describe_job(chain, locator))
-    result.details |= locator.report()
-    return result
+    return destination.deliver(written, describe_job(chain, locator), locator)

@@ -9,7 +9,7 @@ import numpy as np
 from warpcli.analysis.checks import check_order
 from warpcli.commands import FileName, PointsOptions, Transforms
 from warpcli.errors import InputError
-from warpcli.geometry.maps import Map, PerFrame
+from warpcli.geometry.maps import MapLike, as_map
 from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.tables.points import Points, check_points_output, open_points, write_points
 from warpcli.operations.common.command_function import operation
@@ -22,7 +22,8 @@ from warpcli.resample.at_points import located
 from warpcli.resample.locator import Locator
 from warpcli.runtime.context import warn
 from warpcli.transforms.chain import Chain
-from warpcli.transforms.syntax import INLINE, Transform
+from warpcli.transforms.registry import FORMATS
+from warpcli.transforms.syntax import Transform
 
 _NAME_THE_SOURCE = "Name the image that the points lie on with --source"
 
@@ -34,9 +35,26 @@ def points(
     output: FileName | None = None,
     **options: Unpack[PointsOptions],
 ) -> Result:
-    """Take points of the source image to where `apply` puts them with the same `transforms`.
+    """Move points of the source image to where `apply` puts them with the same transforms.
 
-    `points` is a CSV or `.npy` file, or an `(N, d)` array of x, y[, z]; so is the result's `.data`.
+    Parameters
+    ----------
+    points : path or array
+        A CSV or `.npy` file, or `(N, d)` rows of x, y[, z]: RAS mm on a volume, pixels on a picture.
+    transforms : str, path or Transform, or a list of them
+        In the order that the image travels. A string is the text of `-t`.
+    output : path, optional
+        The file to write, whose extension picks its format. Without it, the result is held in memory.
+
+    Returns
+    -------
+    Result
+        `.data` is the moved points, `(N, d)`.
+
+    Examples
+    --------
+    >>> warpcli.points([[1, 2, 3]], "translate:10,0,0").data.tolist()
+    [[11.0, 2.0, 3.0]]
     """
     locator, path = locator_for(options), as_path(output)
     if path:
@@ -63,7 +81,7 @@ def points(
     details |= locator.report() | {"lost": _count_lost(given, moved)}
     if path:
         write_points(path, replace(given, positions=moved), options["overwrite"])
-    return Result(details, output=path, load=lambda: moved)
+    return Result(details, output=path, rows=moved)
 
 
 def _names_an_image(specs: Sequence[Transform], options: PointsOptions) -> bool:
@@ -86,17 +104,19 @@ def _open_chain(specs: Sequence[Transform], ndim: int, options: PointsOptions) -
 
 
 def _needs_an_image(first: Transform, ndim: int) -> bool:
-    if first.format == "translate":
-        return ndim == 2
-    return first.format in (*INLINE, "theta", "grid", "pixel")
+    coordinates = _coordinates(first)
+    return ndim == 2 if coordinates == "shift" else coordinates in ("centred", "normalised", "samples")
+
+
+def _coordinates(spec: Transform) -> str:
+    return FORMATS[spec.format].coordinates if spec.format else "tool"
 
 
 def _ndim_in_samples(specs: Sequence[Transform], ndim: int, options: PointsOptions) -> int | None:
     """The chain's dimension, if it and the points are in samples whichever image they are for."""
-    formats = {spec.format for spec in specs}
     # On a NIfTI, a shift is in mm even where the points are in voxels.
-    in_samples = {"pixel"} if options["voxel"] else {"pixel", "translate"}
-    if options["lps"] or not formats <= in_samples:
+    in_samples = {"samples"} if options["voxel"] else {"samples", "shift"}
+    if options["lps"] or not in_samples.issuperset(map(_coordinates, specs)):
         return None
     links = read_links(specs, ndim)
     ndim = next(filter(None, (link.ndim for link in links)), ndim)
@@ -125,21 +145,20 @@ def _spaces(chain: Chain, ndim: int, options: PointsOptions) -> tuple[PointSpace
 def _units_are_known(chain: Chain, ndim: int, options: PointsOptions) -> bool:
     if ndim == 2 and not _names_an_image([link.spec for link in chain.links], options):
         # Other tools keep a picture's transform in the same files as a 2D NIfTI's.
-        return all(link.link.format in ("pixel", "translate") for link in chain.links)
+        return all(link.link.tool.coordinates in ("samples", "shift") for link in chain.links)
     return chain.source is not None or all(grid.anatomical for grid in chain.grids)
 
 
 def _refuse_frames(chain: Chain) -> None:
-    for step in chain.maps:
-        if isinstance(step, PerFrame):
+    for part in map(as_map, chain.maps):
+        if (count := part.entry_count("frame")) > 1:
             raise InputError(
-                f"{step.name} holds {len(step.entries)} transforms, one for each frame, "
-                "but points have no frame.",
+                f"{part.name} holds {count} transforms, one for each frame, but points have no frame.",
                 hint="Give only the transform of the frame in which the points were marked.",
             )
 
 
-def _move(positions: Array, maps: Sequence[Map], locator: Locator) -> Array:
+def _move(positions: Array, maps: Sequence[MapLike], locator: Locator) -> Array:
     """Return where the points land: NaN on every axis, for one that starts or lands nowhere."""
     placed = np.isfinite(positions).all(axis=1)
     moved = np.full_like(positions, np.nan)

@@ -2,33 +2,52 @@
 
 from typing import Unpack
 
+import numpy as np
+
 from warpcli.analysis.checks import check_labels
 from warpcli.commands import FileName, ImageLike, ResizeOptions
 from warpcli.errors import InputError
+from warpcli.geometry.grid_steps import resampling_steps
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling
-from warpcli.operations.common.inputs import as_path, open_inputs
+from warpcli.operations.common.inputs import as_path
+from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
-from warpcli.operations.common.sampling_options import axes_counted, locator_for, read_options, resampling_for
-from warpcli.operations.common.sidecars import deliver_with, planned_preview
-from warpcli.resample.fit_grid import resampled
+from warpcli.operations.common.sampling_options import sampling_for
+from warpcli.operations.common.set_up import open_job
+from warpcli.operations.common.sidecars import add_preview
 from warpcli.resample.warped_image import Warp
-from warpcli.transforms.chain import bind
 
 
 @operation
 def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[ResizeOptions]) -> Result:
-    """Sample an image anew by `shape`, `spacing` or `factor`. It antialiases and pads with `border`."""
-    sizes = options["shape"], options["spacing"], options["factor"]
-    if not any(sizes):
+    """Resample an image onto a finer or coarser grid with the same field of view.
+
+    Give one of `shape`, `spacing` and `factor`.
+
+    Parameters
+    ----------
+    image : path, array, tensor, nibabel image or Result
+        The image to read.
+    output : path, optional
+        The file to write, whose extension picks its format. Without it, the result is held in memory.
+
+    Returns
+    -------
+    Result
+        `.data` is the resized array, in the input's order of axes.
+
+    Examples
+    --------
+    >>> warpcli.resize(np.zeros((40, 60), np.uint8), factor=0.5).data.shape
+    (20, 30)
+    """
+    if not resampling_steps(options):
         raise InputError("resize needs the new size.", hint="Give --shape, --spacing or --factor.")
-    inputs = open_inputs(
-        image, [], None, read_options(options, options["interp"]), ndim_hint=axes_counted(*sizes)
-    )
-    plain, sampling, locator = inputs.image, resampling_for(options, inputs), locator_for(options)
-    warped = Warp(plain, resampled(plain.grid, *sizes), [], sampling, locator).as_image()
+    destination = Output(as_path(output), options)
+    plain, chain, grid, locator = job = open_job(image, (), options)
+    sampling = sampling_for(options, plain, chain, np.dtype(options["dtype"] or plain.dtype))
     check_labels(plain, options)
-    chain = bind([], plain.grid, None)
+    resized = add_preview(destination, Warp(plain, grid, [], sampling, locator).as_image(), job)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
-    warped, preview = planned_preview(warped, plain, output, chain, locator, options)
-    return deliver_with(warped, as_path(output), preview, options, details, options["channels"])
+    return destination.deliver(resized, details, locator)

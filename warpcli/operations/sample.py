@@ -16,12 +16,12 @@ from warpcli.io.tables.points import (
 )
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling, in_words
-from warpcli.operations.common.inputs import as_path, as_specs, check_frames, open_inputs
+from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.point_units import count_outside, point_space, positions_in
 from warpcli.operations.common.result import Result
-from warpcli.operations.common.sampling_options import locator_for, read_options, sampling_for
+from warpcli.operations.common.sampling_options import sampling_for
+from warpcli.operations.common.set_up import open_job
 from warpcli.resample.at_points import probe
-from warpcli.transforms.chain import bind
 
 
 @operation
@@ -32,35 +32,43 @@ def sample(
     output: FileName | None = None,
     **options: Unpack[SampleOptions],
 ) -> Result:
-    """Read an image at points; with `transforms`, read the warped image without making it.
+    """Read an image at points. With `transforms`, read the warped image without making it.
 
-    The result's `.data` is the values: `(N,)`, or `(N, k)` for several channels or frames.
+    Parameters
+    ----------
+    image : path, array, tensor, nibabel image or Result
+        The image to read.
+    points : path or array
+        A CSV or `.npy` file, or `(N, d)` rows of x, y[, z]: RAS mm on a volume, pixels on a picture.
+    transforms : str, path or Transform, or a list of them
+        In the order that the image travels. A string is the text of `-t`.
+    output : path, optional
+        The file to write, whose extension picks its format. Without it, the result is held in memory.
+
+    Returns
+    -------
+    Result
+        `.data` is the values: `(N,)`, or `(N, k)` for several channels or frames.
+
+    Examples
+    --------
+    >>> warpcli.sample(np.array([[0.0, 10], [20, 30]]), [[0.5, 0]]).data.tolist()
+    [5.0]
     """
-    locator, path = locator_for(options), as_path(output)
-    if path:
+    if path := as_path(output):
         check_points_output(path, options["overwrite"] or options["dry_run"])
     given = open_points(points)
-    inputs = open_inputs(
-        image,
-        as_specs(transforms),
-        options["reference"],
-        read_options(options, options["interp"]),
-        align_corners=options["align_corners"],
-        ndim_hint=given.ndim,
-    )
-    if any(link.spec.modulate for link in inputs.links):
+    opened, chain, _, locator = open_job(image, transforms, options, ndim_hint=given.ndim)
+    if chain.modulates:
         raise InputError("sample cannot modulate.", hint="Make the image with apply, and sample that.")
-    opened = inputs.image
-    chain = bind(inputs.links, opened.grid, inputs.reference)
     check_order(chain.links)
-    check_frames(chain.maps, opened.frames, opened.name)
     positions = positions_in(given, opened.grid.ndim, opened.name)
     space = point_space(chain.target, lps=options["lps"], voxel=options["voxel"])
     columns = value_columns(options["column"], opened.frames * opened.channels)
     if path:
         check_new_columns(path, given, columns)
 
-    sampling = sampling_for(options, opened, inputs.links, sum_type(opened.dtype), options["align_corners"])
+    sampling = sampling_for(options, opened, chain, sum_type(opened.dtype))
     if sampling.kernel.copies and (cast(sampling.fill, opened.dtype) == sampling.fill).all():
         # Labels stay whole numbers, with every digit.
         sampling = replace(sampling, dtype=opened.dtype)
@@ -80,4 +88,4 @@ def sample(
     if path:
         write_samples(path, given, columns, values, options["overwrite"])
     details |= locator.report() | {"outside": outside}
-    return Result(details, output=path, load=lambda: values if len(columns) > 1 else values[:, 0])
+    return Result(details, output=path, rows=values if len(columns) > 1 else values[:, 0])

@@ -17,7 +17,7 @@ from warpcli.io.registry import family_of
 from warpcli.io.tables.points import Points, open_points, point_values
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.inputs import as_path
-from warpcli.operations.common.outputs import deliver
+from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.point_units import count_outside, point_space, positions_in
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import fill_for, locator_for
@@ -32,7 +32,25 @@ _FLOAT32 = np.dtype(np.float32)
 
 @operation
 def scatter(points: Any, output: FileName | None = None, **options: Unpack[ScatterOptions]) -> Result:
-    """Put each point's values, or 1 if it has none, into the nearest cell of the grid of `reference`."""
+    """Put each point's values, or 1 if it has none, into the nearest cell of the grid of `reference`.
+
+    Parameters
+    ----------
+    points : path or array
+        A CSV or `.npy` file, or `(N, d)` rows of x, y[, z]: RAS mm on a volume, pixels on a picture.
+    output : path, optional
+        The file to write, whose extension picks its format. Without it, the result is held in memory.
+
+    Returns
+    -------
+    Result
+        `.data` is the grid's values, in float32.
+
+    Examples
+    --------
+    >>> warpcli.scatter([[1, 0], [1, 0]], reference=np.zeros((2, 2))).data.tolist()
+    [[0.0, 2.0], [0.0, 0.0]]
+    """
     if options["reference"] is None:
         raise InputError("scatter needs the grid to write into.", hint="Give an image on that grid with -r.")
     path = as_path(output)
@@ -63,7 +81,7 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
         image = replace(image, reader=ArrayReader(stored))
     details = {"input": given.name, "units": space.units, "points": len(kept), "dropped": dropped}
     details |= {"reduce": options["reduce"], "engine": locator.engine.name, "device": locator.engine.device}
-    return deliver(image, path, options, details, options["threads"], options["channels"])
+    return Output(path, options).deliver(image, details, locator)
 
 
 def _warn_of_missing(given: Points, missing: Array) -> None:

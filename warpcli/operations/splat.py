@@ -12,10 +12,11 @@ from warpcli.io.image import ArrayReader
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling
 from warpcli.operations.common.inputs import as_path
+from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
-from warpcli.operations.common.route import open_route
-from warpcli.operations.common.sampling_options import fill_for, read_options
-from warpcli.operations.common.sidecars import deliver_with, planned_coverage, planned_preview
+from warpcli.operations.common.sampling_options import fill_for
+from warpcli.operations.common.set_up import open_job
+from warpcli.operations.common.sidecars import add_coverage, add_preview
 from warpcli.resample.splatting import Splat
 
 
@@ -26,23 +27,38 @@ def splat(
     output: FileName | None = None,
     **options: Unpack[SplatOptions],
 ) -> Result:
-    """Push each sample to where `transforms` take it, sharing it among its neighbours there.
+    """Warp forwards: push each sample to where it goes, and share it among its neighbours there.
 
     A forward optical flow is `"flow.flo,invert"`, which needs no numerical inversion.
+
+    Parameters
+    ----------
+    image : path, array, tensor, nibabel image or Result
+        The image to read.
+    transforms : str, path or Transform, or a list of them
+        In the order that the image travels. A string is the text of `-t`.
+    output : path, optional
+        The file to write, whose extension picks its format. Without it, the result is held in memory.
+
+    Returns
+    -------
+    Result
+        `.data` is the pushed array, in the input's order of axes.
+
+    Examples
+    --------
+    >>> warpcli.splat(np.array([[4.0, 0], [0, 0]]), "translate:0.25,0", reduce="add").data.tolist()
+    [[3.0, 1.0], [0.0, 0.0]]
     """
-    mean = options["reduce"] == "mean"
-    inputs, chain, grid, locator = open_route(image, transforms, options, read_options(options))
-    if any(link.spec.modulate for link in inputs.links):
+    destination, mean = Output(as_path(output), options), options["reduce"] == "mean"
+    plain, chain, grid, locator = job = open_job(image, transforms, options)
+    if chain.modulates:
         raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
     check_order(chain.links)
-    plain = inputs.image
     dtype = np.dtype(options["dtype"] or (plain.dtype if mean else np.float32))
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]
     reader = Splat(plain, grid, maps, locator, mean, fill_for(options["fill"], plain, dtype), dtype)
     details = describe_resampling(plain, chain, locator, "linear", "zeros") | {"reduce": options["reduce"]}
-    coverage = planned_coverage(grid, ArrayReader(reader.reached[None].view(np.uint8)), options)
-    pushed = replace(plain, grid=grid, dtype=dtype, reader=reader)
-    pushed, preview = planned_preview(pushed, plain, output, chain, locator, options)
-    result = deliver_with(pushed, as_path(output), coverage | preview, options, details, options["channels"])
-    result.details |= locator.report()
-    return result
+    add_coverage(destination, grid, ArrayReader(reader.reached[None].view(np.uint8)))
+    pushed = add_preview(destination, replace(plain, grid=grid, dtype=dtype, reader=reader), job)
+    return destination.deliver(pushed, details, locator)

@@ -28,9 +28,24 @@ _KEYS = 2**63 - 1
 def upsample_voxels(
     voxels: Any, output: FileName | None = None, **options: Unpack[UpsampleOptions]
 ) -> Result:
-    """Spawn each voxel's children, as TorchSparse's generative transposed convolution does.
+    """Grow a sparse list of voxels onto a finer lattice, as TorchSparse's generative convolution does.
 
-    `voxels` and the result's `.data` are `(N, 4)` rows of batch, x, y, z; the result is unique and sorted.
+    Parameters
+    ----------
+    voxels : path or array
+        A CSV or `.npy` file, or `(N, 4)` rows of batch, x, y, z.
+    output : path, optional
+        The file to write, whose extension picks its format. Without it, the result is held in memory.
+
+    Returns
+    -------
+    Result
+        `.data` is the fine voxels as `(M, 4)` rows, unique and sorted.
+
+    Examples
+    --------
+    >>> warpcli.upsample_voxels([[0, 1, 1, 1]], range=8).data.shape
+    (8, 4)
     """
     engine, path = locator_for(options).engine, as_path(output)
     if options["range"] is None:
@@ -63,7 +78,7 @@ def upsample_voxels(
     fine = _unique_rows(engine, rows[:, 0], children, size)
     if path:
         write_voxels(path, fine, options["overwrite"])
-    return Result(details | {"children": len(fine)}, output=path, load=lambda: fine)
+    return Result(details | {"children": len(fine)}, output=path, rows=fine)
 
 
 def _largest_index(dtype: np.dtype[Any]) -> int:

@@ -6,12 +6,12 @@ import numpy as np
 
 from warpcli.engines.padding import covered
 from warpcli.geometry.grid import Box, Grid
-from warpcli.geometry.maps import Map, frame_count, of_frame
+from warpcli.geometry.maps import MapLike, frame_count, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
 from warpcli.resample.interpolation import Interpolator, Sampling
 from warpcli.resample.locator import Locator
-from warpcli.resample.lowering import lower
+from warpcli.resample.lowering import as_matrix, lower
 from warpcli.resample.tiles import for_each_tile
 from warpcli.runtime.progress import Progress
 
@@ -24,10 +24,10 @@ def within(indices: Array, grid: Grid) -> Array:
     return inside
 
 
-def located(locator: Locator, maps: Sequence[Map], points: Array) -> Array:
+def located(locator: Locator, maps: Sequence[MapLike], points: Array) -> Array:
     """Take `[point, 3]` through the maps."""
     lowered, block = lower(maps), points[None, None]
-    if not len(points) or (len(lowered) == 1 and np.array_equal(lowered[0], np.eye(4))):  # type: ignore[arg-type]
+    if not len(points) or np.array_equal(as_matrix(lowered), np.eye(4)):  # type: ignore[arg-type]
         return points
     moved = np.empty(block.shape)
 
@@ -39,7 +39,7 @@ def located(locator: Locator, maps: Sequence[Map], points: Array) -> Array:
 
 
 def probe(
-    image: Image, maps: Sequence[Map], points: Array, sampling: Sampling, locator: Locator
+    image: Image, maps: Sequence[MapLike], points: Array, sampling: Sampling, locator: Locator
 ) -> tuple[Array, Array]:
     """Return the values as `[point, frame, channel]`, and which points lie within the image in every frame.
 

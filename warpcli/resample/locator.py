@@ -1,51 +1,52 @@
-"""Where positions go under lowered steps."""
+"""Find where maps take positions, on an engine, whichever kinds the maps are of."""
 
 import threading
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from warpcli.engines.interface import Engine, EngineMap, Where
 from warpcli.geometry.grid import Box
-from warpcli.geometry.maps import Inverse, Lookup, Map
+from warpcli.geometry.maps import Inverse, MapLike, as_map
 from warpcli.geometry.matrices import Array
 from warpcli.resample.fields.field_windows import is_large, with_field_windows
-from warpcli.resample.fields.inversion import Inverter
+from warpcli.resample.fields.inversion import FieldInverter, Inverter, PointInverter
 
 
 class Locator:
-    """An engine's `locate`, and the inverses of fields, which no engine knows."""
+    """Hands matrices and lookups to the engine, and lets every other kind of map move the points itself."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = with_field_windows(engine)
-        self._inverters: dict[Lookup, Inverter] = {}
+        self._inverters: dict[int, Inverter] = {}
         self._lock = threading.Lock()
 
-    def _inverter(self, step: Inverse) -> Inverter:
+    def solve(self, inverse: Inverse, points: Array) -> Array:
+        """Return the points that `inverse.forward` takes to these."""
         with self._lock:
-            if step.lookup not in self._inverters:
-                self._inverters[step.lookup] = Inverter(self.engine, step)
-            return self._inverters[step.lookup]
+            if (key := id(inverse.forward)) not in self._inverters:
+                self._inverters[key] = (
+                    FieldInverter(self.engine, lookup, inverse)
+                    if (lookup := inverse.forward.as_lookup)
+                    else PointInverter(self, inverse)
+                )
+        return self._inverters[key](points)
 
-    def for_engine(self, lowered: Sequence[Map], where: Where) -> tuple[list[EngineMap], Where]:
-        """Return the steps and positions as an engine can take them."""
-        plain: list[EngineMap] = []
-        for step in lowered:
-            if isinstance(step, Inverse):
-                where, plain = self._inverter(step)(self.engine.locate(plain, where)), []
+    def for_engine(self, maps: Sequence[MapLike], where: Where) -> tuple[list[EngineMap], Where]:
+        """Do here what the engine cannot. Return the maps that are left for it, and where those start."""
+        left: list[EngineMap] = []
+        for part in map(as_map, maps):
+            if (own := part.as_lookup or part.as_matrix) is None:
+                where, left = part.move(self.engine.locate(left, where), self), []
+            elif is_large(part):
+                where, left = self.engine.locate([*left, own], where), []
             else:
-                assert isinstance(step, np.ndarray | Lookup)
-                plain.append(step)
-                if is_large(step):
-                    where, plain = self.engine.locate(plain, where), []
-        return plain, where
+                left.append(own)
+        return left, where
 
-    def locate(self, lowered: Sequence[Map], where: Where) -> Array:
-        plain, start = self.for_engine(lowered, where)
-        return (
-            self.engine.locate(plain, start) if plain or isinstance(start, Box) or start is where else start
-        )
+    def locate(self, maps: Sequence[MapLike], where: Where) -> Array:
+        """Return where the maps take a block of indices or an array of points, as `[z, y, x, 3]`."""
+        left, start = self.for_engine(maps, where)
+        return self.engine.locate(left, start) if left or isinstance(start, Box) or start is where else start
 
     def report(self) -> dict[str, Any]:
         """How well the fields were inverted so far, for a job's details."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpcli.engines.dtypes import cast
 from warpcli.geometry.grid import Box, Grid
-from warpcli.geometry.maps import Map, frame_count
+from warpcli.geometry.maps import MapLike, frame_count
 from warpcli.geometry.matrices import Array
 from warpcli.resample.coverage import Coverage
 from warpcli.resample.fields.jacobians import Jacobians
@@ -23,12 +23,12 @@ _FACTOR_BYTES = 32
 def _spans(warp: Warp, chain: Chain, whole: bool) -> list[tuple[Jacobians, Jacobians]]:
     """The maps up to the end and up to the start of each part that counts: its determinant is their ratio."""
 
-    def up_to(maps: Sequence[Map], space: Grid | None) -> Jacobians:
+    def up_to(maps: Sequence[MapLike], space: Grid | None) -> Jacobians:
         return Jacobians(warp.locator, warp.grid, maps, space)
 
     if whole:
         return [(up_to(chain.maps, chain.source), up_to([], None))]
-    spans, before, space = [], list[Map](), None
+    spans, before, space = [], list[MapLike](), None
     for bound in reversed(chain.links):
         after = [*before, *bound.maps]
         if bound.spec.modulate:

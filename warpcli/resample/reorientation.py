@@ -13,6 +13,7 @@ from warpcli.geometry.matrices import RAS_FROM_LPS, Array
 from warpcli.io.image import Image
 from warpcli.resample.tiles import tile_shape
 from warpcli.runtime.memory import require_memory
+from warpcli.transforms.tool import DirectionLayout
 
 JacobiansOf: TypeAlias = Callable[[int, Box], Array]
 """d(source RAS) / d(target RAS) in a block of a frame: `[z, y, x, 3, 3]`, or one matrix for it all."""
@@ -45,22 +46,19 @@ def nearest_rotations(matrices: Array) -> Array:
     return rotations.reshape(matrices.shape)
 
 
-def _world_from_components(grid: Grid, layout: str) -> Array:
+def _world_from_components(grid: Grid, layout: DirectionLayout) -> Array:
     """The axes along which a layout measures its components, as columns in RAS."""
-    if layout == "mrtrix":
-        return np.eye(3)
-    if layout == "lps":
-        return RAS_FROM_LPS[:3, :3]
+    if layout.axes in ("ras", "lps"):
+        return np.eye(3) if layout.axes == "ras" else RAS_FROM_LPS[:3, :3]
     axes = nearest_rotations(grid.world_from_index[:3, :3] / grid.spacing)
-    # FSL's voxel axes are always left-handed.
-    return axes * (-1, 1, 1) if layout == "fsl" and np.linalg.det(axes) > 0 else axes
+    return axes * (-1, 1, 1) if layout.axes == "left-handed voxel" and np.linalg.det(axes) > 0 else axes
 
 
-def _entries(layout: str, ndim: int) -> list[tuple[int, int]]:
+def _entries(layout: DirectionLayout, ndim: int) -> list[tuple[int, int]]:
     """The row and column of each of a tensor's components."""
-    if layout == "fsl":
+    if layout.tensor_order == "upper triangle":
         return list(combinations_with_replacement(range(ndim), 2))
-    if layout == "mrtrix":
+    if layout.tensor_order == "diagonal first":
         return [*((axis, axis) for axis in range(ndim)), *combinations(range(ndim), 2)]
     return [(row, column) for row in range(ndim) for column in range(row + 1)]
 
@@ -70,7 +68,7 @@ class Turn:
     """Takes a `vector`'s or `tensor`'s components, as `layout` has them, from one grid to another."""
 
     kind: str
-    layout: str
+    layout: DirectionLayout
     source: Grid
     target: Grid
 

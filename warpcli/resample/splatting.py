@@ -9,7 +9,7 @@ import numpy as np
 from warpcli.engines.dtypes import cast
 from warpcli.engines.interface import KERNELS, Engine, PaddedImage, Scatterer
 from warpcli.geometry.grid import Box, Grid, show_shape
-from warpcli.geometry.maps import Map, of_frame
+from warpcli.geometry.maps import MapLike, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
 from warpcli.resample.interpolation import premultiplied, unmultiply
@@ -50,7 +50,7 @@ class Splat:
 
     image: Image
     grid: Grid
-    maps: Sequence[Map]
+    maps: Sequence[MapLike]
     locator: Locator
     mean: bool
     fill: Array

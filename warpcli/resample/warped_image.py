@@ -11,7 +11,8 @@ import numpy as np
 from warpcli.engines.dtypes import sum_type
 from warpcli.engines.interface import KERNELS
 from warpcli.geometry.grid import Box, Grid, as_shape
-from warpcli.geometry.maps import Lookup, Map, PerFrame, of_frame
+from warpcli.geometry.lookup import Lookup
+from warpcli.geometry.maps import MapLike, frame_count, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import SLAB_BYTES, Image
 from warpcli.resample.fields.field_windows import is_large
@@ -97,9 +98,9 @@ def _real_widths(widths: Array) -> Array | None:
     return np.where(shrinks, widths, 1) if shrinks.any() else None
 
 
-def shared_once(maps: Sequence[Map], grid: Grid, locator: Locator) -> Sequence[Map]:
+def shared_once(maps: Sequence[MapLike], grid: Grid, locator: Locator) -> Sequence[MapLike]:
     """Maps from a grid's indices, with the fields that all frames meet first already read through."""
-    count = next((at for at, step in enumerate(maps) if isinstance(step, PerFrame)), len(maps))
+    count = next((at for at, part in enumerate(maps) if frame_count([part]) > 1), len(maps))
     shared = lower(maps[:count])
     if as_matrix(shared) is not None or grid.box.size * 24 > room_for(Share.SHARED_POSITIONS):
         return maps
@@ -119,7 +120,7 @@ class Warp:
         self,
         image: Image,
         grid: Grid,
-        maps: Sequence[Map],
+        maps: Sequence[MapLike],
         sampling: Sampling,
         locator: Locator,
         *,
@@ -133,7 +134,7 @@ class Warp:
         self._ahead: tuple[int, Background[Array]] | None = None
 
     @cached_property
-    def index_maps(self) -> Sequence[Map]:
+    def index_maps(self) -> Sequence[MapLike]:
         """From the output's indices to the input's."""
         return shared_once(self._maps, self.grid, self.locator) if self.image.frames > 1 else self._maps
 

@@ -1,18 +1,17 @@
-"""A composed chain, as a format's writer sees it.
-
-A module that can write has `write_matrix(export)`, `write_field(export)` or both, and `check(export, field)`
-if there is anything to refuse before the work starts, such as an extension that its tool would not read.
-"""
+"""A composed chain as a tool's writer receives it, and the checks that come before any writing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import write_text
 from warpcli.io.image import WriteOptions
-from warpcli.transforms.link import Context, Ends
+from warpcli.io.registry import family_of
+from warpcli.transforms.link import Ends, ReadContext
+from warpcli.transforms.registry import FORMATS, formats_where
 
 
 class Vectors(Protocol):
@@ -23,9 +22,11 @@ class Vectors(Protocol):
 class Export:
     path: Path
     format: str
+    field: bool
+    """Whether a field is to be written, and not a matrix."""
     ndim: int
     ends: Ends
-    context: Context
+    context: ReadContext
     options: WriteOptions
     matrices: Sequence[Array]
     """If the chain is linear: `source_from_target` in RAS mm, as one 4x4, or one for each frame."""
@@ -47,3 +48,62 @@ class Export:
 def matrix_text(matrix: Array) -> str:
     """Rows of numbers with every digit."""
     return "".join(" ".join(repr(float(value) + 0.0) for value in row) + "\n" for row in matrix)
+
+
+def write_text_matrix(export: Export) -> None:
+    export.write_text(matrix_text(export.matrices[0]))
+
+
+def require_nifti_or_text(export: Export) -> None:
+    """Refuse a name that is not a NIfTI's for a field, or not a text file's for a matrix."""
+    path = export.path
+    if export.field and not path.name.lower().endswith((".nii", ".nii.gz")):
+        raise InputError(
+            f"{path} would hold a field for {export.format}, which is a NIfTI file.",
+            hint="End its name in .nii or .nii.gz.",
+        )
+    if not export.field and (
+        family_of(path) or path.suffix.lower() in (".json", ".npz", ".flo", ".h5", ".x5")
+    ):
+        raise InputError(
+            f"{path} would hold a matrix for {export.format}, which is a text file.",
+            hint="End its name in .txt, or pass --field.",
+        )
+
+
+def check_holdable(export: Export) -> None:
+    """Refuse what the tool's record says that its files cannot hold."""
+    path, name, tool = export.path, export.format, FORMATS[export.format]
+    if export.order and "zyx order" not in tool.holds:
+        raise InputError(f"--order means nothing for {name}.", hint="Leave it out.")
+    if export.absolute and not export.field:
+        raise InputError("--absolute means nothing for a matrix.", hint="Add --field, or leave it out.")
+    if export.field and export.frames > 1 and (tool.foreign or path.suffix.lower() != ".npy"):
+        raise InputError(
+            f"The chain differs for each of {export.frames} frames, but {path} can hold one field.",
+            hint="Leave out the link for each frame, and give it to apply beside the result.",
+        )
+    if tool.foreign and any(grid and grid.unplaced for grid in export.ends.assumed.values()):
+        raise InputError(
+            f"An image has neither an sform nor a qform, and {name} would place it elsewhere.",
+            hint="Give the image's header its orientation first.",
+        )
+    if export.ndim != 3 and "2D" not in tool.holds:
+        raise InputError(
+            f"{path} would be 2D, but {name} transforms are 3D only.",
+            hint=f"Write a 2D transform as {formats_where(lambda other: '2D' in other.holds)}.",
+        )
+    if export.absolute and "positions" not in tool.holds:
+        raise InputError(
+            f"{path} cannot hold positions: a field for {name} holds only displacements.",
+            "Leave --absolute out.",
+        )
+    if len(export.matrices) > 1 and "series" not in tool.holds:
+        raise InputError(
+            f"{path} would hold {len(export.matrices)} matrices, one for each frame, "
+            f"but a file for {name} holds one.",
+            hint=f"Write a series as {formats_where(lambda other: 'series' in other.holds)}.",
+        )
+    if tool.assumes_mm:
+        export.ends.require_mm()
+    (tool.check_export or require_nifti_or_text)(export)

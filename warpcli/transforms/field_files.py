@@ -14,12 +14,12 @@ from warpcli.io.large_fields import as_field
 from warpcli.io.read_errors import reading
 from warpcli.runtime.files_read import once_per_worker
 from warpcli.transforms.export import Export
-from warpcli.transforms.link import Context
+from warpcli.transforms.link import ReadContext
 
 FLO_MAGIC = 202021.25
 
 
-def read_nifti_field(path: Path, context: Context) -> tuple[Array, Grid]:
+def read_nifti_field(path: Path, context: ReadContext) -> tuple[Array, Grid]:
     """Return the vectors as `[z, y, x, component]`, and their grid. Two components make it 2D."""
     # `identify` reads one file in dozens of ways.
     return once_per_worker(("field", path, context.anatomical), lambda: field_of(open_volume(path), context))
@@ -30,7 +30,7 @@ def open_volume(path: Path) -> Image:
     return require_family(path).read(path, ReadOptions()).with_axes(ReadOptions())
 
 
-def field_of(image: Image, context: Context) -> tuple[Array, Grid]:
+def field_of(image: Image, context: ReadContext) -> tuple[Array, Grid]:
     """As `read_nifti_field`, for a volume that is open."""
     grid, components = image.grid, image.frames * image.channels
     if components == 1 and grid.shape[2] == 2:
@@ -48,7 +48,7 @@ def field_of(image: Image, context: Context) -> tuple[Array, Grid]:
     return field, grid if context.anatomical else replace(grid, kind="plain", placement=None)
 
 
-def read_volume_field(path: Path, context: Context, tool: str) -> tuple[Array, Grid]:
+def read_volume_field(path: Path, context: ReadContext, tool: str) -> tuple[Array, Grid]:
     """For a tool that has no 2D fields."""
     field, grid = read_nifti_field(path, context)
     if grid.ndim != 3:
@@ -66,14 +66,6 @@ def read_flo(path: Path) -> Array:
     flow = words[3:].reshape(height, width, 2)
     flow[np.abs(flow) > 1e9] = np.nan
     return flow
-
-
-def require_nifti(export: Export) -> None:
-    if not export.path.name.lower().endswith((".nii", ".nii.gz")):
-        raise InputError(
-            f"{export.path} would hold a field for {export.format}, which is a NIfTI file.",
-            hint="End its name in .nii or .nii.gz.",
-        )
 
 
 def write_nifti_field(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.maps import Map, for_frames, frame_count
+from warpcli.geometry.maps import MapLike, for_frames, frame_count
 from warpcli.io.file_names import natural_order
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_store
@@ -48,7 +48,7 @@ def joined(links: Sequence[Link], folder: Path) -> Link:
                 hint="Keep one transform for each frame there, all from the same step.",
             )
 
-    def maps(ends: Ends) -> list[Map]:
+    def maps(ends: Ends) -> list[MapLike]:
         entries = [link.maps(ends) for link in links]
         if any(frame_count(entry) > 1 for entry in entries):
             raise InputError(f"The files of {folder} hold several frames each.", hint="Name one of them.")
@@ -59,5 +59,5 @@ def joined(links: Sequence[Link], folder: Path) -> Link:
         kind=f"{first.kind} for each of {len(links)} frames" if len(links) > 1 else first.kind,
         maps=maps,
         ndim=next((link.ndim for link in links if link.ndim), None),
-        stays=len(links) > 1 and first.format == "fsl",
+        stays=len(links) > 1 and first.tool.series_keeps_grid,
     )

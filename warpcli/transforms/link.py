@@ -1,19 +1,21 @@
-"""A transform that has been read, and waits for the grids that it joins."""
+"""A link: one transform that has been read, and is not yet bound to the grids that it joins."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.maps import Lookup, Map
+from warpcli.geometry.maps import MapLike
+from warpcli.transforms.registry import FORMATS
+from warpcli.transforms.tool import Tool
 
 Side = Literal["source", "target"]
 
 
 @dataclass(frozen=True)
-class Context:
-    """What a reader may know of the job."""
+class ReadContext:
+    """What the reader of a transform may know of the job."""
 
     anatomical: bool = True
     """Whether the image is a NIfTI or MGZ, rather than a picture, stack or array."""
@@ -23,7 +25,10 @@ class Context:
 
 @dataclass(frozen=True)
 class Ends:
-    """The grids of a link. A format asks only for those that its maths needs, with the certainty it needs."""
+    """The grids at the two ends of a link.
+
+    A tool asks only for those that its maths needs, and is refused if one is not known as surely as it asks.
+    """
 
     name: str
     named: dict[Side, Grid | None]
@@ -43,11 +48,23 @@ class Ends:
             )
         return grid
 
+    def require_mm(self) -> None:
+        """For a tool that ignores a header's unit, whose numbers would be a thousand times off here."""
+        for side in ("source", "target"):
+            grid = self.known(side)
+            if grid and grid.placement and grid.placement.unit not in ("mm", "unknown"):
+                raise InputError(
+                    f"The {side} of {self.name} is placed in {grid.placement.unit}s, "
+                    "which the tool of that format takes for mm.",
+                    hint="Set the unit in that image's header (xyzt_units) to mm; leave its numbers alone.",
+                )
+
     def known(self, side: Side) -> Grid | None:
         """The grid that something names, or the output's; never the one before the link."""
         return self.assumed[side] if side == self.output_side else self.named[side]
 
     def certain(self, side: Side) -> Grid:
+        """The grid that something names. For a map that an assumed grid could make silently wrong."""
         return self._require(self.named[side], side)
 
     @property
@@ -64,7 +81,7 @@ class Link:
     format: str
     kind: str
     """What the file holds, in a few words: "matrix", "displacement field"."""
-    maps: Callable[[Ends], Sequence[Map]]
+    maps: Callable[[Ends], Sequence[MapLike]]
     """From the target's world to the source's."""
     ndim: int | None
     """The dimension of the images that it fits, where it fits only one."""
@@ -80,19 +97,14 @@ class Link:
     """Where nothing names its target, that is its source."""
     follows_shape: bool = False
     """At the chain's end it refers to the grid of `--shape` or `--spacing`."""
-    foreign: bool = False
-    """It works in the world in which another tool placed the images."""
-    options: frozenset[str] = frozenset()
+    options: Collection[str] = ()
     """Which of `absolute`, `outside`, `order`, `components` and `key` it heeded."""
 
-
-@dataclass(frozen=True, eq=False)
-class PaddedSpline(Lookup):
-    """A spline to which its reader `added` knots on each side. A fold among those is not the file's."""
-
-    added: int = 0
+    @property
+    def tool(self) -> Tool:
+        return FORMATS[self.format]
 
 
-def fixed(maps: Sequence[Map]) -> Callable[[Ends], Sequence[Map]]:
+def fixed(maps: Sequence[MapLike]) -> Callable[[Ends], Sequence[MapLike]]:
     """For maps that need no grid."""
     return lambda _: maps

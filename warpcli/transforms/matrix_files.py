@@ -1,4 +1,4 @@
-"""Bare matrices, which several formats share: the checks that do not depend on what they mean."""
+"""Read bare matrices from text, arrays and `.npy` files, for the many formats that have them."""
 
 from collections.abc import Collection
 
@@ -6,11 +6,13 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import show_shape
-from warpcli.geometry.matrices import Array, embed
+from warpcli.geometry.maps import for_frames
+from warpcli.geometry.matrices import Array, embed, inverse, leaves_z
 from warpcli.io.arrays.npy import load_array
 from warpcli.io.read_errors import reading
 from warpcli.io.text import parse_matrix, read_text
 from warpcli.runtime.limits import MOST_MATRIX_BYTES
+from warpcli.transforms.link import Link, fixed
 from warpcli.transforms.syntax import Transform
 
 SHAPES_2D = ((2, 3), (3, 3))
@@ -77,3 +79,28 @@ def as_matrices(
             )
         matrix[3] = 0, 0, 0, 1
     return matrices, ndim
+
+
+def pull_matrices(numbers: Array, name: str, shapes: Collection[tuple[int, int]] = ((4, 4),)) -> list[Array]:
+    matrices, _ = as_matrices(numbers, name, shapes)
+    for matrix in matrices:
+        # Only a failed registration leaves one that has no inverse.
+        inverse(matrix, name)
+    return matrices
+
+
+def matrix_kind(count: int) -> str:
+    return "matrix" if count == 1 else f"{count} matrices"
+
+
+def read_text_matrix(spec: Transform, shapes: Collection[tuple[int, int]], *, also_2d: bool = False) -> Link:
+    """With `also_2d`, a matrix that leaves z alone serves 2D images too."""
+    matrices = pull_matrices(read_numbers(spec), spec.name, shapes)
+    planar = also_2d and all(leaves_z(each) for each in matrices)
+    return Link(
+        str(spec.format),
+        matrix_kind(len(matrices)),
+        fixed(for_frames([[matrix] for matrix in matrices], spec.name)),
+        None if planar else 3,
+        likely_ndim=3,
+    )

@@ -1,45 +1,49 @@
-"""From a named transform to a link, by the module of its format."""
+"""Read what `-t` names into a link, with the reader of its tool."""
 
+import os
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.io.registry import is_store
 from warpcli.transforms.frame_folders import frame_files, is_frame_folder, joined
-from warpcli.transforms.link import Context, Link
-from warpcli.transforms.marks import marked_format, refuse_unmarked
-from warpcli.transforms.syntax import FORMATS, Transform
+from warpcli.transforms.link import Link, ReadContext
+from warpcli.transforms.marks import marked_format, refuse_other_mark, unmarked_refusal
+from warpcli.transforms.registry import FORMATS, formats_where
+from warpcli.transforms.syntax import Transform
 
 _FOR_EVERY_LINK = {"invert", "modulate", "source", "target"}
 
 
-def read_link(spec: Transform, context: Context) -> Link:
+def read_link(spec: Transform, context: ReadContext) -> Link:
+    """Read one transform: typed numbers, an array, a file, or a folder with a file for each frame."""
     if spec.path and is_frame_folder(spec.path):
         files = frame_files(spec.path)
         if not (spec.format or marked_format(files[0])):
             # Advice to name the first file would move every frame as the first.
-            raise refuse_unmarked(spec.name, files[0], folder=spec.path)
+            raise unmarked_refusal(spec.name, files[0], folder=spec.path)
         return joined([_read_file(replace(spec, data=file), context) for file in files], spec.path)
     return _read_file(spec, context)
 
 
 # A damaged file is refused in words, or its NaN vectors leave blanks.
 @np.errstate(all="ignore")
-def _read_file(spec: Transform, context: Context) -> Link:
+def _read_file(spec: Transform, context: ReadContext) -> Link:
     name = spec.format or (marked_format(spec.path) if spec.path else None)
     if name is None:
-        raise refuse_unmarked(spec.name, spec.path)
-    if spec.path and is_store(spec.path) and name not in ("pixel", "world", "grid"):
+        raise unmarked_refusal(spec.name, spec.path)
+    tool = FORMATS[name]
+    if spec.path and is_store(spec.path) and "store" not in tool.unmarked_in:
         raise InputError(
             f"{spec.path} is a Zarr store, which {name} does not keep its transforms in.",
-            hint="A field in a store is read as pixel, world or grid.",
+            hint=f"A field in a store is read as {formats_where(lambda each: 'store' in each.unmarked_in)}.",
         )
-    link: Link = import_module(f"warpcli.transforms.tools.{FORMATS[name]}").read(
-        replace(spec, format=name), context
-    )
-    for option in spec.options.keys() - link.options - _FOR_EVERY_LINK:
+    # Of a file that is not there, the tool's reader may know more to say.
+    if spec.path and tool.foreign and os.path.lexists(spec.path):
+        refuse_other_mark(spec.path, tool)
+    link = tool.read(replace(spec, format=name, outside=spec.outside or tool.edge), context)
+    for option in spec.options.keys() - {*link.options, *tool.options, *_FOR_EVERY_LINK}:
         raise InputError(
             f"{spec.name} holds a {link.format} {link.kind}, for which '{option}' means nothing.",
             hint="Leave that option out, or check the file.",

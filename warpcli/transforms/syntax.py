@@ -2,40 +2,13 @@
 
 import os
 import re
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from warpcli.errors import InputError, did_you_mean
+from warpcli.transforms.registry import FLAGS, FORMATS, KEYS, format_named
 
-INLINE = ("rotate", "scale", "shear", "translate", "flip", "corners")
-
-# Each format, and the module of `warpcli.formats` that reads it.
-FORMATS = {
-    **dict.fromkeys(INLINE, "inline.convention"),
-    **dict.fromkeys(("theta", "grid", "pixel", "world"), "array_libraries.reading"),
-    **{
-        name: f"{name}.convention"
-        for name in ("itk", "fsl", "freesurfer", "afni", "niftyreg", "mrtrix", "spm", "elastix", "x5")
-    },
-}
-WRITABLE = tuple(name for name in FORMATS if name not in (*INLINE, "elastix"))
-ALIASES = {"voxel": "pixel", "ants": "itk", "lta": "freesurfer"}
-
-FLAGS = ("invert", "absolute", "modulate")
-# The values that each option takes; any, where none are listed.
-KEYS = {
-    "source": (),
-    "target": (),
-    "outside": ("identity", "edge", "fill"),
-    "order": ("xyz", "zyx"),
-    "components": ("first", "last"),
-    "key": (),
-}
-
-_LAST_OPTION = re.compile(
-    rf"(.*),\s*(?:({'|'.join(FLAGS)})\s*|({'|'.join(KEYS)})\s*=(.*))", re.DOTALL | re.IGNORECASE
-)
 _PREFIX = re.compile(r"\s*([A-Za-z][A-Za-z0-9]+):(.*)", re.DOTALL)
 _NUMBERS = re.compile(r"[-+\u2212.,;\s\[\]()]*\d[-+\u2212\d.,;eE\s\[\]()]*")
 
@@ -50,52 +23,77 @@ def _at_home(name: Any) -> str:
     return os.path.expanduser(str(name))  # noqa: PTH111
 
 
-def format_named(name: str) -> str:
-    name = ALIASES.get(name.lower(), name.lower())
-    if name not in FORMATS:
-        raise InputError(f"'{name}' is not a transform format.", did_you_mean(name, [*FORMATS, *ALIASES]))
-    return name
-
-
 def is_typed(name: str | None, text: str, path: str | None = None) -> bool:
     """Whether a text is the numbers themselves, and no file's name. `path` is where that file would be."""
-    if name in INLINE and name != "corners":
-        return True
-    return bool(name == "corners" or _NUMBERS.fullmatch(text)) and not _exists(path or text)
+    inline = FORMATS[name].inline if name else ""
+    return inline == "always" or (bool(inline or _NUMBERS.fullmatch(text)) and not _exists(path or text))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Transform:
     """One link of a chain, as `-t` names it.
 
-    `data` is a file, typed numbers or an array. `format` may be None where the file says what it is.
-    `source` and `target` are the images that the transform was made for, before any `invert`.
+    Parameters
+    ----------
+    format : str or None
+        The convention that it is in, such as "itk" or "theta". None if the file says what it is.
+    data : path, str, array or tensor
+        A file, typed numbers, a matrix or a field.
+    invert : bool
+        Apply it the other way.
+    source, target : path or image
+        The moving and the fixed image that it was made for, before any `invert`.
+    absolute, modulate, outside, order, components, key
+        As the options of `-t` with these names.
+
+    Examples
+    --------
+    >>> str(warpcli.Transform("fsl", "flirt.mat", invert=True))
+    'fsl:flirt.mat,invert'
     """
 
     format: str | None
     data: Any
-    _: KW_ONLY
-    invert: bool = False
-    absolute: bool = False
-    modulate: bool = False
-    source: Any = None
-    target: Any = None
-    outside: str | None = None
-    order: str | None = None
-    components: str | None = None
-    key: str | None = None
+    invert: bool
+    absolute: bool
+    modulate: bool
+    source: Any
+    target: Any
+    outside: str | None
+    order: str | None
+    components: str | None
+    key: str | None
+    tool_options: dict[str, Any]
+    """The options that one tool declares in its record."""
 
-    def __post_init__(self) -> None:
-        if self.format is not None:
-            object.__setattr__(self, "format", format_named(self.format))
-        if isinstance(self.data, os.PathLike) or (
-            isinstance(self.data, str) and not is_typed(self.format, self.data)
-        ):
-            object.__setattr__(self, "data", Path(_at_home(self.data)))
-        for key, choices in KEYS.items():
-            value = getattr(self, key)
-            if choices and value is not None and value not in choices:
-                raise InputError(f"{self}: {key} cannot be '{value}'.", did_you_mean(str(value), choices))
+    def __init__(
+        self,
+        format: str | None,
+        data: Any,
+        *,
+        invert: bool = False,
+        absolute: bool = False,
+        modulate: bool = False,
+        source: Any = None,
+        target: Any = None,
+        outside: str | None = None,
+        order: str | None = None,
+        components: str | None = None,
+        key: str | None = None,
+        **tool_options: Any,
+    ) -> None:
+        # `dataclasses.replace` hands the mapping back under its field's name.
+        tool_options = tool_options.pop("tool_options", {}) | tool_options
+        for name in tool_options.keys() - {*FLAGS, *KEYS}:
+            raise TypeError(f"Transform() got an unexpected keyword argument '{name}'")
+        format = None if format is None else format_named(format)
+        if isinstance(data, os.PathLike) or (isinstance(data, str) and not is_typed(format, data)):
+            data = Path(_at_home(data))
+        given = locals()
+        vars(self).update({name: given[name] for name in self.__dataclass_fields__})
+        for name, choices in KEYS.items():
+            if choices and (value := given.get(name, tool_options.get(name))) not in (None, *choices):
+                raise InputError(f"{self}: {name} cannot be '{value}'.", did_you_mean(str(value), choices))
 
     @property
     def path(self) -> Path | None:
@@ -121,7 +119,7 @@ class Transform:
     @property
     def options(self) -> dict[str, Any]:
         """The options that were given."""
-        given = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+        given = {field.name: getattr(self, field.name) for field in fields(self)[2:-1]} | self.tool_options
         return {key: value for key, value in given.items() if value is not None and value is not False}
 
     def __str__(self) -> str:
@@ -153,13 +151,14 @@ def split_transform(text: Any, folder: str = "") -> tuple[str | None, Any, dict[
     def is_file(name: str) -> bool:
         return bool(name) and _exists(os.path.join(folder, name))  # noqa: PTH118
 
+    last_option = rf"(?is)(.*),\s*(?:({'|'.join(FLAGS)})\s*|({'|'.join(KEYS)})\s*=(.*))"
     rest = text
     options: dict[str, Any] = {}
     while True:
         if is_file(rest):
             return None, Path(rest), options
         prefix = _PREFIX.fullmatch(rest)
-        option = _LAST_OPTION.fullmatch(rest)
+        option = re.fullmatch(last_option, rest)
         if not option or (prefix and is_file(prefix[2])):
             break
         rest, key = option[1], (option[2] or option[3]).lower()

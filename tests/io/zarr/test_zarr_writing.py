@@ -413,9 +413,9 @@ def dask():
 def test_a_cluster_writes_the_same_store_and_no_pixels_pass_through_it(dask, monkeypatch):
     from warpcli.operations.common import zarr_on_cluster
 
-    set_ups, set_up = [], zarr_on_cluster.set_up
+    set_ups, set_up = [], zarr_on_cluster.open_job
     monkeypatch.setattr(
-        zarr_on_cluster, "set_up", lambda *args, **more: set_ups.append(args) or set_up(*args, **more)
+        zarr_on_cluster, "open_job", lambda *args, **more: set_ups.append(args) or set_up(*args, **more)
     )
     answers, write = [], zarr_on_cluster._BlockWriter.write
     monkeypatch.setattr(

@@ -1,43 +1,24 @@
-"""Every way in which a transform might be meant."""
+"""List every way in which a transform might be meant: each format, direction and option that could fit."""
 
 from dataclasses import replace
 from itertools import compress, product
-from typing import Any
 
 from warpcli.transforms.frame_folders import frame_files, is_frame_folder
 from warpcli.transforms.marks import marked_format, no_transform
+from warpcli.transforms.registry import FORMATS
 from warpcli.transforms.syntax import Transform
-
-NORMALISED = ("theta", "grid")
-"""The formats that `--align-corners` changes."""
-ON_GRIDS = (*NORMALISED, "pixel", "fsl", "afni")
-"""The formats whose numbers mean another map between other grids."""
-
-_ORDER: dict[str, Any] = {"order": "zyx"}
-_LAYOUT = _ORDER | {"components": "first"}
-# The formats that a file can be in without saying so, and the options that each may need.
-_UNMARKED: dict[str, dict[str, Any]] = {
-    "fsl": {"absolute": True},
-    "niftyreg": {},
-    "mrtrix": {},
-    "afni": {},
-    "theta": _ORDER,
-    "grid": _LAYOUT,
-    "pixel": _LAYOUT | {"absolute": True},
-    "world": _LAYOUT | {"absolute": True},
-    "itk": {},
-    "freesurfer": {},
-    "spm": {},
-}
 
 
 def readings(spec: Transform) -> list[Transform]:
-    """The plainest come first. Readers refuse most of them; what `spec` states, but for `invert`, is kept."""
+    """Return the candidate readings of a transform, those with the fewest options first.
+
+    What `spec` states is kept, except `invert`. The tools' readers will refuse most of the candidates.
+    """
     mark = _mark(spec)
     stated = spec.format or mark
     found = []
-    for name in [stated] if stated else _UNMARKED:
-        options = {} if mark else _UNMARKED.get(name, {})
+    for name in [stated] if stated else [name for name, tool in FORMATS.items() if tool.unmarked_in]:
+        options = {} if mark else FORMATS[name].options_to_try
         unstated = [item for item in options.items() if item[0] not in spec.options]
         for invert, *chosen in product((False, True), repeat=1 + len(unstated)):
             found.append(replace(spec, format=name, invert=invert, **dict(compress(unstated, chosen))))

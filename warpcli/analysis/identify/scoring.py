@@ -10,7 +10,7 @@ from warpcli.analysis.alignment import brightness, has_contrast, shared_informat
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, as_shape
-from warpcli.geometry.maps import Inverse, Map, inverted
+from warpcli.geometry.maps import MapLike, as_map, inverted
 from warpcli.geometry.matrices import Array, affine, transform
 from warpcli.io.image import Image
 from warpcli.resample.at_points import located, within
@@ -92,10 +92,12 @@ class Trial:
     indices: Array
 
     @staticmethod
-    def of(maps: Sequence[Map], source: SmallGreyCopy, target: SmallGreyCopy, locator: Locator) -> "Trial":
+    def of(
+        maps: Sequence[MapLike], source: SmallGreyCopy, target: SmallGreyCopy, locator: Locator
+    ) -> "Trial":
         """`maps` go from the target's world to the source's."""
         start, end = target, source
-        if any(isinstance(step, Inverse) for step in maps):
+        if any(as_map(part).undoes for part in maps):
             # The score is the same from either side, and a misread field is slow or impossible to invert.
             start, end, maps = source, target, inverted(maps, "The transform")
         steps = [start.grid.world_from_index, *maps, end.grid.index_from_world]

@@ -14,7 +14,7 @@ from torch import Tensor
 from warpcli.engines.interface import KERNELS, NODE_TOLERANCE, EngineMap, Where
 from warpcli.engines.weights import taps
 from warpcli.geometry.grid import Box
-from warpcli.geometry.maps import Lookup
+from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array, is_affine
 
 # A field stays on its device for as long as its array lives, so frames and jobs share one upload.

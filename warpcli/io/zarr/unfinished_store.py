@@ -8,30 +8,21 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from warpcli.errors import InputError, MachineError
 from warpcli.io.atomic_writes import PARTIAL_PREFIX, before_rename, check_output, writing
 from warpcli.io.lock_files import holding
 from warpcli.runtime.context import warn
+from warpcli.runtime.provenance import Provenance
 
 VERSION = 1
 _RUN, _REPLACED = "run-", "replaced"
 _LONGEST_NAME = 200
 _AFRESH = "Leave out --resume to start afresh."
-
-
-@dataclass(frozen=True)
-class Origin:
-    """All that decides a store, as JSON. Paths count from the store's folder."""
-
-    job: Mapping[str, Any]
-    read: Mapping[str, list[int]]
-    """The size and time of each file."""
 
 
 @dataclass(frozen=True)
@@ -51,20 +42,18 @@ class Run:
         return self.folder / "job.json"
 
 
-def _is_of(run: Run, origin: Origin, path: Path, insist: bool) -> bool:
+def _is_of(run: Run, provenance: Provenance, path: Path, insist: bool) -> bool:
     """Whether the job may go on from this run. With `insist`, another job's work is not given up silently."""
     try:
         state = json.loads(run.state.read_bytes())
         if state["version"] != VERSION:
             change = "by another version of warpcli"
-        elif state["job"] != origin.job:
-            change = "with other options or transforms"
-        elif changed := [
-            n for n in (*origin.read, *state["read"]) if state["read"].get(n) != origin.read.get(n)
-        ]:
-            change = f"before {os.path.normpath(path.parent / changed[0])} changed"
-        else:
+        elif (changed := provenance.change_since(state)) is None:
             return True
+        elif changed:
+            change = f"before {os.path.normpath(path.parent / changed)} changed"
+        else:
+            change = "with other options or transforms"
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return False
     if insist:
@@ -72,22 +61,20 @@ def _is_of(run: Run, origin: Origin, path: Path, insist: bool) -> bool:
     return False
 
 
-def _begin(work: Path, path: Path, origin: Origin | None, resume: bool, insist: bool) -> Run:
+def _begin(work: Path, path: Path, provenance: Provenance | None, resume: bool, insist: bool) -> Run:
     if os.path.lexists(work / _REPLACED) and not os.path.lexists(path):
         # A kill fell between the two renames of `publish`.
         (work / _REPLACED).rename(path)
     run = Run(work / f"{_RUN}{os.urandom(6).hex()}")
-    for earlier in map(Run, list(work.glob(f"{_RUN}*")) if origin and resume else ()):
-        if origin and earlier.journal.exists() and _is_of(earlier, origin, path, insist):
+    for earlier in map(Run, list(work.glob(f"{_RUN}*")) if provenance and resume else ()):
+        if provenance and earlier.journal.exists() and _is_of(earlier, provenance, path, insist):
             earlier.folder.rename(run.folder)
             break
     for other in [entry for entry in work.iterdir() if entry != run.folder and entry.name != "lock"]:
         _discard(other)
     run.store.mkdir(parents=True, exist_ok=True)
-    if origin and not run.state.exists():
-        run.state.write_text(
-            json.dumps({"version": VERSION, "job": origin.job, "read": origin.read}, indent=1)
-        )
+    if provenance and not run.state.exists():
+        run.state.write_text(json.dumps({"version": VERSION, **provenance._asdict()}, indent=1))
     return run
 
 
@@ -98,7 +85,7 @@ def _discard(entry: Path) -> None:
 
 
 @contextmanager
-def building(path: Path, origin: Origin | None, resume: bool, insist: bool) -> Iterator[Run]:
+def building(path: Path, provenance: Provenance | None, resume: bool, insist: bool) -> Iterator[Run]:
     """Yield a run that nobody else writes. If it fails, it stays where `--resume` could go on from it."""
     name = os.fsencode(path.name)
     work = path.with_name(
@@ -109,13 +96,15 @@ def building(path: Path, origin: Origin | None, resume: bool, insist: bool) -> I
             stack.enter_context(holding(work / "lock", wait=False))
         except BlockingIOError:
             raise MachineError(f"Another run is writing {path}.", "Wait for it, or stop it.") from None
-        run, keep = _begin(work, path, origin, resume, insist), False
+        run, keep = _begin(work, path, provenance, resume, insist), False
         resumed = run.journal.exists()
         try:
             yield run
         except BaseException as error:
             # Bad input would stop the same job again.
-            keep = resumed or (bool(origin) and run.journal.exists() and not isinstance(error, InputError))
+            keep = resumed or (
+                bool(provenance) and run.journal.exists() and not isinstance(error, InputError)
+            )
             if keep:
                 warn(f"{path} is unfinished. Add --resume to go on, or delete {work}.", harmless=True)
             raise

@@ -15,10 +15,11 @@ from warpcli.io.zarr.chunk_writing import Chunks
 from warpcli.io.zarr.journal import Journal
 from warpcli.io.zarr.layout import Block, Layout
 from warpcli.io.zarr.ome_metadata import describe
-from warpcli.io.zarr.unfinished_store import VERSION, Origin, building, check_replaceable, publish
+from warpcli.io.zarr.unfinished_store import VERSION, building, check_replaceable, publish
 from warpcli.runtime.context import collecting_warnings, current_job
 from warpcli.runtime.file_stamps import stamp
 from warpcli.runtime.progress import Progress
+from warpcli.runtime.provenance import Provenance
 from warpcli.runtime.threads import Background
 
 _METADATA, _NOTE = "zarr.json", "warpcli"
@@ -31,7 +32,7 @@ Writer = Callable[[Chunks, Journal, Sequence[Block]], Iterable[Block]]
 class StoreJob:
     """What a command that can be resumed or spread says of its store. The writer shows its progress."""
 
-    origin: Origin | None
+    provenance: Provenance | None
     resume: bool
     writer: Writer | None = None
 
@@ -99,20 +100,20 @@ def _write_arrays(chunks: Chunks, journal: Journal, slab_bytes: int, writer: Wri
         _write_json(chunks.root / str(level) / _METADATA, chunks.metadata(level))
 
 
-def _note(root: Path, name: str, origin: Origin) -> dict[str, Any]:
+def _note(root: Path, name: str, provenance: Provenance) -> dict[str, Any]:
     """How a finished store is known. It has replaced any input of its own name, which so cannot count."""
-    read = {file: then for file, then in origin.read.items() if Path(file).parts[0] != name}
-    digest = hashlib.sha256(json.dumps([origin.job, read], sort_keys=True).encode()).hexdigest()
+    read = {file: then for file, then in provenance.read.items() if Path(file).parts[0] != name}
+    digest = hashlib.sha256(json.dumps([provenance.job, read], sort_keys=True).encode()).hexdigest()
     size = sum((stamp(level) or [0])[0] for level in root.glob("[0-9]*"))
     return {"version": VERSION, "job": digest, "bytes": size}
 
 
-def finished_by(path: Path, origin: Origin) -> list[str] | None:
+def finished_by(path: Path, provenance: Provenance) -> list[str] | None:
     """If this job made the store, which has lost nothing since: the warnings that its blocks gave."""
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         note = json.loads((path / _METADATA).read_bytes())["attributes"][_NOTE]
         warnings = list(map(str, note.pop("warnings")))
-        if note == _note(path, path.name, origin):
+        if note == _note(path, path.name, provenance):
             return warnings
     return None
 
@@ -121,7 +122,7 @@ def write(path: Path, image: Image, options: WriteOptions, job: StoreJob | None 
     given, batch = job or StoreJob(None, False), current_job()
     attributes = describe(image, Layout.of(image, options.levels).factors)[0]
     writer = given.writer or partial(_write_here, image.for_any_order(), options.threads)
-    with building(path, given.origin, given.resume or batch.resume, insist=given.resume) as run:
+    with building(path, given.provenance, given.resume or batch.resume, insist=given.resume) as run:
         # Under the lock, since another run may have finished since the first look.
         check_replaceable(path, options.overwrite)
         (run.store / _METADATA).unlink(missing_ok=True)
@@ -129,8 +130,8 @@ def write(path: Path, image: Image, options: WriteOptions, job: StoreJob | None 
         journal = Journal(run.journal, chunks)
         _write_arrays(chunks, journal, image.slab_bytes, writer, silent=job is None)
         # A batch keeps records of its own.
-        if given.origin and not batch.before_rename:
-            note = _note(run.store, path.name, given.origin)
+        if given.provenance and not batch.before_rename:
+            note = _note(run.store, path.name, given.provenance)
             attributes[_NOTE] = note | {"warnings": journal.warnings}
         _write_json(run.store / _METADATA, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
         publish(run, path, options.overwrite)

@@ -10,7 +10,8 @@ from warpcli.jobs.pipeline.variables import Definitions, Variables
 from warpcli.jobs.pipeline.yaml_nodes import Node
 from warpcli.jobs.planning.placeholders import FIELD, LinkTemplate
 from warpcli.runtime.limits import MOST_LINKS
-from warpcli.transforms.syntax import ALIASES, FLAGS, FORMATS, KEYS, Transform, format_named, is_typed
+from warpcli.transforms.registry import ALIASES, FLAGS, FORMATS, KEYS, format_named
+from warpcli.transforms.syntax import Transform, is_typed
 
 # A list item that is no transform, and so must be the rest of the one before it.
 _PIECE = re.compile(

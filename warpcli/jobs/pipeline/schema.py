@@ -5,7 +5,7 @@ from typing import Any
 
 from warpcli.commands import COMMANDS, Command
 from warpcli.commands.parsing import Choice, Option
-from warpcli.transforms.syntax import ALIASES, FLAGS, FORMATS, KEYS
+from warpcli.transforms.registry import ALIASES, FLAGS, FORMATS, KEYS
 
 VERSION = 1
 SECTIONS = ("version", "vars", "defaults", "chains", "steps")

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from warpcli.errors import InputError, did_you_mean
-from warpcli.transforms.syntax import FLAGS, Transform, is_typed, split_transform
+from warpcli.transforms.registry import FLAGS
+from warpcli.transforms.syntax import Transform, is_typed, split_transform
 
 FIELD = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
 # `{dir}` at the start of a path is the input's folder; later on, it is that folder below the inputs' root.

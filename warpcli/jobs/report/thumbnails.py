@@ -16,13 +16,13 @@ from warpcli.engines.choose import choose_engine
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
+from warpcli.geometry.grid_steps import after_steps, resampling_steps
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_image
 from warpcli.jobs.job import Job, Thumbnail
 from warpcli.jobs.running.one_job import call, error_message
 from warpcli.operations.common.calls import is_path, last_target
 from warpcli.operations.common.inputs import open_reference
-from warpcli.resample.fit_grid import resampled
 from warpcli.resample.interpolation import Sampling
 from warpcli.resample.locator import Locator
 from warpcli.resample.warped_image import Warp
@@ -74,7 +74,7 @@ def _on_output_grid(job: Job, reference: Any, ndim: int, threads: int) -> Image:
     if job.values.get("fit"):
         grid = _planned_grid(job, reference=reference)
     else:
-        grid = resampled(image.grid, job.values.get("shape"), job.values.get("spacing"))
+        grid = after_steps(image.grid, resampling_steps(job.values))
     if grid.same_as(image.grid):
         return image
     fill = np.zeros(image.channels)

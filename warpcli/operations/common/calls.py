@@ -1,4 +1,4 @@
-"""A command with its arguments, as something that can be sent elsewhere, or known again later."""
+"""A command with its arguments: what is sent to a worker, and what a resumed run compares with the last."""
 
 import hashlib
 import os
@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from warpcli.commands import COMMANDS, JOBS, RUNNING
 from warpcli.commands.parsing import declared
 from warpcli.io.file_names import split_path
+from warpcli.runtime.file_stamps import Stamp
+from warpcli.runtime.provenance import Provenance
 from warpcli.transforms.syntax import Transform
 
 Rename = Callable[[str, str], str]
@@ -58,8 +60,13 @@ class Call(NamedTuple):
             named += spec.path, spec.source, spec.target
         return [os.fspath(name) for name in named if name is not None and is_path(name)]
 
-    def facts(self) -> dict[str, Any]:
-        """All that decides the result. Defaults are left out, so that a new option makes nothing stale."""
+    def provenance(self, read: Mapping[str, Stamp], relative: Callable[[str], str]) -> Provenance:
+        """All that decides the output: this call and the files that it `read`, as `relative` names them."""
+        stamps = {relative(name): list(then) for name, then in read.items() if then}
+        return Provenance(self.renamed(lambda name, _: relative(name))._facts(), stamps)
+
+    def _facts(self) -> dict[str, Any]:
+        """The call as JSON. Defaults are left out, so that a new option makes nothing stale."""
         command = COMMANDS[self.command]
         options, values = declared(command.options), {}
         for key, value in self.values.items():

@@ -1,11 +1,12 @@
-"""What every command's function does around its own work."""
+"""The decorator that turns a command's own work into its public function."""
 
+import inspect
 import time
 from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec, cast
 
-from warpcli.commands import COMMANDS
+from warpcli.commands import COMMANDS, Command
 from warpcli.commands.parsing import declared, settle
 from warpcli.errors import MachineError
 from warpcli.operations.common.result import Result
@@ -15,7 +16,10 @@ P = ParamSpec("P")
 
 
 def operation(function: Callable[P, Result]) -> Callable[P, Result]:
-    """Hand the function all its options, read and checked, and put its warnings into its result."""
+    """Make a command's function read and check its options, and run in a job context of its own.
+
+    The function receives every option, with defaults filled in. Its warnings go into its result.
+    """
     command = COMMANDS[function.__name__.replace("_", "-")]
     parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
     own = command.own_options or command.options
@@ -46,4 +50,15 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
         result.details |= {"warnings": warnings, "seconds": round(time.perf_counter() - started, 3)}
         return result
 
+    run.__doc__ = _with_options(function.__doc__ or "", command)
     return run
+
+
+def _with_options(docstring: str, command: Command) -> str:
+    """Put a section before the examples that describes each option, as `--help` does."""
+    lines = ["Other Parameters", "----------------"]
+    for name, option in declared(command.options).items():
+        default = command.defaults.get(name, option.default)
+        shown = "" if default in (None, ()) else f", default {default!r}"
+        lines += [f"{name} : {option.metavar or 'bool'}{shown}", f"    {option.help}"]
+    return inspect.cleandoc(docstring).replace("\nExamples\n", "\n".join(["", *lines, "", "Examples\n"]))

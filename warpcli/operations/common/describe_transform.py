@@ -8,17 +8,17 @@ import numpy as np
 from warpcli.engines.choose import choose_engine
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
-from warpcli.geometry.maps import Lookup, Map, frame_count, inverted, of_frame
+from warpcli.geometry.maps import Map, MapLike, as_map, frame_count, inverted, of_frame
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array, inverse, is_affine, is_singular
 from warpcli.io.image import ReadOptions
 from warpcli.operations.common.describe import grid_in_words, numbers
 from warpcli.operations.common.inputs import read_links, unbound
-from warpcli.resample.fields.finite_differences import thickened
-from warpcli.resample.fields.folding import survey
-from warpcli.resample.fields.inversion import node_grid
+from warpcli.resample.fields.folding import measure_folding
+from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_matrix, lower
 from warpcli.resample.tiles import for_each_tile
-from warpcli.transforms.chain import Chain, Unbound, bind
+from warpcli.transforms.binding import bind
+from warpcli.transforms.chain import Chain, Unbound
 from warpcli.transforms.syntax import Transform
 
 
@@ -43,15 +43,15 @@ def describe_transform(spec: Transform, options: ReadOptions) -> dict[str, Any]:
     if (frames := frame_count(chain.maps)) > 1:
         described["frames"] = frames
         notes.append("The figures are of the first frame.")
-    maps = of_frame(chain.maps, 0)
+    maps: Sequence[MapLike] = of_frame(chain.maps, 0)
     if (matrix := as_matrix(lower(maps))) is not None:
         described |= _describe_matrix(matrix, chain)
     else:
         if spec.invert:
             maps = inverted(maps, spec.name)
             notes.append("The figures are of the field before it is inverted.")
-        steps = lower([thickened(step) for step in maps])
-        described |= _describe_field(steps, named.start if spec.invert else named.end)
+        lowered = lower([as_map(part).thickened() for part in maps])
+        described |= _describe_field(lowered, named.start if spec.invert else named.end)
     return described | ({"note": " ".join(notes)} if notes else {})
 
 
@@ -99,20 +99,18 @@ def _describe_matrix(source_from_target: Array, chain: Chain) -> dict[str, Any]:
 
 
 def _describe_field(maps: Sequence[Map], grid: Grid | None) -> dict[str, Any]:
-    steps = [step for step in maps if isinstance(step, np.ndarray | Lookup)]
-    if grid is None:
-        # A spline names no grid, so it is looked at between its own knots.
-        first = next(step for step in steps if isinstance(step, Lookup))
-        nodes = node_grid(first)
-        grid = Grid.in_world(nodes.shape, inverse(first.index_from_point) @ nodes.world_from_index)
-    engine, plan, longest = choose_engine("auto", "cpu", None), [grid.world_from_index, *steps], [0.0]
+    # A spline names no grid, so it is looked at between its own knots.
+    if (grid := grid or next(filter(None, (part.domain for part in maps)), None)) is None:
+        return {"note": "It has no grid of its own. To measure it on one, add ,target=IMAGE."}
+    locator, longest = Locator(choose_engine("auto", "cpu", None)), [0.0]
+    from_index: list[MapLike] = [grid.world_from_index, *maps]
 
     def look(tile: Box) -> None:
-        moves = engine.locate(plan, tile) - engine.locate(plan[:1], tile)
+        moves = locator.locate(from_index, tile) - locator.locate(from_index[:1], tile)
         longest.append(np.fmax.reduce(np.linalg.norm(moves, axis=-1), axis=None, initial=0))
 
-    for_each_tile(engine, grid.box, look)
-    found = survey(engine, plan, grid)
+    for_each_tile(locator.engine, grid.box, look)
+    found = measure_folding(locator.engine, locator, from_index, grid)
     described = {"largest_displacement": numbers(max(longest)), "folds": found.folded > 0}
     if found.blank < 1:
         extremes = np.divide([found.lowest, found.highest], np.linalg.det(grid.world_from_index))

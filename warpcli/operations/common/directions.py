@@ -3,15 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
+from warpcli.geometry.maps import frame_count
 from warpcli.geometry.matrices import Array, is_singular
 from warpcli.io.image import Image
 from warpcli.io.tables.bvecs import bvecs_text, read_bvecs
-from warpcli.resample.reorientation import JacobiansOf, Turn, TurnedChannels, TurnedFrames
+from warpcli.resample.fields.jacobians import Jacobians
+from warpcli.resample.reorientation import Turn, TurnedChannels, TurnedFrames
+from warpcli.transforms.registry import LAYOUTS
+
+if TYPE_CHECKING:
+    from warpcli.operations.common.set_up import ImageJob
 
 _NIFTI_INTENTS = {"tensor": 1005, "vector": 1007}
 
@@ -41,25 +48,18 @@ def _stated_layout(image: Image, kind: str) -> str:
     )
 
 
-def reoriented(
-    warped: Image,
-    source: Image,
-    jacobians: JacobiansOf,
-    kind: str,
-    layout: str | None,
-    *,
-    per_frame: bool = False,
-) -> Image:
-    """`warped`, its vectors or tensors turned as it is read. `per_frame`: the chain differs by frame."""
+def reoriented(warped: Image, job: "ImageJob", kind: str, layout: str | None) -> Image:
+    """Return `warped` with its vectors or tensors turned as it is read."""
+    source, jacobians = job.image, Jacobians(job.locator, job.grid, job.chain.maps).matrices
     _check_components(source, kind)
-    turn = Turn(kind, layout or _stated_layout(source, kind), source.grid, warped.grid)
+    turn = Turn(kind, LAYOUTS[layout or _stated_layout(source, kind)], source.grid, warped.grid)
     if warped.dtype.kind != "f":
         raise InputError(
             f"--reorient needs a float output, but this one is {warped.dtype}.", hint="Add --dtype float32."
         )
     if source.channels > 1:
         return replace(warped, reader=TurnedChannels(warped, turn, jacobians))
-    if per_frame:
+    if frame_count(job.chain.maps) > 1:
         raise InputError(
             f"The frames of {source.name} are the components of one {kind}, but the chain moves each apart.",
             hint="Give one transform for them all.",
@@ -93,4 +93,6 @@ def turned_bvecs(path: Path, source: Image, target: Grid, matrices: Sequence[Arr
             f"{path} holds {len(vectors)} direction(s), but {source.name} has {source.frames} frame(s).",
             hint="Give the bvec file of this series, with zeros for its unweighted frames.",
         )
-    return bvecs_text(Turn("vector", "fsl", source.grid, target)(vectors, np.array(matrices)[:, :3, :3]))
+    return bvecs_text(
+        Turn("vector", LAYOUTS["fsl"], source.grid, target)(vectors, np.array(matrices)[:, :3, :3])
+    )

@@ -11,15 +11,16 @@ from typing import Any
 from warpcli.commands import Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.maps import Map, PerFrame, frame_count
+from warpcli.geometry.maps import MapLike, as_map, frame_count
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_header
 from warpcli.runtime.files_read import once_per_worker
 from warpcli.runtime.limits import check_links
 from warpcli.runtime.memory import Share, room_for
 from warpcli.runtime.threads import Background
-from warpcli.transforms.chain import Chain, Unbound, bind, likely_ndim
-from warpcli.transforms.link import Context, Link
+from warpcli.transforms.binding import bind
+from warpcli.transforms.chain import Chain, Unbound, likely_ndim
+from warpcli.transforms.link import Link, ReadContext
 from warpcli.transforms.reading import read_link
 from warpcli.transforms.syntax import Transform, parse_transform
 
@@ -52,7 +53,7 @@ def open_grid(image: Any, options: ReadOptions) -> Grid | None:
     return _read_grid(image, options)
 
 
-def open_link(spec: Transform, context: Context) -> Link:
+def open_link(spec: Transform, context: ReadContext) -> Link:
     read = partial(read_link, spec, context)
     # Each subject's own `source=` does not make a shared file another.
     key = str(replace(spec, source=None, target=None)), spec.target is None, context
@@ -97,7 +98,7 @@ def open_inputs(
         # The image inflates while the transforms are read. Its reader keeps the frame, or fails again.
         Background(presumed.read)
     anatomical, ndim = (presumed.grid.anatomical, presumed.grid.ndim) if presumed else (False, ndim_hint)
-    links = [open_link(spec, Context(anatomical, ndim, align_corners)) for spec in specs]
+    links = [open_link(spec, ReadContext(anatomical, ndim, align_corners)) for spec in specs]
     if presumed is None:
         options = replace(options, ndim=ndim_hint or likely_ndim(links))
     elif options.ndim is None and ndim == 3 and likely_ndim([link for link in links if link.ndim]) == 2:
@@ -112,9 +113,9 @@ def read_links(specs: Sequence[Transform], ndim: int | None, align_corners: bool
     """Read links for a job with no image. Where no grid says, 2D is a picture and 3D a volume."""
     named = [image for spec in specs for image in (spec.source, spec.target) if image is not None]
     if named and open_header(named[0], reading := ReadOptions(ndim, grid_only=True)).doubt(reading):
-        return [open_link(spec, Context(False, ndim, align_corners)) for spec in specs]
+        return [open_link(spec, ReadContext(False, ndim, align_corners)) for spec in specs]
     grid = open_grid(named[0], ReadOptions(ndim)) if named else None
-    context = Context(grid.anatomical, grid.ndim) if grid else Context(ndim != 2, ndim)
+    context = ReadContext(grid.anatomical, grid.ndim) if grid else ReadContext(ndim != 2, ndim)
     links = [open_link(spec, replace(context, align_corners=align_corners)) for spec in specs]
     if not (grid or ndim or any(link.source or link.target for link in links)) and likely_ndim(links) == 2:
         return read_links(specs, 2, align_corners)
@@ -153,11 +154,12 @@ def open_chain(
     return chain
 
 
-def check_frames(maps: Sequence[Map], frames: int, name: str) -> None:
-    for step in maps:
-        if isinstance(step, PerFrame) and len(step.entries) != frames:
+def check_frames(maps: Sequence[MapLike], frames: int, name: str) -> None:
+    """Refuse a transform that has an entry for each frame, but not for the `frames` that `name` has."""
+    for part in map(as_map, maps):
+        if (count := part.entry_count("frame")) not in (1, frames):
             raise InputError(
-                f"{step.name} holds {len(step.entries)} transforms, one for each frame, "
+                f"{part.name} holds {count} transforms, one for each frame, "
                 f"but {name} has {frames} frame{'s' * (frames > 1)}.",
                 hint="Give one for each frame, or a single one for them all.",
             )

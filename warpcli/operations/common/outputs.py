@@ -1,53 +1,111 @@
-"""Hand an image over: to a file, to memory, or only in words."""
+"""Deliver a job's image: to a file, to memory, or for a dry run only in words. Its sidecars go with it."""
 
 import math
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from warpcli.commands import EncodeOptions
 from warpcli.errors import InputError
-from warpcli.geometry.grid import show_shape
-from warpcli.geometry.matrices import Array
-from warpcli.io.arrays.in_memory import to_array
-from warpcli.io.image import Image, ReadOptions, WriteOptions
-from warpcli.io.image_files import check_writable, open_image, write_image
+from warpcli.geometry.grid import Shape, show_shape
+from warpcli.io.atomic_writes import check_folder
+from warpcli.io.image import ArrayReader, Image, WriteOptions
+from warpcli.io.image_files import check_writable, write_image
 from warpcli.io.registry import family_of, is_store_name
 from warpcli.io.zarr.layout import Layout
 from warpcli.operations.common.describe import describe_image, in_words
 from warpcli.operations.common.result import Result
+from warpcli.operations.common.result_contents import ImageInFile, ImageInMemory
+from warpcli.resample.locator import Locator
 from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import require_memory, show_size
 
 # An output that the disk could not hold even if it shrank this much comes from a mistake.
 _LIKELY_RATIO = 100
 
-Write = Callable[[Path, Image, WriteOptions], None]
 
+class Output:
+    """A file, or with no `path` an array. A sidecar is a file that is written after it, such as a preview."""
 
-def refuse_store_options(output: Path | None, options: Mapping[str, Any]) -> None:
-    """For an output that is not a Zarr store."""
-    asked = {"--levels": (options["levels"] or 1) > 1, "--resume": options.get("resume")}
-    for flag, is_given in (asked | {"--scheduler": options.get("scheduler")}).items():
-        if is_given:
+    def __init__(self, path: Path | None, options: Mapping[str, Any]) -> None:
+        self.path, self.options = path, options
+        self._sidecars: dict[str, tuple[Path, Callable[[], None]]] = {}
+        asked = {"levels": (options["levels"] or 1) > 1} | {
+            key: options.get(key) for key in ("resume", "scheduler")
+        }
+        for key in filter(asked.get, asked) if not is_store_name(path) else ():
             raise InputError(
-                f"{flag} needs a Zarr output, which {output or 'an array in memory'} is not.",
-                hint=f"End the output's name in .ome.zarr, or leave out {flag}.",
+                f"--{key} needs a Zarr output, which {path or 'an array in memory'} is not.",
+                hint=f"End the output's name in .ome.zarr, or leave out --{key}.",
             )
 
+    @property
+    def may_replace(self) -> bool:
+        """Whether files that are in the way are no reason to refuse the job."""
+        return bool(self.options["overwrite"] or self.options["dry_run"])
 
-def encoding_for(options: EncodeOptions, threads: int | None, channels: str | None) -> WriteOptions:
-    return WriteOptions(
-        options["overwrite"],
-        options["quality"],
-        options["compression"],
-        threads or usable_cores(),
-        channels,
-        options["levels"],
-        labels=options.get("interp") in ("nearest", "label"),
-    )
+    @property
+    def write_options(self) -> WriteOptions:
+        options = self.options
+        return WriteOptions(
+            options["overwrite"],
+            options["quality"],
+            options["compression"],
+            options["threads"] or usable_cores(),
+            options.get("channels"),
+            options["levels"],
+            labels=options.get("interp") in ("nearest", "label"),
+        )
+
+    @contextmanager
+    def setting_up(self) -> Iterator[Mapping[str, Any]]:
+        """Surround the setting up of the job, and yield the options with which to do that."""
+        yield self.options
+
+    def read_back(self, image: Image) -> tuple[Image, Shape] | None:
+        """If some blocks are made elsewhere: the image as it is written, and the shape of its blocks."""
+        return None
+
+    def add_sidecar(self, option: str, path: Path, write: Callable[[], None]) -> None:
+        self._sidecars[option] = path, write
+
+    def _write(self, path: Path, image: Image) -> None:
+        write_image(path, image, self.write_options)
+
+    def _amend(self, details: dict[str, Any], locator: Locator) -> None:
+        """Add what is known only once the samples have been made."""
+        details |= locator.report()
+
+    def deliver(self, image: Image, details: dict[str, Any], locator: Locator) -> Result:
+        """Refuse whatever could not be written; then compute the image, and write it and its sidecars."""
+        path, sidecars = self.path, [file for file, _ in self._sidecars.values()]
+        if len({file.resolve() for file in (path, *sidecars) if file}) < bool(path) + len(sidecars):
+            raise InputError("Two of the outputs are the same file.", hint="Give each its own name.")
+        for file in sidecars:
+            check_folder(file.parent)
+        details |= {option: str(file) for option, (file, _) in self._sidecars.items()}
+        if path:
+            if is_store_name(path):
+                details["levels"] = len(Layout.of(image, self.options["levels"]).factors)
+            check_writable(path, image, self.may_replace)
+        _require_room(image, path)
+        details |= {"output": path and str(path)} | describe_image(image)
+        if self.options["dry_run"]:
+            result = Result(details, in_words(details), grid=image.grid)
+        else:
+            result = Result(details, output=path, grid=image.grid, contents=self._make(image))
+            for _, write in self._sidecars.values():
+                write()
+        self._amend(result.details, locator)
+        return result
+
+    def _make(self, image: Image) -> ImageInMemory | ImageInFile:
+        if self.path is None:
+            return ImageInMemory(replace(image, reader=ArrayReader(image.read_all())))
+        self._write(self.path, image)
+        return ImageInFile(self.path, image, self.options.get("channels"))
 
 
 def _require_room(image: Image, output: Path | None) -> None:
@@ -65,39 +123,3 @@ def _require_room(image: Image, output: Path | None) -> None:
             raise InputError(
                 f"{what} is {show_size(size)}, but the disk has {show_size(free)} free.", smaller
             )
-
-
-def _read_back(image: Image, output: Path, channels: str | None) -> Array:
-    first = image.axes.lstrip("t").startswith("c") or channels == "first"
-    options = ReadOptions(image.grid.ndim, "first" if first else "last", image.meaning.palette is not None)
-    written = open_image(output, options)
-    alike = (written.frames, written.channels) == (image.frames, image.channels)
-    return to_array(replace(written, axes=image.axes) if alike else written)
-
-
-def deliver(
-    image: Image,
-    output: Path | None,
-    options: EncodeOptions,
-    details: dict[str, Any],
-    threads: int | None,
-    channels: str | None = None,
-    write: Write = write_image,
-) -> Result:
-    if is_store_name(output):
-        details["levels"] = len(Layout.of(image, options["levels"]).factors)
-    else:
-        refuse_store_options(output, options)
-    if output:
-        check_writable(output, image, options["overwrite"] or options["dry_run"])
-    _require_room(image, output)
-    details |= {"output": output and str(output)} | describe_image(image)
-    if options["dry_run"]:
-        return Result(details, in_words(details), grid=image.grid)
-    if output is None:
-        array = to_array(image)
-        return Result(details, grid=image.grid, load=lambda: array)
-    write(output, image, encoding_for(options, threads, channels))
-    # Only the description is kept: the store would hold on to the input and the fields.
-    shell = replace(image, reader=None)  # type: ignore[arg-type]
-    return Result(details, output=output, grid=image.grid, load=lambda: _read_back(shell, output, channels))

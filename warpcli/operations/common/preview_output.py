@@ -1,9 +1,9 @@
-"""`--preview`: watch a result go by, and draw it afterwards."""
+"""`--preview`: keep a small copy of the result while it is written, and draw that afterwards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -11,20 +11,20 @@ import PIL.Image
 from warpcli.analysis.preview.edges import Edges
 from warpcli.analysis.preview.figures import Scene, jacobian_figure, warp_figure
 from warpcli.analysis.preview.miniature import Miniature
-from warpcli.commands import FileName, PreviewOptions
 from warpcli.errors import InputError
 from warpcli.io.atomic_writes import check_output, replacing
 from warpcli.io.image import Image, ReadOptions
 from warpcli.operations.common.calls import last_target
 from warpcli.operations.common.inputs import open_reference
+from warpcli.operations.common.outputs import Output
 from warpcli.resample.locator import Locator
 from warpcli.runtime.context import dropping_warnings
 from warpcli.transforms.chain import Chain
 
 
-def _target_image(chain: Chain, options: PreviewOptions, ndim: int) -> Image | None:
+def _target_image(chain: Chain, options: Mapping[str, Any], ndim: int) -> Image | None:
     """The image of `-r`, or else the one on which the last link ends."""
-    reading = ReadOptions(ndim, cast(str | None, options.get("channels")))
+    reading = ReadOptions(ndim, options.get("channels"))
     if (reference := options.get("reference")) is not None:
         return open_reference(reference, reading)
     if (named := last_target([link.spec for link in chain.links])) is None:
@@ -37,22 +37,21 @@ def _target_image(chain: Chain, options: PreviewOptions, ndim: int) -> Image | N
 
 
 class Preview:
-    """It refuses now what could not be drawn afterwards. `watched` is the image to deliver."""
+    """A planned preview. Deliver `watched`, which is the same image, and then call a `write` method."""
 
-    def __init__(
-        self, image: Image, output: FileName | None, chain: Chain, locator: Locator, options: PreviewOptions
-    ) -> None:
-        self.path, self._overwrite = Path(options["preview"] or ""), options["overwrite"]
+    def __init__(self, image: Image, output: Output, chain: Chain, locator: Locator) -> None:
+        options = output.options
+        self.path, self._overwrite = Path(options["preview"]), output.may_replace
         if self.path.suffix.lower() != ".png":
             raise InputError(
                 f"A preview is a PNG, but {self.path} is not named as one.", hint="End it in .png."
             )
-        check_output(self.path, self._overwrite or options["dry_run"])
+        check_output(self.path, self._overwrite)
         target = None if options["dry_run"] else _target_image(chain, options, image.grid.ndim)
         miniature = Miniature(image)
         self.watched = replace(image, reader=miniature)
         self._scene = Scene(
-            str(output or image.name), image, miniature.image, chain, Edges.of(target), locator
+            str(output.path or image.name), image, miniature.image, chain, Edges.of(target), locator
         )
 
     def write_warp(self, source: Image, labels: bool) -> None:

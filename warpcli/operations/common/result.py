@@ -1,8 +1,7 @@
-"""What a command gives back."""
+"""What every command's function returns."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +13,17 @@ from warpcli.errors import InputError
 if TYPE_CHECKING:
     from warpcli.geometry.grid import Grid
     from warpcli.geometry.matrices import Array
+    from warpcli.io.image import Image
+    from warpcli.operations.common.result_contents import ImageInFile, ImageInMemory
 
 
 @dataclass
 class Result:
+    """What a command did: its array as `.data`, its placement as `.affine`, and its facts as `.details`.
+
+    It can be pickled, and given to another command as an image, a reference or points.
+    """
+
     details: dict[str, Any]
     """What was done, as `--json` prints it."""
     text: str = ""
@@ -26,14 +32,28 @@ class Result:
     """The file that was written."""
     grid: Grid | None = None
     warnings: list[str] = field(default_factory=list)
-    load: Callable[[], Array] | None = field(default=None, repr=False)
+    contents: ImageInMemory | ImageInFile | None = field(default=None, repr=False)
+    """The image, of a command that makes one."""
+    rows: Array | None = field(default=None, repr=False)
+    """The points, values or voxels, of a command that makes a table."""
 
     @cached_property
     def data(self) -> Array:
         """The array, in the input's order of axes. One that went to a file is read back on first use."""
-        if self.load is None:
+        return self._require_contents().array() if self.rows is None else self.rows
+
+    def _require_contents(self) -> ImageInMemory | ImageInFile:
+        if self.contents is None:
             raise InputError("This result has no array.", hint="A dry run makes none.")
-        return self.load()
+        return self.contents
+
+    def as_image(self) -> Image | None:
+        """For warpcli's own use: the image with its axes and its placement, or None for a table."""
+        return self._require_contents().image if self.rows is None else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Of an image in memory, `data` is only another view.
+        return {key: value for key, value in vars(self).items() if key != "data" or self.output}
 
     @property
     def affine(self) -> Array | None:

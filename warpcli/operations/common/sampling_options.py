@@ -1,36 +1,27 @@
-"""From the options' spelling to the numbers that a sampler takes."""
+"""Turn a command's options into its engine, its way of reading the input, and its way of interpolating."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from warpcli.commands import EngineOptions, InputOptions, KernelOptions, ResampleOptions
 from warpcli.engines.choose import choose_engine
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image, ReadOptions
-from warpcli.operations.common.inputs import Inputs
 from warpcli.resample.interpolation import Sampling
 from warpcli.resample.locator import Locator
-from warpcli.transforms.chain import Unbound
+from warpcli.transforms.chain import Chain
 
 
-def locator_for(options: EngineOptions) -> Locator:
+def locator_for(options: Mapping[str, Any]) -> Locator:
     return Locator(choose_engine(options["engine"], options["device"], options["threads"]))
 
 
-def read_options(options: InputOptions, interp: str = "linear") -> ReadOptions:
-    return ReadOptions(options["ndim"], options["channels"], KERNELS[interp].copies, options["level"])
-
-
-def axes_counted(*per_axis: Any) -> int | None:
-    """The dimension that options with a number for each axis imply."""
-    return next(
-        (len(values) for values in per_axis if isinstance(values, Sequence) and len(values) > 1), None
-    )
+def read_options(options: Mapping[str, Any]) -> ReadOptions:
+    keep_indices = KERNELS[options.get("interp", "linear")].copies
+    return ReadOptions(options["ndim"], options["channels"], keep_indices, options["level"])
 
 
 def fill_for(values: Any, image: Image, dtype: np.dtype[Any]) -> Array:
@@ -52,24 +43,20 @@ def fill_for(values: Any, image: Image, dtype: np.dtype[Any]) -> Array:
     return fill
 
 
-def sampling_for(
-    options: KernelOptions, image: Image, links: Sequence[Unbound], dtype: np.dtype[Any], align_corners: bool
-) -> Sampling:
+def sampling_for(options: Mapping[str, Any], image: Image, chain: Chain, dtype: np.dtype[Any]) -> Sampling:
     padding, ties = options["padding"], options["ties"]
     if padding == "reflection":
-        padding = "reflect" if align_corners else "symmetric"
-    in_torch_terms = bool(links) and all(link.link.format in ("theta", "grid") for link in links)
+        padding = "reflect" if options.get("align_corners") else "symmetric"
+    in_torch_terms = bool(chain.links) and all(
+        link.link.tool.coordinates == "normalised" for link in chain.links
+    )
     return Sampling(
         KERNELS[options["interp"]],
         padding,
         fill_for(options["fill"], image, dtype),
         dtype,
         ties_even=ties == "even" or (ties == "auto" and in_torch_terms),
+        antialias=options.get("antialias", False),
+        clip=options.get("clip", False),
         alpha=image.meaning.alpha,
     )
-
-
-def resampling_for(options: ResampleOptions, inputs: Inputs, align_corners: bool = False) -> Sampling:
-    dtype = np.dtype(options["dtype"] or inputs.image.dtype)
-    sampling = sampling_for(options, inputs.image, inputs.links, dtype, align_corners)
-    return replace(sampling, antialias=options["antialias"], clip=options["clip"])

@@ -1,41 +1,72 @@
-"""The image that `apply` makes, set up and not yet computed."""
+"""Set up a job on an image, from top to bottom: open the files, bind the chain, and make the output grid."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpcli.commands import ApplyOptions, ImageLike, Transforms
 from warpcli.engines.dtypes import sum_type
 from warpcli.errors import InputError
-from warpcli.geometry.maps import frame_count
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.grid_steps import RESAMPLING_STEPS, after_steps, resampling_steps
 from warpcli.io.image import Image
-from warpcli.operations.common.route import open_route
-from warpcli.operations.common.sampling_options import read_options, resampling_for
-from warpcli.resample.fields.jacobians import Jacobians
+from warpcli.operations.common.inputs import as_specs, check_frames, open_inputs
+from warpcli.operations.common.sampling_options import locator_for, read_options, sampling_for
+from warpcli.resample.fit_grid import fitted
+from warpcli.resample.locator import Locator
 from warpcli.resample.modulation import Modulated
 from warpcli.resample.warped_image import Warp
+from warpcli.transforms.binding import bind
 from warpcli.transforms.chain import Chain
 
 
-class Warping(NamedTuple):
+class ImageJob(NamedTuple):
     image: Image
-    """The warp, modulated and reoriented if that was asked for."""
-    warp: Warp
     chain: Chain
+    grid: Grid
+    """The output's."""
+    locator: Locator
 
 
-def set_up(image: ImageLike, transforms: Transforms, options: ApplyOptions, *, silent: bool) -> Warping:
-    inputs, chain, grid, locator = open_route(
-        image, transforms, options, read_options(options, options["interp"])
+def open_job(
+    image: ImageLike, transforms: Transforms, options: Mapping[str, Any], ndim_hint: int | None = None
+) -> ImageJob:
+    """Open the input and its transforms, and work out the output grid."""
+    inputs = open_inputs(
+        image,
+        as_specs(transforms),
+        options.get("reference"),
+        read_options(options),
+        align_corners=options.get("align_corners", False),
+        ndim_hint=ndim_hint or _axes_counted(options),
+        prefetch=not options["dry_run"],
     )
-    plain = inputs.image
-    sampling = resampling_for(options, inputs, options["align_corners"])
-    modulate = options["modulate"] or any(link.spec.modulate for link in inputs.links)
-    if modulate and (options["interp"] == "label" or plain.meaning.palette is not None):
+    source = inputs.image.grid
+    chain = bind(inputs.links, source, inputs.reference, resampling_steps(options))
+    check_frames(chain.maps, inputs.image.frames, inputs.image.name)
+    # Only now, so that the image inflates while torch loads.
+    locator = locator_for(options)
+    later_steps = [partial(fitted, source, chain.maps, locator)] if options.get("fit") else []
+    return ImageJob(inputs.image, chain, after_steps(chain.target or source, later_steps), locator)
+
+
+def _axes_counted(options: Mapping[str, Any]) -> int | None:
+    """The dimension that an option with a number for each axis implies."""
+    return next((count for key in RESAMPLING_STEPS if (count := len(options.get(key) or ())) > 1), None)
+
+
+def warped_image(job: ImageJob, options: ApplyOptions) -> tuple[Image, Warp]:
+    """Return the image that `apply` makes, which is computed as it is read, and the plain warp within it."""
+    image, chain, grid, locator = job
+    sampling = sampling_for(options, image, chain, np.dtype(options["dtype"] or image.dtype))
+    modulate = options["modulate"] or chain.modulates
+    if modulate and (options["interp"] == "label" or image.meaning.palette is not None):
         raise InputError("Labels cannot be modulated: they are no amounts.", hint="Use -i linear.")
-    unrounded = replace(sampling, dtype=sum_type(np.promote_types(plain.dtype, sampling.dtype)))
-    warp = Warp(plain, grid, chain.maps, unrounded if modulate else sampling, locator, silent=silent)
+    unrounded = replace(sampling, dtype=sum_type(np.promote_types(image.dtype, sampling.dtype)))
+    warp = Warp(image, grid, chain.maps, unrounded if modulate else sampling, locator)
     warped = warp.as_image()
     if modulate:
         reader = Modulated(warp, chain, options["modulate"], sampling.dtype)
@@ -43,15 +74,7 @@ def set_up(image: ImageLike, transforms: Transforms, options: ApplyOptions, *, s
     if options["reorient"]:
         from warpcli.operations.common.directions import reoriented
 
-        jacobians = Jacobians(locator, grid, chain.maps).matrices
-        warped = reoriented(
-            warped,
-            plain,
-            jacobians,
-            options["reorient"],
-            options["layout"],
-            per_frame=frame_count(chain.maps) > 1,
-        )
+        warped = reoriented(warped, job, options["reorient"], options["layout"])
     elif options["layout"]:
         raise InputError("--layout means nothing by itself.", hint="Add --reorient vector or tensor.")
-    return Warping(warped, warp, chain)
+    return warped, warp

@@ -1,94 +1,65 @@
-"""The files that are written beside an output."""
+"""Plan the files that are written beside an output. Each refuses now what it could not write afterwards."""
 
-from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpcli.commands import ApplyOptions, FileName, PreviewOptions, RouteOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.io.atomic_writes import check_folder, check_output, write_text
+from warpcli.io.atomic_writes import check_output, write_text
 from warpcli.io.image import Image, Reader, WriteOptions
 from warpcli.io.image_files import check_writable, write_image
 from warpcli.io.registry import is_store_name
-from warpcli.operations.common.outputs import Write, deliver
-from warpcli.operations.common.result import Result
-from warpcli.resample.locator import Locator
+from warpcli.operations.common.inputs import as_path
+from warpcli.operations.common.outputs import Output
+from warpcli.operations.common.set_up import ImageJob
 from warpcli.resample.lowering import frame_matrices
-from warpcli.transforms.chain import Chain
 
 
-class Sidecar(NamedTuple):
-    path: Path
-    write: Callable[[], None]
+def add_coverage(output: Output, grid: Grid, mask: Reader) -> None:
+    """Plan `--coverage`, if it was given."""
+    if path := as_path(output.options["coverage"]):
+        image = Image("the coverage", grid, np.dtype(np.uint8), mask, grid.axes)
+        check_writable(path, image, output.may_replace)
+        output.add_sidecar(
+            "coverage", path, partial(write_image, path, image, WriteOptions(output.may_replace))
+        )
 
 
-def planned_coverage(grid: Grid, reader: Reader, options: RouteOptions) -> dict[str, Sidecar]:
-    """Refuse now what could not be written afterwards."""
-    if not options["coverage"]:
-        return {}
-    path, mask = Path(options["coverage"]), Image("the coverage", grid, np.dtype(np.uint8), reader, grid.axes)
-    check_writable(path, mask, options["overwrite"] or options["dry_run"])
-    return {"coverage": Sidecar(path, partial(write_image, path, mask, WriteOptions(options["overwrite"])))}
+def add_bvecs(output: Output, job: ImageJob) -> None:
+    """Plan `--bvecs`, if it was given."""
+    if output.options["bvecs"]:
+        from warpcli.operations.common.directions import turned_bvecs
+
+        given, path = map(Path, output.options["bvecs"])
+        check_output(path, output.may_replace)
+        text = turned_bvecs(given, job.image, job.grid, frame_matrices(job.chain.maps))
+        output.add_sidecar("bvecs", path, partial(write_text, path, text, output.may_replace))
 
 
-def planned_bvecs(image: Image, grid: Grid, chain: Chain, options: ApplyOptions) -> dict[str, Sidecar]:
-    if not options["bvecs"]:
-        return {}
-    from warpcli.operations.common.directions import turned_bvecs
-
-    given, path = map(Path, options["bvecs"])
-    check_output(path, options["overwrite"] or options["dry_run"])
-    text = turned_bvecs(given, image, grid, frame_matrices(chain.maps))
-    return {"bvecs": Sidecar(path, partial(write_text, path, text, options["overwrite"]))}
-
-
-def planned_preview(
-    image: Image,
-    source: Image,
-    output: FileName | None,
-    chain: Chain,
-    locator: Locator,
-    options: PreviewOptions,
-) -> tuple[Image, dict[str, Sidecar]]:
-    """Return the image to deliver, from which the preview takes its samples as they are made."""
-    if not options["preview"]:
-        return image, {}
+def add_preview(output: Output, image: Image, job: ImageJob) -> Image:
+    """Plan `--preview`, if it was given. Return the image to deliver, from which it takes its samples."""
+    if not output.options["preview"]:
+        return image
     if (
-        output
-        and is_store_name(output)
-        and Path(source.name).resolve().is_relative_to(Path(output).resolve())
+        output.path
+        and is_store_name(output.path)
+        and Path(job.image.name).resolve().is_relative_to(output.path.resolve())
     ):
         raise InputError(
-            f"--preview shows {source.name}, which by then has been replaced.",
+            f"--preview shows {job.image.name}, which by then has been replaced.",
             hint="Give the output another name, or leave out --preview.",
         )
     from warpcli.operations.common.preview_output import Preview
 
-    preview = Preview(image, output, chain, locator, options)
-    write = partial(preview.write_warp, source, options.get("interp") == "label")
-    return preview.watched, {"preview": Sidecar(preview.path, write)}
+    written, block = output.read_back(image) or (None, None)
+    preview = Preview(written or image, output, job.chain, job.locator)
 
+    def draw() -> None:
+        for box in image.grid.box.tiles(block) if block else ():
+            preview.watched.read(0, box)
+        preview.write_warp(job.image, output.options.get("interp") == "label")
 
-def deliver_with(
-    image: Image,
-    output: Path | None,
-    sidecars: Mapping[str, Sidecar],
-    options: PreviewOptions,
-    details: dict[str, Any],
-    channels: str | None = None,
-    write: Write = write_image,
-) -> Result:
-    paths = [file.resolve() for file in (output, *(item.path for item in sidecars.values())) if file]
-    if len(set(paths)) < len(paths):
-        raise InputError("Two of the outputs are the same file.", hint="Give each its own name.")
-    for sidecar in sidecars.values():
-        check_folder(sidecar.path.parent)
-    details |= {name: str(item.path) for name, item in sidecars.items()}
-    result = deliver(image, output, options, details, options["threads"], channels, write)
-    for sidecar in () if options["dry_run"] else sidecars.values():
-        sidecar.write()
-    return result
+    output.add_sidecar("preview", preview.path, draw)
+    return image if written else preview.watched

@@ -19,7 +19,7 @@ from warpcli.io.zarr.journal import Journal
 from warpcli.io.zarr.layout import Block
 from warpcli.io.zarr.writing import Writer, samples_of
 from warpcli.operations.common.calls import Call
-from warpcli.operations.common.set_up import set_up
+from warpcli.operations.common.set_up import open_job, warped_image
 from warpcli.runtime.context import dropping_warnings, job_context
 from warpcli.runtime.dask_cluster import WorkersDied, connected, first_unseen, mapped, stamps_for_workers
 from warpcli.runtime.file_stamps import SHARE_FILES_HINT, stamp
@@ -64,7 +64,7 @@ class _BlockWriter:
         options = cast(ApplyOptions, {**values, "threads": self._threads})
         # The client has given these warnings itself.
         with dropping_warnings():
-            return set_up(values["input"], transforms, options, silent=True).image
+            return warped_image(open_job(values["input"], transforms, options), options)[0]
 
     def write(self, chunks: Chunks, block: Block) -> tuple[Sizes, list[str]]:
         with self._blocks_in_memory, job_context(memory=self._memory):

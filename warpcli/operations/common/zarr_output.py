@@ -1,25 +1,21 @@
-"""`apply` with a Zarr output: what makes it the same job again, and who writes its blocks."""
+"""A Zarr store as an output. Its blocks can be written in any order, so it can be resumed and spread."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from warpcli.commands import ApplyOptions, ImageLike, Transforms
 from warpcli.errors import InputError
+from warpcli.geometry.grid import Shape
 from warpcli.io.atomic_writes import check_output
-from warpcli.io.image import Image, WriteOptions
+from warpcli.io.image import Image
 from warpcli.io.zarr import writing
-from warpcli.io.zarr.unfinished_store import Origin
 from warpcli.operations.common.calls import Call, absolute, is_path, seen_from
-from warpcli.operations.common.inputs import as_specs
-from warpcli.operations.common.outputs import encoding_for
-from warpcli.operations.common.result import Result
-from warpcli.operations.common.set_up import set_up
-from warpcli.operations.common.sidecars import Sidecar, planned_preview
-from warpcli.runtime.context import current_job, warn
-from warpcli.runtime.file_stamps import Stamp
+from warpcli.operations.common.outputs import Output
+from warpcli.resample.locator import Locator
+from warpcli.runtime.context import current_job, job_context, warn
 from warpcli.runtime.files_read import tracking_reads
 
 # They change nothing in the store.
@@ -33,88 +29,84 @@ def _is_of_files(call: Call) -> bool:
     return all(part is None or is_path(part) for part in given)
 
 
-def _origin(call: Call, read: dict[str, Stamp], path: Path) -> Origin:
-    folder = os.path.realpath(path.parent)
+class ZarrOutput(Output):
+    """`call` is the job, which a later run compares with its own, and which a Dask worker sets up again."""
 
-    def relative(name: str, role: str = "") -> str:
-        return seen_from(folder, os.fspath(Path(name)))
+    path: Path
 
-    job = call.renamed(relative).facts()
-    return Origin(job, {relative(name): list(then) for name, then in read.items() if then})
-
-
-class StoreOutput:
-    def __init__(self, image: ImageLike, transforms: Transforms, path: Path, options: ApplyOptions) -> None:
-        self._path, self._options = path, options
-        self._call = call = Call("apply", {"input": image, **options, **_NO_SIDECARS}, as_specs(transforms))
-        self._spread, self._resumed = options["scheduler"], options["resume"] or current_job().resume
-        if (self._spread or options["resume"]) and not _is_of_files(call):
-            flag = "--scheduler" if self._spread else "--resume"
+    def __init__(self, path: Path, options: Mapping[str, Any], call: Call) -> None:
+        super().__init__(path, options)
+        self._call = call._replace(values={**call.values, **_NO_SIDECARS})
+        self._scheduler, self._resumed = options["scheduler"], options["resume"] or current_job().resume
+        if (self._scheduler or options["resume"]) and not _is_of_files(call):
+            flag = "--scheduler" if self._scheduler else "--resume"
             raise InputError(
                 f"{flag} works from files, but this job has an array.",
                 hint="Save the image, the reference and the transforms, and give their paths.",
             )
-        # The machine that hands out the blocks needs neither the samples nor the workers' GPU.
-        here: ApplyOptions = {**options, "dry_run": True, "device": "cpu"} if self._spread else options
-        with tracking_reads() as self._read:
-            self.warping = set_up(image, call.transforms, here, silent=True)
-        self._origin = _origin(call, self._read, path) if _is_of_files(call) else None
-        self.is_finished = options["resume"] and self._is_finished()
 
-    def _is_finished(self) -> bool:
-        assert self._origin
-        warnings = writing.finished_by(self._path, self._origin)
+    @property
+    def may_replace(self) -> bool:
+        """If the job is finished, what it wrote is not in the way."""
+        return super().may_replace or self._is_finished
+
+    @contextmanager
+    def setting_up(self) -> Iterator[Mapping[str, Any]]:
+        # The writer shows the progress, since it knows which blocks are left.
+        with tracking_reads() as self._read, job_context(on_progress=None):
+            # The machine that hands out the blocks needs neither the samples nor the workers' GPU.
+            yield {**self.options, "dry_run": True, "device": "cpu"} if self._scheduler else self.options
+        folder, self._provenance = os.path.realpath(self.path.parent), None
+        if _is_of_files(self._call):
+            self._provenance = self._call.provenance(
+                self._read, lambda name: seen_from(folder, str(Path(name)))
+            )
+        self._is_finished = self.options["resume"] and self._was_made_by_this_job()
+
+    def _was_made_by_this_job(self) -> bool:
+        assert self._provenance
+        warnings = writing.finished_by(self.path, self._provenance)
         for message in warnings or ():
             warn(message)
-        if warnings is None and os.path.lexists(self._path) and not self._options["overwrite"]:
-            check_output(self._path, overwrite=True, store=True)
+        if warnings is None and os.path.lexists(self.path) and not self.options["overwrite"]:
+            check_output(self.path, overwrite=True, store=True)
             raise InputError(
-                f"{self._path} already exists, and is not what this job makes of these files.",
+                f"{self.path} already exists, and is not what this job makes of these files.",
                 hint="Add --overwrite to replace it.",
             )
         return warnings is not None
 
-    def still_needs(self, sidecar: Path) -> bool:
-        """A kill may have come between the store and its sidecars."""
-        return not self.is_finished or self._options["overwrite"] or not os.path.lexists(sidecar)
+    def read_back(self, image: Image) -> tuple[Image, Shape] | None:
+        if not (self._scheduler or self._resumed):
+            return None
+        chunks = writing.chunks_of(self.path, image, self.write_options)
+        return replace(image, reader=chunks), chunks.layout.chunk
 
-    def planned_preview(self, options: ApplyOptions) -> tuple[Image, dict[str, Sidecar]]:
-        """Return the image to deliver. Where its blocks are not all made here, the store is read back."""
-        image, warp, chain = self.warping
-        if not (options["preview"] and (self._spread or self._resumed)):
-            return planned_preview(image, warp.image, self._path, chain, warp.locator, options)
-        chunks = writing.chunks_of(self._path, image, encoding_for(options, 1, None))
-        written = replace(image, reader=chunks)
-        watched, planned = planned_preview(written, warp.image, self._path, chain, warp.locator, options)
+    def add_sidecar(self, option: str, path: Path, write: Callable[[], None]) -> None:
+        # A kill may have come between the store and its sidecars.
+        if not self._is_finished or self.options["overwrite"] or not os.path.lexists(path):
+            super().add_sidecar(option, path, write)
 
-        def draw() -> None:
-            for box in image.grid.box.tiles(chunks.layout.chunk):
-                watched.read(0, box)
-            planned["preview"].write()
-
-        return image, {"preview": planned["preview"]._replace(write=draw)}
-
-    def write(self, path: Path, image: Image, options: WriteOptions) -> None:
-        if self.is_finished:
+    def _write(self, path: Path, image: Image) -> None:
+        if self._is_finished:
             return
         with ExitStack() as stack:
-            writer = None
-            if self._spread:
+            options, writer = self.write_options, None
+            if self._scheduler:
                 from warpcli.operations.common.zarr_on_cluster import spreading
 
-                call = self._call.renamed(absolute)
-                read = [absolute(name) for name in self._read]
-                writer = stack.enter_context(spreading(self._spread, call, read, options.threads))
-            job = writing.StoreJob(self._origin, self._options["resume"], writer)
-            writing.write(path, image, options, job)
+                call, read = self._call.renamed(absolute), list(map(absolute, self._read))
+                writer = stack.enter_context(spreading(self._scheduler, call, read, options.threads))
+            writing.write(
+                path, image, options, writing.StoreJob(self._provenance, self.options["resume"], writer)
+            )
 
-    def amend(self, result: Result) -> None:
-        """Say only what is known here: how well a field was inverted is not, of blocks made elsewhere."""
-        details: dict[str, Any] = result.details
-        if self._options["resume"]:
-            details["up_to_date"] = self.is_finished
-        if self._spread:
+    def _amend(self, details: dict[str, Any], locator: Locator) -> None:
+        """The engine and the inversion's residual are unknown for blocks made elsewhere or earlier."""
+        if self.options["resume"]:
+            details["up_to_date"] = self._is_finished
+        if self._scheduler:
             del details["engine"], details["device"]
-            details["scheduler"] = self._spread
+            details["scheduler"] = self._scheduler
         elif not self._resumed:
-            details |= self.warping.warp.locator.report()
+            super()._amend(details, locator)

@@ -10,7 +10,8 @@ import numpy as np
 
 from warpcli.engines.interface import FAR, NODE_TOLERANCE, Engine, EngineMap, Where, block_shape
 from warpcli.geometry.grid import Box, as_shape
-from warpcli.geometry.maps import Lookup, Map
+from warpcli.geometry.lookup import Lookup
+from warpcli.geometry.maps import MapLike, as_map
 from warpcli.geometry.matrices import Array, transform
 from warpcli.io.large_fields import is_read_in_windows
 from warpcli.io.memory_maps import copied_out
@@ -22,8 +23,9 @@ _ON_NODE = NODE_TOLERANCE / 2
 _USUAL_CHUNK_SIDE = 64
 
 
-def is_large(step: Map) -> bool:
-    return isinstance(step, Lookup) and is_read_in_windows(step.field)
+def is_large(part: MapLike) -> bool:
+    """Whether a map is a field that is too large to hold."""
+    return (lookup := as_map(part).as_lookup) is not None and is_read_in_windows(lookup.field)
 
 
 def bounds(where: Where, matrix: Array | None = None) -> Array:
@@ -50,9 +52,9 @@ class _WindowedEngine:
         return getattr(self._engine, name)
 
     def locate(self, lowered: Sequence[EngineMap], where: Where) -> Array:
-        for at, step in enumerate(lowered):
-            if isinstance(step, Lookup) and is_large(step):
-                moved = self._through(step, self._engine.locate(lowered[:at], where) if at else where)
+        for at, part in enumerate(lowered):
+            if (lookup := as_map(part).as_lookup) and is_large(lookup):
+                moved = self._through(lookup, self._engine.locate(lowered[:at], where) if at else where)
                 return self.locate(rest, moved) if (rest := lowered[at + 1 :]) else moved
         return self._engine.locate(lowered, where)
 

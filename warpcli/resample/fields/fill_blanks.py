@@ -4,7 +4,7 @@ import numpy as np
 
 from warpcli.engines.interface import Engine
 from warpcli.geometry.grid import Box
-from warpcli.geometry.maps import Lookup
+from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array
 from warpcli.resample.tiles import for_each_tile
 

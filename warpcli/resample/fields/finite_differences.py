@@ -1,14 +1,12 @@
 """How a warp stretches space, from the differences between neighbouring positions."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from warpcli.engines.interface import Where
 from warpcli.geometry.grid import Box, Grid, as_shape
-from warpcli.geometry.maps import Inverse, Lookup, Map
 from warpcli.geometry.matrices import Array
 
 
@@ -16,21 +14,6 @@ class Locates(Protocol):
     """An engine, or a locator."""
 
     def locate(self, lowered: Sequence[Any], where: Where) -> Array: ...
-
-
-def _thickened(lookup: Lookup) -> Lookup:
-    thin = np.equal(lookup.shape, 1)
-    if np.isinf(lookup.low)[thin].all():
-        return lookup
-    low, high = np.where(thin, -np.inf, lookup.low), np.where(thin, np.inf, lookup.high)
-    return replace(lookup, low=tuple(low), high=tuple(high))
-
-
-def thickened(step: Map) -> Map:
-    """A field of one slice goes on across it, or the position that a difference borrows would lie beyond."""
-    if isinstance(step, Inverse):
-        return replace(step, lookup=_thickened(step.lookup))
-    return _thickened(step) if isinstance(step, Lookup) else step
 
 
 def _differences(

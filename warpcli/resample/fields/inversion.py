@@ -1,26 +1,32 @@
-"""A field the other way, solved for each position that is asked for."""
+"""Invert a map numerically, for each position that is asked for."""
 
 import math
 import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from warpcli.engines.interface import Engine
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.maps import Inverse, Lookup
+from warpcli.geometry.lookup import Lookup
+from warpcli.geometry.maps import Inverse, MapLike, MapLocator
 from warpcli.geometry.matrices import Array, affine, inverse, is_singular, transform
 from warpcli.resample.fields.fill_blanks import without_holes
-from warpcli.resample.fields.folding import survey
+from warpcli.resample.fields.folding import measure_folding
 from warpcli.runtime.context import warn
-from warpcli.transforms.link import PaddedSpline
 
 # Residuals, in the field's voxels. The aim lies just above the distance at which an index snaps to a node.
 _AIM, _ACCEPTED = 2e-4, 1e-2
 _DIFFERENCE = 1e-2
 # How far from its node a solution may lie, where the field shrinks space, and still be on the rim.
 _RIM = 2e-3
+# In mm. Finer than the voxels of any light microscope, and still far above the rounding of float64.
+_FINE_UNIT = 1e-4
 _CHORD_STEPS, _NEWTON_STEPS, _DRIFT_STEPS, _HALVINGS = 12, 40, 60, 8
 _UNBOUNDED = {"low": (-math.inf,) * 3, "high": (math.inf,) * 3}
 
@@ -30,13 +36,13 @@ def _lengths(vectors: Array) -> Array:
 
 
 class _Equation:
-    """`lookup(u) = goal`, for a lookup that is near the identity on average. Arrays are `[point, 3]`."""
+    """`move(u) = goal`, solved fastest where `move` is near the identity. Arrays are `[point, 3]`."""
 
-    def __init__(self, engine: Engine, lookup: Lookup) -> None:
-        self._engine, self._lookup = engine, lookup
+    def __init__(self, locate: Callable[[list[Any], Array], Array], *maps: MapLike) -> None:
+        self._move = partial(locate, list(maps))
 
     def _miss(self, u: Array, goals: Array) -> Array:
-        miss: Array = self._engine.locate([self._lookup], u[None, None])[0, 0]
+        miss: Array = self._move(u[None, None])[0, 0]
         miss -= goals
         return miss
 
@@ -107,30 +113,68 @@ class _Equation:
         return u, np.nan_to_num(_lengths(miss), nan=np.inf)
 
 
-class Inverter:
-    """It works in the field's indices, with the affine that fits the field best taken out.
+class Inverter(ABC):
+    """Solves one map's inverse, and keeps count of how well."""
+
+    def __init__(self, inverse: Inverse) -> None:
+        self._inverse, self._lock = inverse, threading.Lock()
+        self.residual, self.unsolved, self.folded, self._has_holes = 0.0, 0, 0.0, False
+
+    @abstractmethod
+    def __call__(self, positions: Array) -> Array: ...
+
+    def _record(self, residuals: Array, unsolved: int) -> None:
+        with self._lock:
+            self.residual = max(self.residual, float(residuals.max(initial=0)))
+            self.unsolved += int(unsolved)
+        if unsolved and not self._has_holes:
+            warn(
+                f"{self._inverse.name} could not be inverted at some positions, which are left blank. "
+                "Use the inverse that the registration wrote, or a smoother field."
+            )
+
+
+class PointInverter(Inverter):
+    """For a map that can only move points. It has no voxels, so residuals count in `_FINE_UNIT`."""
+
+    def __init__(self, locator: MapLocator, inverse: Inverse) -> None:
+        super().__init__(inverse)
+        self._equation = _Equation(
+            locator.locate, affine(_FINE_UNIT), inverse.forward, affine(1 / _FINE_UNIT)
+        )
+
+    @np.errstate(all="ignore")
+    def __call__(self, positions: Array) -> Array:
+        goals = positions.reshape(-1, 3) / _FINE_UNIT
+        u, residuals = self._equation.solve(goals, goals)
+        solved = residuals <= _ACCEPTED
+        self._record(residuals[solved], np.isfinite(goals[~solved]).all(1).sum())
+        return np.where(solved[:, None], u * _FINE_UNIT, np.nan).reshape(positions.shape)
+
+
+class FieldInverter(Inverter):
+    """For a lookup. It works in the field's indices, with the affine that fits the field best taken out.
 
     What is left is near the identity even where the field holds a large rotation.
     """
 
-    def __init__(self, engine: Engine, step: Inverse) -> None:
-        self._lookup, self._name = step.lookup, step.name
-        self._point_from_index = inverse(step.lookup.index_from_point, f"The grid of {step.name}")
-        by_index = replace(step.lookup.after(self._point_from_index), **_UNBOUNDED)  # type: ignore[arg-type]
-        nodes = node_grid(by_index)
+    def __init__(self, engine: Engine, lookup: Lookup, backwards: Inverse) -> None:
+        super().__init__(backwards)
+        self._lookup, self._name = lookup, backwards.name
+        self._point_from_index = inverse(lookup.index_from_point, f"The grid of {self._name}")
+        by_index = replace(lookup.after(self._point_from_index), **_UNBOUNDED)  # type: ignore[arg-type]
+        nodes = by_index.nodes
         self._goal_from_point = inverse(self._best_affine(engine, by_index, nodes))
         exact = by_index.then(self._goal_from_point)
-        self._exact = _Equation(engine, exact)
+        self._exact = _Equation(engine.locate, exact)
         self._first, self._last = transform(nodes.world_from_index, nodes.corners()[[0, -1]])
-        self._lock = threading.Lock()
-        self.residual, self.unsolved = 0.0, 0
 
-        found = survey(engine, [nodes.world_from_index, exact], nodes)
+        found = measure_folding(engine, engine, [nodes.world_from_index, exact], nodes)
         self.folded, self._has_holes = found.folded, found.blank > 0
         # Going on straight past the edge, so that no stray step meets a fold that only the edge rule makes.
         smooth = replace(exact, from_excess=np.eye(3) - exact.matrix[:3, :3])
         fillable = self._has_holes and not exact.spline
-        self._smooth = _Equation(engine, without_holes(engine, exact) if fillable else smooth)
+        self._smooth = _Equation(engine.locate, without_holes(engine, exact) if fillable else smooth)
         if self.folded:
             warn(
                 f"{self._name} folds at {100 * self.folded:.2g}% of its voxels, where it has no single "
@@ -184,22 +228,3 @@ class Inverter:
             return np.full_like(points, np.nan), np.ones(len(points), bool)
         back = transform(inverse(self._lookup.beyond), points)
         return back, ~self._within(transform(self._lookup.index_from_point, back))
-
-    def _record(self, residuals: Array, unsolved: int) -> None:
-        with self._lock:
-            self.residual = max(self.residual, float(residuals.max(initial=0)))
-            self.unsolved += int(unsolved)
-        if unsolved and not self._has_holes:
-            warn(
-                f"{self._name} could not be inverted at some positions, which are left blank. "
-                "Use the inverse that the registration wrote, or a smoother field."
-            )
-
-
-def node_grid(lookup: Lookup) -> Grid:
-    """The indices at which a field is looked at; a spline's knots are far apart, and its outermost idle."""
-    shape = np.array(lookup.shape)
-    if not lookup.spline:
-        return Grid.in_world(lookup.shape, np.eye(4))
-    margin = (shape >= 3) * (1 + lookup.added if isinstance(lookup, PaddedSpline) else 1)
-    return Grid.in_world(list((shape - 1 - 2 * margin) * 2 + 1), affine(0.5, margin))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from warpcli.geometry.grid import Box, Grid
-from warpcli.geometry.maps import Map, of_frame
+from warpcli.geometry.maps import MapLike, as_map, of_frame
 from warpcli.geometry.matrices import Array
-from warpcli.resample.fields.finite_differences import determinants, index_jacobians, thickened
+from warpcli.resample.fields.finite_differences import determinants, index_jacobians
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_affine, lower
 from warpcli.resample.tiles import for_each_tile
@@ -21,9 +21,11 @@ def _unit(grid: Grid | None) -> float:
 class Jacobians:
     """`maps` go from the world of `grid` to that of `source`."""
 
-    def __init__(self, locator: Locator, grid: Grid, maps: Sequence[Map], source: Grid | None = None) -> None:
+    def __init__(
+        self, locator: Locator, grid: Grid, maps: Sequence[MapLike], source: Grid | None = None
+    ) -> None:
         if 1 in grid.sizes:
-            maps = [thickened(step) for step in maps]
+            maps = [as_map(part).thickened() for part in maps]
         self._locator, self._grid, self._maps = locator, grid, [grid.world_from_index, *maps]
         self._scale = _unit(grid) / _unit(source or grid) / np.linalg.det(grid.world_from_index)
 

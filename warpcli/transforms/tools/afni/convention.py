@@ -1,4 +1,4 @@
-"""AFNI. Its matrices and fields pull, in LPS mm, between grids whose obliquity has been dropped."""
+"""Turn AFNI's matrices and fields into pull maps in RAS mm, and back."""
 
 import itertools
 import re
@@ -8,18 +8,18 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, show_shape
-from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.lookup import Lookup
+from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import LPS_FROM_RAS, Array, affine, inverse
 from warpcli.io.read_errors import first_bytes
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, matrix_text
-from warpcli.transforms.field_files import read_volume_field, require_nifti, write_nifti_field
-from warpcli.transforms.link import Context, Ends, Link, Side
-from warpcli.transforms.marks import AFNI_EXTENSION, require_mark
-from warpcli.transforms.matrix_files import SHAPES_3D, read_numbers
-from warpcli.transforms.ras_files import matrix_kind, pull_matrices, require_3d, require_text
+from warpcli.transforms.field_files import read_volume_field, write_nifti_field
+from warpcli.transforms.link import Ends, Link, ReadContext, Side
+from warpcli.transforms.matrix_files import SHAPES_3D, matrix_kind, pull_matrices, read_numbers
 from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tools.afni import AFNI_EXTENSION
 
 # AFNI checks the extension against NIfTI_nums: the five sizes and the type, float32.
 _ATTRIBUTES = """<?xml version='1.0' ?>
@@ -58,20 +58,19 @@ def _spaces(ends: Ends) -> tuple[Array, Array]:
     return _afni_from_world(ends.known("source")), _afni_from_world(ends.known("target"))
 
 
-def _between(ends: Ends, maps: list[Map]) -> list[Map]:
+def _between(ends: Ends, maps: list[MapLike]) -> list[MapLike]:
     """Wrap maps in AFNI's coordinates into maps between worlds."""
     afni_from_source, afni_from_target = _spaces(ends)
     return [afni_from_target, *maps, inverse(afni_from_source)]
 
 
-def read(spec: Transform, context: Context) -> Link:
+def read(spec: Transform, context: ReadContext) -> Link:
     if path := spec.path:
         if re.search(r"\+(orig|acpc|tlrc)\.?$|\.(HEAD|BRIK(\.\w+)?)$", path.name):
             raise InputError(
                 f"{path} is in AFNI's own HEAD and BRIK format, which warpcli does not read.",
                 hint=f"Make a NIfTI of it: 3dcopy {path} warp.nii.gz",
             )
-        require_mark(spec, path)
         if is_volume(path):
             return _field_link(spec, path, context)
         _refuse_parameters(path)
@@ -103,15 +102,14 @@ def _matrix_link(spec: Transform) -> Link:
         matrix_kind(len(matrices)),
         lambda ends: _between(ends, maps),
         3,
-        foreign=True,
-        options=frozenset({"key"}),
+        options={"key"},
     )
 
 
-def _field_link(spec: Transform, path: Path, context: Context) -> Link:
+def _field_link(spec: Transform, path: Path, context: ReadContext) -> Link:
     field, grid = read_volume_field(path, context, "AFNI")
     index_from_afni = grid.index_from_world @ inverse(_afni_from_world(grid))
-    lookup = Lookup.of(field, index_from_afni, outside=spec.outside or "identity")
+    lookup = Lookup.of(field, index_from_afni, outside=spec.outside)
     # AFNI saves with the obliquity dropped, so a plain header does not tell that the base was plain.
     # It yields to the grid that target=, the job's images or a neighbour name.
     yields = not _is_oblique(grid) and (spec.target is not None or context.ndim is not None)
@@ -122,16 +120,8 @@ def _field_link(spec: Transform, path: Path, context: Context) -> Link:
         3,
         target=None if yields else grid,
         place=(lambda _, target: target or grid) if yields and not spec.invert else None,
-        foreign=True,
-        options=frozenset({"outside"}),
+        options={"outside"},
     )
-
-
-def check(export: Export, field: bool) -> None:
-    require_3d(export)
-    (require_nifti if field else require_text)(export)
-    if export.absolute:
-        raise InputError(f"{export.path} cannot hold positions: AFNI has none.", "Leave --absolute out.")
 
 
 def _warn_of_unnamed(export: Export, *sides: Side) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array, affine, inverse
-from warpcli.transforms.link import Context
+from warpcli.transforms.link import ReadContext
 
 
 def space_from_index(name: str, grid: Grid, align_corners: bool) -> Array:
@@ -37,6 +37,6 @@ def space_from_world(name: str, grid: Grid, align_corners: bool) -> Array:
     return np.asarray(space_from_index(name, grid, align_corners) @ grid.index_from_world)
 
 
-def indexed_as_nibabel(name: str, context: Context, order: str | None) -> bool:
+def indexed_as_nibabel(name: str, context: ReadContext, order: str | None) -> bool:
     """Whether an array field is `[i, j, k]`. On a NIfTI it is, but a grid is indexed as its tensor was."""
     return context.anatomical and (name != "grid" or order == "zyx")

@@ -1,4 +1,4 @@
-"""Array libraries' conventions: `theta` and `grid` (torch), `pixel` (OpenCV, optical flow) and `world`."""
+"""Turn `theta`, `grid`, `pixel` and `world` matrices and fields into pull maps in RAS mm."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,16 +7,23 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, as_shape, show_shape
-from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.lookup import Lookup
+from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import Array, inverse, leaves_z
 from warpcli.io.image_files import open_image, require_family
 from warpcli.io.registry import is_store, is_volume
 from warpcli.io.stored_values import READER_AXES, reordered
 from warpcli.runtime.context import warn
 from warpcli.transforms.field_files import field_of, read_flo, read_nifti_field
-from warpcli.transforms.link import Context, Ends, Link
-from warpcli.transforms.matrix_files import SHAPES_2D, SHAPES_3D, as_matrices, is_nibabel, read_numbers
-from warpcli.transforms.ras_files import matrix_kind
+from warpcli.transforms.link import Ends, Link, ReadContext
+from warpcli.transforms.matrix_files import (
+    SHAPES_2D,
+    SHAPES_3D,
+    as_matrices,
+    is_nibabel,
+    matrix_kind,
+    read_numbers,
+)
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.array_libraries.coordinates import (
     indexed_as_nibabel,
@@ -25,16 +32,11 @@ from warpcli.transforms.tools.array_libraries.coordinates import (
     space_from_world,
     world_from_space,
 )
-from warpcli.transforms.tools.array_libraries.writing import check, write_field, write_matrix
-
-__all__ = ["check", "read", "write_field", "write_matrix"]
-
-from warpcli.transforms.tools.array_libraries.writing import check, write_field, write_matrix  # noqa
 
 _SHAPES = SHAPES_2D + SHAPES_3D
 
 
-def _between(name: str, context: Context, ends: Ends, maps: Sequence[Map]) -> list[Map]:
+def _between(name: str, context: ReadContext, ends: Ends, maps: Sequence[MapLike]) -> list[MapLike]:
     """Wrap maps in a format's own coordinates into maps between worlds."""
     if name == "world":
         return list(maps)
@@ -42,11 +44,11 @@ def _between(name: str, context: Context, ends: Ends, maps: Sequence[Map]) -> li
     return [space_from_target, *maps, world_from_space(name, ends.source, context.align_corners)]
 
 
-def _stand_in(sizes: Sequence[int], context: Context) -> Grid:
+def _stand_in(sizes: Sequence[int], context: ReadContext) -> Grid:
     return Grid.in_world(sizes, np.eye(4)) if context.anatomical else Grid.of_samples(sizes)
 
 
-def read(spec: Transform, context: Context) -> Link:
+def read(spec: Transform, context: ReadContext) -> Link:
     name = str(spec.format)
     if is_nibabel(spec.data) and name != "theta":
         field, grid = field_of(open_image(spec.data), context)
@@ -71,7 +73,7 @@ def read(spec: Transform, context: Context) -> Link:
     return _field_link(spec, context, list(fields), None)
 
 
-def _matrix_link(spec: Transform, context: Context, numbers: Array) -> Link:
+def _matrix_link(spec: Transform, context: ReadContext, numbers: Array) -> Link:
     name = str(spec.format)
     matrices, ndim = as_matrices(numbers, spec.name, _SHAPES, homography=name == "pixel")
     if spec.order == "zyx":
@@ -90,11 +92,11 @@ def _matrix_link(spec: Transform, context: Context, numbers: Array) -> Link:
         likely_ndim=ndim,
         stand_in=_stand_in((1,) * ndim, context) if name == "pixel" else None,
         follows_shape=name != "world",
-        options=frozenset({"order", "key"}),
+        options={"order", "key"},
     )
 
 
-def _field_axes(spec: Transform, context: Context, shape: tuple[int, ...]) -> str:
+def _field_axes(spec: Transform, context: ReadContext, shape: tuple[int, ...]) -> str:
     """An array field's axes, with `t` for the batch and `c` for the components."""
     readings = [
         (ndim, side)
@@ -136,19 +138,18 @@ def _warn_of_stock_header(spec: Transform, grid: Grid) -> None:
         )
 
 
-def _field_link(spec: Transform, context: Context, fields: list[Array], grid: Grid | None) -> Link:
+def _field_link(spec: Transform, context: ReadContext, fields: list[Array], grid: Grid | None) -> Link:
     name, ndim = str(spec.format), fields[0].shape[-1]
     absolute, sizes = spec.absolute or name == "grid", fields[0].shape[2::-1][:ndim]
     if spec.order == "zyx":
         fields = [field[..., ::-1] for field in fields]
 
-    def maps(ends: Ends) -> list[Map]:
+    def maps(ends: Ends) -> list[MapLike]:
         if grid and grid.anatomical and name != "world" and not grid.same_as(ends.source):
             _warn_of_stock_header(spec, grid)
         index_from_space = inverse(space_from_index(name, ends.target, context.align_corners))
         lookups = [
-            [Lookup.of(field, index_from_space, outside=spec.outside or "edge", absolute=absolute)]
-            for field in fields
+            [Lookup.of(field, index_from_space, outside=spec.outside, absolute=absolute)] for field in fields
         ]
         return _between(name, context, ends, for_frames(lookups, spec.name))
 
@@ -161,5 +162,5 @@ def _field_link(spec: Transform, context: Context, fields: list[Array], grid: Gr
         target=grid,
         place=None if grid else partial(_place, spec, sizes),
         stand_in=_stand_in(sizes, context),
-        options=frozenset({"absolute", "outside", "order", "components", "key"}),
+        options={"absolute", "outside", "order", "components", "key"},
     )

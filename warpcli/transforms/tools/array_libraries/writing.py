@@ -19,8 +19,8 @@ from warpcli.transforms.tools.array_libraries.coordinates import (
 )
 
 
-def check(export: Export, field: bool) -> None:
-    name = export.path.name.lower()
+def check_export(export: Export) -> None:
+    name, field = export.path.name.lower(), export.field
     flow = export.format == "pixel" and export.ndim == 2 and not export.absolute
     allowed = (".npy", ".nii", ".nii.gz", *[".flo"] * flow)
     if field and not name.endswith(allowed):

@@ -1,16 +1,14 @@
-"""elastix. Its transforms are ITK's: they pull, in LPS mm."""
+"""Turn elastix's transforms into pull maps in RAS mm."""
 
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.maps import Lookup, Map
+from warpcli.geometry.maps import MapLike, as_map, merged
 from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS, Array, affine, inverse
-from warpcli.transforms.link import Context, Ends, Link
-from warpcli.transforms.marks import require_mark
+from warpcli.transforms.link import Ends, Link, ReadContext
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.elastix.parameter_files import Parameters, read_with_initials
 from warpcli.transforms.tools.itk.transform_types import grid_of, linear_map, spline_map
@@ -26,26 +24,25 @@ _SPLINES = ("BSplineTransform", "RecursiveBSplineTransform")
 _FIELD_HINT = "Have transformix -def all write it as a field, and give that."
 
 
-def read(spec: Transform, context: Context) -> Link:
-    require_mark(spec, spec.file())
+def read(spec: Transform, context: ReadContext) -> Link:
     files = read_with_initials(spec.file())
     ndim = _dimension(files)
-    in_lps: list[Array | Lookup] = []
+    in_lps: list[MapLike] = []
     for file in reversed(files):
-        step = _own_map(file, ndim, spec, context)
+        part = _own_map(file, ndim, spec, context)
         added = in_lps and file.choice("HowToCombineTransforms", ("Compose", "Add")) == "Add"
-        in_lps = [_added(in_lps, step, file)] if added else [*in_lps, step]
+        in_lps = [_added(in_lps, part, file)] if added else [*in_lps, part]
     target = _grid(files[0], "", ndim, context)
     directed = files[0].choice("UseDirectionCosines", ("true", "false")) == "true"
 
-    def maps(ends: Ends) -> list[Map]:
+    def maps(ends: Ends) -> list[MapLike]:
         if directed:
             return [LPS_FROM_RAS, *in_lps, RAS_FROM_LPS]
         return [_undirected_from_ras(target), *in_lps, inverse(_undirected_from_ras(ends.certain("source")))]
 
     kinds = [file.word("Transform") for file in reversed(files)]
-    options = frozenset({"outside"} if set(kinds) & set(_SPLINES) else ())
-    return Link("elastix", " and ".join(kinds), maps, ndim, target=target, foreign=True, options=options)
+    options = {"outside"} if set(kinds) & set(_SPLINES) else ()
+    return Link("elastix", " and ".join(kinds), maps, ndim, target=target, options=options)
 
 
 def _dimension(files: list[Parameters]) -> int:
@@ -63,7 +60,7 @@ def _dimension(files: list[Parameters]) -> int:
     return int(ndim)
 
 
-def _grid(file: Parameters, prefix: str, ndim: int, context: Context) -> Grid:
+def _grid(file: Parameters, prefix: str, ndim: int, context: ReadContext) -> Grid:
     sizes, origin, spacing = (file.numbers(prefix + key, ndim) for key in ("Size", "Origin", "Spacing"))
     # Unlike ITK's files, these list a direction by columns.
     direction = file.numbers(f"{prefix}Direction", ndim * ndim, np.eye(ndim)).reshape(ndim, ndim).T
@@ -73,7 +70,7 @@ def _grid(file: Parameters, prefix: str, ndim: int, context: Context) -> Grid:
     return grid_of(numbers, ndim, context, f"The grid of {file.where(f'{prefix}Size')}")
 
 
-def _own_map(file: Parameters, ndim: int, spec: Transform, context: Context) -> Array | Lookup:
+def _own_map(file: Parameters, ndim: int, spec: Transform, context: ReadContext) -> MapLike:
     """A file's transform, without its initial one."""
     kind, name = file.word("Transform"), str(file.path)
     if kind not in (*_LINEAR, *_SPLINES):
@@ -90,27 +87,16 @@ def _own_map(file: Parameters, ndim: int, spec: Transform, context: Context) -> 
     return linear_map(_LINEAR[kind].format(ndim), ndim, p, fixed, name)
 
 
-def _added(initial: list[Array | Lookup], own: Array | Lookup, file: Parameters) -> Array | Lookup:
+def _added(initial: list[MapLike], own: MapLike, file: Parameters) -> MapLike:
     """`own(y) + initial(y) - y`, which is one map as long as only one term is curved."""
-
-    def refuse() -> InputError:
+    linear, *others = sorted([*merged(initial), as_map(own)], key=lambda term: term.as_matrix is None)
+    if linear.as_matrix is None or len(others) > 1:
         where = file.where("HowToCombineTransforms")
-        return InputError(f"{where}: warpcli does not implement Add with two B-splines.", hint=_FIELD_HINT)
-
-    def joined(first: Array | Lookup, second: Array | Lookup) -> Array | Lookup:
-        if not isinstance(second, Lookup):
-            return first.then(second) if isinstance(first, Lookup) else second @ first
-        if isinstance(first, Lookup):
-            raise refuse()
-        return second.after(first)
-
-    linear, other = sorted([reduce(joined, initial), own], key=lambda step: isinstance(step, Lookup))
-    if isinstance(linear, Lookup):
-        raise refuse()
-    extra = linear - np.eye(4)
-    if isinstance(other, Lookup):
-        return replace(other, matrix=other.matrix + extra, beyond=other.beyond + extra)
-    total: Array = other + extra
+        raise InputError(f"{where}: warpcli does not implement Add with two B-splines.", hint=_FIELD_HINT)
+    extra = linear.as_matrix - np.eye(4)
+    if spline := others[0].as_lookup:
+        return replace(spline, matrix=spline.matrix + extra, beyond=spline.beyond + extra)
+    total: Array = extra + np.asarray(others[0].as_matrix)
     inverse(total, f"The sum of {file.path} and its initial transform")
     return total
 

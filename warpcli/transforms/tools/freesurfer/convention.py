@@ -1,66 +1,51 @@
-"""FreeSurfer. An LTA goes from source to target, in RAS mm or in voxels; a warp pulls, in RAS mm."""
+"""Turn FreeSurfer's LTA files and warps into pull maps in RAS mm, and back."""
 
 from pathlib import Path
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.maps import Lookup, Map
+from warpcli.geometry.lookup import Lookup
+from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import affine, inverse
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import read_volume_field, require_nifti, write_nifti_field
-from warpcli.transforms.link import Context, Ends, Link, Side, fixed
-from warpcli.transforms.marks import DISPLACEMENT_INTENT, require_mark
-from warpcli.transforms.ras_files import require_3d, require_one_matrix, require_text
+from warpcli.transforms.field_files import read_volume_field, write_nifti_field
+from warpcli.transforms.link import Ends, Link, ReadContext, Side, fixed
 from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tool import DISPLACEMENT_INTENT
 from warpcli.transforms.tools.freesurfer.lta import Lta, lta_text, read_lta
 from warpcli.transforms.tools.freesurfer.warp_header import require_ras_displacements, warp_extension
 
 
-def read(spec: Transform, context: Context) -> Link:
+def read(spec: Transform, context: ReadContext) -> Link:
     path = spec.file()
     if path.name.lower().endswith((".mgz", ".mgh", ".m3z", ".m3d")):
         raise InputError(
             f"{path} would be a warp in FreeSurfer's own {path.suffix} format, which warpcli does not read.",
             hint="Have SynthMorph save the warp as .nii.gz, or convert it with mri_warp_convert.",
         )
-    require_mark(spec, path)
     return _field_link(spec, path, context) if is_volume(path) else _lta_link(read_lta(path))
 
 
 def _lta_link(lta: Lta) -> Link:
     source_from_target = inverse(lta.matrix)
 
-    def maps(ends: Ends) -> list[Map]:
+    def maps(ends: Ends) -> list[MapLike]:
         if not lta.in_voxels:
             return [source_from_target]
         source, target = ends.certain("source"), ends.certain("target")
         return [target.index_from_world, source_from_target, source.world_from_index]
 
     kind = "voxel-to-voxel LTA" if lta.in_voxels else "RAS-to-RAS LTA"
-    return Link("freesurfer", kind, maps, 3, source=lta.source, target=lta.target, foreign=True)
+    return Link("freesurfer", kind, maps, 3, source=lta.source, target=lta.target)
 
 
-def _field_link(spec: Transform, path: Path, context: Context) -> Link:
+def _field_link(spec: Transform, path: Path, context: ReadContext) -> Link:
     require_ras_displacements(path)
     field, grid = read_volume_field(path, context, "FreeSurfer")
-    lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside or "edge")
-    options = frozenset({"outside"})
-    return Link(
-        "freesurfer", "displacement field", fixed([lookup]), 3, target=grid, foreign=True, options=options
-    )
-
-
-def check(export: Export, field: bool) -> None:
-    require_3d(export)
-    (require_nifti if field else require_text)(export)
-    if export.absolute:
-        raise InputError(
-            f"{export.path} cannot hold positions: a FreeSurfer warp in NIfTI holds displacements.",
-            hint="Leave --absolute out.",
-        )
-    require_one_matrix(export)
+    lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside)
+    return Link("freesurfer", "displacement field", fixed([lookup]), 3, target=grid, options={"outside"})
 
 
 def _stated(export: Export, side: Side) -> Grid | None:

@@ -8,7 +8,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
-from warpcli.transforms.marks import FREESURFER_EXTENSION
+from warpcli.transforms.tools.freesurfer import FREESURFER_EXTENSION
 from warpcli.transforms.tools.freesurfer.lta import grid_rows
 
 _START = struct.pack(">cHB", b">", 3, 1)  # The byte order, "a warp", and the version.

@@ -1,4 +1,4 @@
-"""FSL. FLIRT's matrices and FNIRT's fields are in each image's own scaled voxels, and name neither image."""
+"""Turn FLIRT's matrices and FNIRT's fields into pull maps in RAS mm, and back."""
 
 from pathlib import Path
 
@@ -6,24 +6,16 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, Shape, as_shape
-from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.lookup import Lookup
+from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import Array, affine, inverse, transform
 from warpcli.io.image_files import volume_header
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
-from warpcli.transforms.export import Export, matrix_text
-from warpcli.transforms.field_files import read_volume_field, require_nifti, write_nifti_field
-from warpcli.transforms.link import Context, Ends, Link
-from warpcli.transforms.marks import require_mark
-from warpcli.transforms.matrix_files import read_numbers
-from warpcli.transforms.ras_files import (
-    matrix_kind,
-    pull_matrices,
-    require_3d,
-    require_mm,
-    require_one_matrix,
-    require_text,
-)
+from warpcli.transforms.export import Export, matrix_text, require_nifti_or_text
+from warpcli.transforms.field_files import read_volume_field, write_nifti_field
+from warpcli.transforms.link import Ends, Link, ReadContext
+from warpcli.transforms.matrix_files import matrix_kind, pull_matrices, read_numbers
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.fsl.spline_coefficients import read_coefficients
 
@@ -60,18 +52,15 @@ def _radiological(shape: Shape, voxel_sizes: Array) -> Grid:
     return Grid.in_world(shape, affine(voxel_sizes * (-1, 1, 1)))
 
 
-def _between(ends: Ends, maps: list[Map]) -> list[Map]:
+def _between(ends: Ends, maps: list[MapLike]) -> list[MapLike]:
     """Wrap maps in FSL's millimetres into maps between worlds."""
-    require_mm(ends)
     source, target = ends.certain("source"), ends.certain("target")
     return [_fsl_from_world(target), *maps, inverse(_fsl_from_world(source))]
 
 
-def read(spec: Transform, context: Context) -> Link:
-    if path := spec.path:
-        require_mark(spec, path)
-        if is_volume(path):
-            return _read_nifti(spec, path, context)
+def read(spec: Transform, context: ReadContext) -> Link:
+    if (path := spec.path) and is_volume(path):
+        return _read_nifti(spec, path, context)
     matrices = pull_matrices(read_numbers(spec), spec.name)
     # FLIRT stores the way that the image travels.
     maps = for_frames([[inverse(matrix)] for matrix in matrices], spec.name)
@@ -82,12 +71,11 @@ def read(spec: Transform, context: Context) -> Link:
         3,
         stand_in=_radiological((1, 1, 1), np.ones(3)),
         stays=len(matrices) > 1,
-        foreign=True,
-        options=frozenset({"key"}),
+        options={"key"},
     )
 
 
-def _read_nifti(spec: Transform, path: Path, context: Context) -> Link:
+def _read_nifti(spec: Transform, path: Path, context: ReadContext) -> Link:
     intent = int(volume_header(path).get("intent_code", 0))
     if intent in _OTHER_INTENTS:
         raise InputError(
@@ -102,15 +90,14 @@ def _read_nifti(spec: Transform, path: Path, context: Context) -> Link:
 def _coefficient_link(spec: Transform, path: Path) -> Link:
     spline = read_coefficients(path)
 
-    def maps(ends: Ends) -> list[Map]:
+    def maps(ends: Ends) -> list[MapLike]:
         wrapped = _between(ends, [spline.lookup(spec.outside or "edge")])
         target = ends.certain("target")
         spline.warn_of_other_target(spec.name, np.array(target.shape), _voxel_sizes(target))
         return wrapped
 
     stand_in = _radiological(as_shape(spline.shape), spline.voxel_sizes)
-    options = frozenset({"outside"})
-    return Link("fsl", "cubic B-spline", maps, 3, stand_in=stand_in, foreign=True, options=options)
+    return Link("fsl", "cubic B-spline", maps, 3, stand_in=stand_in, options={"outside"})
 
 
 def _looks_absolute(field: Array, grid: Grid) -> bool:
@@ -124,7 +111,7 @@ def _looks_absolute(field: Array, grid: Grid) -> bool:
         return bool(finite.any() and (vectors - points).std(axis=0).sum() < vectors.std(axis=0).sum())
 
 
-def _field_link(spec: Transform, path: Path, context: Context, *, marked: bool) -> Link:
+def _field_link(spec: Transform, path: Path, context: ReadContext, *, marked: bool) -> Link:
     field, grid = read_volume_field(path, context, "FSL")
     if not (marked or spec.absolute) and _looks_absolute(field, grid):
         warn(
@@ -132,7 +119,7 @@ def _field_link(spec: Transform, path: Path, context: Context, *, marked: bool) 
             "If it was made with --absout, add ,absolute."
         )
 
-    def maps(ends: Ends) -> list[Map]:
+    def maps(ends: Ends) -> list[MapLike]:
         index_from_fsl = inverse(_fsl_from_index(ends.certain("target")))
         outside = spec.outside or "fill"
         lookup = Lookup.of(field, index_from_fsl, outside=outside, absolute=spec.absolute, margin=0)
@@ -140,17 +127,14 @@ def _field_link(spec: Transform, path: Path, context: Context, *, marked: bool) 
 
     kind = "field of positions" if spec.absolute and not marked else "displacement field"
     # FNIRT's own intent always means displacements.
-    options = frozenset({"outside"} if marked else {"outside", "absolute"})
-    return Link("fsl", kind, maps, 3, target=grid, foreign=True, options=options)
+    options = {"outside"} if marked else {"outside", "absolute"}
+    return Link("fsl", kind, maps, 3, target=grid, options=options)
 
 
-def check(export: Export, field: bool) -> None:
-    require_3d(export)
-    (require_nifti if field else require_text)(export)
-    require_one_matrix(export)
-    require_mm(export.ends)
+def check_export(export: Export) -> None:
+    require_nifti_or_text(export)
     export.ends.certain("source")
-    if not field:
+    if not export.field:
         export.ends.certain("target")
 
 

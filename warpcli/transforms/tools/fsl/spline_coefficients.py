@@ -7,7 +7,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import show_shape
-from warpcli.geometry.maps import Lookup
+from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array, affine, inverse
 from warpcli.io.image_files import open_image
 from warpcli.runtime.context import dropping_warnings, warn

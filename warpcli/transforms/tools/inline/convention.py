@@ -1,13 +1,13 @@
-"""Transforms typed on the command line. They move the content, about the image's centre."""
+"""Turn typed rotations, scales, shears, shifts, flips and corners into pull maps in RAS mm."""
 
 import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, same_place
-from warpcli.geometry.maps import Map
+from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import Array, about, affine, embed, inverse, rotation, transform
 from warpcli.io.text import parse_numbers
-from warpcli.transforms.link import Context, Ends, Link
+from warpcli.transforms.link import Ends, Link, ReadContext
 from warpcli.transforms.matrix_files import read_numbers
 from warpcli.transforms.syntax import Transform
 
@@ -33,10 +33,8 @@ def _numbers(spec: Transform) -> Array:
     return np.atleast_2d(read_numbers(spec)).astype(float)
 
 
-def read(spec: Transform, context: Context) -> Link:
+def read(spec: Transform, context: ReadContext) -> Link:
     name = str(spec.format)
-    if name == "corners":
-        return _corners(spec)
     if name == "flip":
         axes = str(spec.data).lower().replace(",", "").strip()
         if not axes or not set(axes) <= set("xyz") or len(set(axes)) < len(axes):
@@ -50,7 +48,7 @@ def read(spec: Transform, context: Context) -> Link:
             raise InputError(f"{spec.name} has the wrong number of values.", f"Write {_SPELLING[name]}.")
         ndim, likely_ndim = _COUNTS[name][len(values)]
 
-    def maps(ends: Ends) -> list[Map]:
+    def maps(ends: Ends) -> list[MapLike]:
         if name == "translate" and context.anatomical and ends.assumed["source"] is None:
             return [affine(shift=-values)]
         source, target = ends.source, ends.assumed["target"] or ends.source
@@ -91,7 +89,7 @@ def _linear(name: str, values: Array, grid: Grid) -> Array:
     return np.repeat(values, grid.ndim) if len(values) == 1 else values
 
 
-def _corners(spec: Transform) -> Link:
+def read_corners(spec: Transform, context: ReadContext) -> Link:
     points = _numbers(spec)
     if points.shape != (4, 2):
         raise InputError(
@@ -111,7 +109,7 @@ def _corners(spec: Transform) -> Link:
     kb, kd, ka = np.linalg.solve(np.column_stack([b, d, -a]), c)
     source_from_square = embed(np.column_stack([kb * b - ka * a, kd * d - ka * a, ka * a]) / ka, 2)
 
-    def maps(ends: Ends) -> list[Map]:
+    def maps(ends: Ends) -> list[MapLike]:
         square_from_target = affine(1 / np.maximum(np.subtract(ends.target.sizes, 1), 1))
         return [
             ends.target.index_from_world,

@@ -1,4 +1,4 @@
-"""ITK and ANTs. Their transforms already pull, in LPS mm."""
+"""Turn ITK's and ANTs' files into pull maps in RAS mm, and back."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,17 +8,17 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.image_files import volume_header
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
-from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import read_nifti_field, require_nifti, write_nifti_field
-from warpcli.transforms.link import Context, Link, fixed
-from warpcli.transforms.marks import DISPLACEMENT_INTENT, VECTOR_INTENT, require_mark
+from warpcli.transforms.export import Export, require_nifti_or_text
+from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
+from warpcli.transforms.link import Link, ReadContext, fixed
 from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tool import DISPLACEMENT_INTENT, VECTOR_INTENT
 from warpcli.transforms.tools.itk.file_formats import WRITERS, Entry, read_entries
 from warpcli.transforms.tools.itk.transform_types import (
     DENSE,
@@ -33,9 +33,8 @@ from warpcli.transforms.tools.itk.transform_types import (
 )
 
 
-def read(spec: Transform, context: Context) -> Link:
+def read(spec: Transform, context: ReadContext) -> Link:
     path = spec.file()
-    require_mark(spec, path)
     if is_volume(path):
         return _read_field(spec, path, context)
     entries = read_entries(path)
@@ -49,7 +48,7 @@ def read(spec: Transform, context: Context) -> Link:
         in_lps, target = list(maps[::-1]), grids[-1]
         kind = f"composite of {', '.join(kind for kind, _ in types[1:])}"
     else:
-        in_lps, target = for_frames([[step] for step in maps], spec.name), grids[0]
+        in_lps, target = for_frames([[part] for part in maps], spec.name), grids[0]
         kind = types[0][0] if len(maps) == 1 else f"{len(maps)} transforms"
     return Link(
         "itk",
@@ -57,12 +56,11 @@ def read(spec: Transform, context: Context) -> Link:
         fixed([LPS_FROM_RAS, *in_lps, RAS_FROM_LPS]),
         types[0][1],
         target=target,
-        foreign=True,
-        options=frozenset({"outside"} if any(isinstance(step, Lookup) for step in maps) else ()),
+        options={"outside"} if any(kind in (DENSE, SPLINE) for kind, _ in types) else (),
     )
 
 
-def _read_entry(entry: Entry, spec: Transform, context: Context) -> tuple[Map, Grid | None]:
+def _read_entry(entry: Entry, spec: Transform, context: ReadContext) -> tuple[MapLike, Grid | None]:
     """Return an entry's map in LPS, and its grid if it is a dense field."""
     kind, ndim = split_type(entry, spec.name)
     if kind not in (DENSE, SPLINE):
@@ -79,7 +77,7 @@ def _read_entry(entry: Entry, spec: Transform, context: Context) -> tuple[Map, G
     return dense_map(entry.parameters.reshape(*grid.shape[::-1], ndim), grid, spec.outside), grid
 
 
-def _read_field(spec: Transform, path: Path, context: Context) -> Link:
+def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
     field, grid = read_nifti_field(path, context)
     header = volume_header(path)
     intent = header.get("intent_code")
@@ -98,21 +96,18 @@ def _read_field(spec: Transform, path: Path, context: Context) -> Link:
         fixed([LPS_FROM_RAS, lookup, RAS_FROM_LPS]),
         grid.ndim,
         target=grid,
-        foreign=True,
-        options=frozenset({"outside", "absolute"}),
+        options={"outside", "absolute"},
     )
 
 
-def check(export: Export, field: bool) -> None:
-    if export.absolute:
-        raise InputError("ITK's fields hold only displacements, never positions.", "Leave out --absolute.")
-    if not field and export.path.suffix not in WRITERS:
+def check_export(export: Export) -> None:
+    if not export.field and export.path.suffix not in WRITERS:
         raise InputError(
             f"{export.path} would hold a matrix, which ITK would not read under that extension.",
             hint=f"End its name in one of {' '.join(WRITERS)}; for a field, pass --field.",
         )
-    if field and export.path.suffix != ".h5":
-        require_nifti(export)
+    if export.field and export.path.suffix != ".h5":
+        require_nifti_or_text(export)
 
 
 def _write_entries(export: Export, entries: Sequence[Entry]) -> None:

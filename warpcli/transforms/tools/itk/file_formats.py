@@ -13,8 +13,8 @@ from warpcli.io.read_errors import first_bytes, reading
 from warpcli.io.text import parse_numbers, read_text
 from warpcli.runtime.limits import MOST_SPLINE_BYTES
 from warpcli.transforms.export import matrix_text
-
-TEXT_MARK = "#Insight Transform File"
+from warpcli.transforms.marks import is_hdf5
+from warpcli.transforms.tools.itk import TEXT_MARK, is_matlab
 
 # MATLAB 4's codes for a full numeric matrix: thousands for the byte order, tens for the precision.
 _MATLAB_TYPES = {0: "<f8", 10: "<f4", 1000: ">f8", 1010: ">f4"}
@@ -25,15 +25,6 @@ class Entry(NamedTuple):
     type: str
     parameters: Array
     fixed: Array
-
-
-def is_matlab(start: bytes) -> bool:
-    """Whether these first bytes begin a MATLAB 4 file whose first variable is named for a transform."""
-    return b"\0" in start[:20] and b"Transform" in start[20:80]
-
-
-def is_hdf5(start: bytes) -> bool:
-    return start.startswith(b"\x89HDF\r\n\x1a\n")
 
 
 def read_entries(path: Path) -> list[Entry]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, show_shape
-from warpcli.geometry.maps import Lookup
+from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import (
     LPS_FROM_RAS,
     RAS_FROM_LPS,
@@ -19,7 +19,7 @@ from warpcli.geometry.matrices import (
     is_singular,
     rotation,
 )
-from warpcli.transforms.link import Context
+from warpcli.transforms.link import ReadContext
 from warpcli.transforms.tools.itk.file_formats import Entry
 
 DENSE, SPLINE = "DisplacementFieldTransform", "BSplineTransform"
@@ -142,7 +142,7 @@ def linear_map(kind: str, ndim: int, p: Array, fixed: Array, name: str) -> Array
     return matrix
 
 
-def grid_of(numbers: Array, ndim: int, context: Context, what: str) -> Grid:
+def grid_of(numbers: Array, ndim: int, context: ReadContext, what: str) -> Grid:
     """The grid of a size, origin, spacing and direction by rows, one after the other."""
     sizes, origin, spacing, direction = np.split(numbers.astype(float), [ndim, 2 * ndim, 3 * ndim])
     with np.errstate(all="ignore"):
@@ -172,7 +172,7 @@ def numbers_of(grid: Grid) -> Array:
 def dense_map(field: Array, grid: Grid, outside: str | None, *, absolute: bool = False) -> Lookup:
     """The map of `[z, y, x, component]` vectors. By default it ends half a voxel past the outermost."""
     index_from_lps = grid.index_from_world @ RAS_FROM_LPS
-    return Lookup.of(field, index_from_lps, outside=outside or "identity", absolute=absolute)
+    return Lookup.of(field, index_from_lps, outside=outside, absolute=absolute)
 
 
 def spline_map(p: Array, grid: Grid, outside: str | None, name: str) -> Lookup:
@@ -185,4 +185,4 @@ def spline_map(p: Array, grid: Grid, outside: str | None, name: str) -> Lookup:
     require_count(p, (grid.ndim * grid.box.size,), "the Parameters of its B-spline", name)
     field = np.moveaxis(p.reshape(grid.ndim, *grid.shape[::-1]), 0, -1)
     index_from_lps = grid.index_from_world @ RAS_FROM_LPS
-    return Lookup.of(field, index_from_lps, outside=outside or "identity", margin=-1, spline=True)
+    return Lookup.of(field, index_from_lps, outside=outside, margin=-1, spline=True)

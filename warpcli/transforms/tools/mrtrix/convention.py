@@ -1,4 +1,4 @@
-"""MRtrix. Its matrices pull and its warps hold positions, both in RAS."""
+"""Turn MRtrix's matrices and warps into pull maps in RAS mm, and back."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,35 +7,24 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import show_shape
-from warpcli.geometry.maps import Lookup
+from warpcli.geometry.lookup import Lookup
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
-from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import read_nifti_field, require_nifti, write_nifti_field
-from warpcli.transforms.link import Context, Link
-from warpcli.transforms.marks import require_mark
-from warpcli.transforms.matrix_files import SHAPES_3D
-from warpcli.transforms.ras_files import (
-    in_mm,
-    read_text_matrix,
-    require_3d,
-    require_mm,
-    require_one_matrix,
-    require_text,
-    write_text_matrix,
-)
+from warpcli.transforms.export import Export, write_text_matrix
+from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
+from warpcli.transforms.link import Link, ReadContext, fixed
+from warpcli.transforms.matrix_files import SHAPES_3D, read_text_matrix
 from warpcli.transforms.syntax import Transform
 
 
-def read(spec: Transform, context: Context) -> Link:
+def read(spec: Transform, context: ReadContext) -> Link:
     if path := spec.path:
         if path.name.lower().endswith((".mif", ".mif.gz", ".mih")):
             raise InputError(
                 f"{path} is in MRtrix's own image format, which warpcli does not read.",
                 hint=f"Make a NIfTI of it: mrconvert {path} warp.nii.gz",
             )
-        require_mark(spec, path)
         if is_volume(path):
             return _read_field(spec, path, context)
     return read_text_matrix(spec, SHAPES_3D)
@@ -58,28 +47,20 @@ def _require_deformation(path: Path) -> None:
         )
 
 
-def _read_field(spec: Transform, path: Path, context: Context) -> Link:
+def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
     _require_deformation(path)
     field, grid = read_nifti_field(path, context)
-    outside = spec.outside or "fill"
-    lookup = Lookup.of(field, grid.index_from_world, outside=outside, absolute=True)
-    if outside == "fill":
+    lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside, absolute=True)
+    if spec.outside == "fill":
         # In the outer half voxel MRtrix keeps the edge's position, not its displacement. Across a single
         # slice that would flatten space, and leave neither an inverse nor a Jacobian.
         lookup = replace(lookup, from_excess=lookup.from_excess * np.equal(grid.shape, 1))
-    options = frozenset({"outside", "absolute"})
-    return Link("mrtrix", "deformation field", in_mm([lookup]), 3, target=grid, foreign=True, options=options)
+    return Link(
+        "mrtrix", "deformation field", fixed([lookup]), 3, target=grid, options={"outside", "absolute"}
+    )
 
 
-def check(export: Export, field: bool) -> None:
-    require_3d(export)
-    require_mm(export.ends)
-    (require_nifti if field else require_text)(export)
-    require_one_matrix(export)
-
-
-def write_matrix(export: Export) -> None:
-    write_text_matrix(export)
+write_matrix = write_text_matrix
 
 
 def write_field(export: Export) -> None:

@@ -1,5 +1,6 @@
-"""NiftyReg. Its transforms pull, in RAS; `intent_p1` says what a NIfTI's vectors are."""
+"""Turn NiftyReg's matrices, fields and control points into pull maps in RAS mm, and back."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,25 +8,19 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, as_shape, show_shape
-from warpcli.geometry.maps import Lookup, Map
+from warpcli.geometry.lookup import Lookup
+from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import Array, affine
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
-from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import read_nifti_field, require_nifti, write_nifti_field
-from warpcli.transforms.link import Context, Link, PaddedSpline
-from warpcli.transforms.marks import VECTOR_INTENT, nifti_mark, require_mark
-from warpcli.transforms.ras_files import (
-    in_mm,
-    pull_matrices,
-    read_text_matrix,
-    require_mm,
-    require_one_matrix,
-    require_text,
-    write_text_matrix,
-)
+from warpcli.transforms.export import Export, write_text_matrix
+from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
+from warpcli.transforms.link import Link, ReadContext, fixed
+from warpcli.transforms.marks import marked_format
+from warpcli.transforms.matrix_files import pull_matrices, read_text_matrix
 from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tool import VECTOR_INTENT
 
 _DEFORMATION, _DISPLACEMENT, _CONTROL_POINTS = 0, 1, 2
 _KINDS = {_DEFORMATION: "deformation field", _DISPLACEMENT: "displacement field"}
@@ -39,16 +34,14 @@ _REFUSED = {
 _EXTRA_KNOTS = 3
 
 
-def read(spec: Transform, context: Context) -> Link:
-    if spec.path:
-        require_mark(spec, spec.path)
-        if is_volume(spec.path):
-            return _read_nifti(spec, spec.path, context)
+def read(spec: Transform, context: ReadContext) -> Link:
+    if spec.path and is_volume(spec.path):
+        return _read_nifti(spec, spec.path, context)
     return read_text_matrix(spec, [(4, 4)], also_2d=True)
 
 
-def _read_nifti(spec: Transform, path: Path, context: Context) -> Link:
-    if not nifti_mark(path):
+def _read_nifti(spec: Transform, path: Path, context: ReadContext) -> Link:
+    if not marked_format(path):
         raise InputError(
             f"{path} is not a NiftyReg transform: expected X,Y,Z,1,3 with the intent NREG_TRANS.",
             hint="If another program rewrote its header, use the original: only that says what it holds.",
@@ -62,15 +55,15 @@ def _read_nifti(spec: Transform, path: Path, context: Context) -> Link:
             hint=f"Make a deformation field of it: reg_transform -ref FIXED -def {path} def.nii.gz",
         )
     field, grid = read_nifti_field(path, context)
-    outside, absolute = spec.outside or "edge", kind != _DISPLACEMENT
-    options = frozenset({"outside", "absolute"} if absolute else {"outside"})
+    outside, absolute = spec.outside, kind != _DISPLACEMENT
+    options = {"outside", "absolute"} if absolute else {"outside"}
     if kind == _CONTROL_POINTS:
         matrices = _extension_matrices(path, header)
-        maps: list[Map] = [*matrices[:1], _spline(path, field, grid, outside), *matrices[1:]]
+        maps: list[MapLike] = [*matrices[:1], _spline(path, field, grid, outside), *matrices[1:]]
         # The knots are no place for an output, so this link names no target.
-        return Link("niftyreg", "control point grid", in_mm(maps), grid.ndim, foreign=True, options=options)
+        return Link("niftyreg", "control point grid", fixed(maps), grid.ndim, options=options)
     maps = [Lookup.of(field, grid.index_from_world, outside=outside, absolute=absolute)]
-    return Link("niftyreg", _KINDS[kind], in_mm(maps), grid.ndim, target=grid, foreign=True, options=options)
+    return Link("niftyreg", _KINDS[kind], fixed(maps), grid.ndim, target=grid, options=options)
 
 
 def _extension_matrices(path: Path, header: Any) -> list[Array]:
@@ -83,7 +76,7 @@ def _extension_matrices(path: Path, header: Any) -> list[Array]:
     return [pull_matrices(each.reshape(4, 4), name)[0] for each in numbers]
 
 
-def _spline(path: Path, knots: Array, grid: Grid, outside: str) -> Lookup:
+def _spline(path: Path, knots: Array, grid: Grid, outside: str | None) -> Lookup:
     if min(grid.sizes) < 4:
         raise InputError(
             f"{path} has {show_shape(grid.sizes)} control points, but a cubic needs 4 along each axis.",
@@ -101,17 +94,10 @@ def _spline(path: Path, knots: Array, grid: Grid, outside: str) -> Lookup:
     spline = Lookup.of(
         padded, wider.index_from_world, outside=outside, absolute=True, margin=margin, spline=True
     )
-    return PaddedSpline(**vars(spline), added=_EXTRA_KNOTS)
+    return replace(spline, added_knots=_EXTRA_KNOTS)
 
 
-def check(export: Export, field: bool) -> None:
-    require_mm(export.ends)
-    (require_nifti if field else require_text)(export)
-    require_one_matrix(export)
-
-
-def write_matrix(export: Export) -> None:
-    write_text_matrix(export)
+write_matrix = write_text_matrix
 
 
 def write_field(export: Export) -> None:

@@ -1,4 +1,4 @@
-"""SPM. A deformation (`y_*.nii`, `iy_*.nii`) holds the source's positions, in RAS mm."""
+"""Turn SPM's deformations into pull maps in RAS mm, and back."""
 
 import re
 from pathlib import Path
@@ -7,33 +7,30 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import show_shape
-from warpcli.geometry.maps import Lookup
+from warpcli.geometry.lookup import Lookup
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import read_nifti_field, require_nifti, write_nifti_field
-from warpcli.transforms.link import Context, Link, fixed
-from warpcli.transforms.marks import VECTOR_INTENT, require_mark
-from warpcli.transforms.ras_files import require_3d
+from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
+from warpcli.transforms.link import Link, ReadContext, fixed
 from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tool import VECTOR_INTENT
 
 _MAKE_ONE = "Write a y_*.nii from it with SPM's Deformations utility."
 
 
-def read(spec: Transform, context: Context) -> Link:
+def read(spec: Transform, context: ReadContext) -> Link:
     path = spec.file()
     _require_deformation(spec, path)
     field, grid = read_nifti_field(path, context)
-    lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside or "fill", absolute=True, margin=0)
-    options = frozenset({"outside", "absolute"})
-    return Link("spm", "deformation field", fixed([lookup]), 3, target=grid, foreign=True, options=options)
+    lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside, absolute=True, margin=0)
+    return Link("spm", "deformation field", fixed([lookup]), 3, target=grid, options={"outside", "absolute"})
 
 
 def _require_deformation(spec: Transform, path: Path) -> None:
     """Not all of SPM's writers set the intent, so a file without it passes."""
-    require_mark(spec, path)
     if not is_volume(path):
         raise InputError(
             f"{path} is not a NIfTI deformation; warpcli does not read SPM's _sn.mat or other .mat files.",
@@ -54,11 +51,6 @@ def _require_deformation(spec: Transform, path: Path) -> None:
             f"{path} says that it is a '{description}': a velocity field, which warpcli does not integrate.",
             hint=_MAKE_ONE,
         )
-
-
-def check(export: Export, field: bool) -> None:
-    require_3d(export)
-    require_nifti(export)
 
 
 def write_field(export: Export) -> None:

@@ -1,6 +1,6 @@
-"""X5: HDF5 in RAS. nitransforms' layout pulls; fslpy's has the same name, and its matrix pushes."""
+"""Turn X5 files into pull maps in RAS mm, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import h5py
@@ -8,14 +8,14 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, show_shape
-from warpcli.geometry.maps import Lookup, Map, for_frames
+from warpcli.geometry.lookup import Lookup
+from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.hdf5 import open_hdf5
 from warpcli.transforms.export import Export
-from warpcli.transforms.link import Context, Link
-from warpcli.transforms.marks import require_mark
-from warpcli.transforms.ras_files import in_mm, matrix_kind, require_3d, require_mm
+from warpcli.transforms.link import Link, ReadContext, fixed
+from warpcli.transforms.matrix_files import matrix_kind
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.x5.hdf5_groups import Group, as_text
 
@@ -25,17 +25,15 @@ _DISPLACEMENTS, _POSITIONS = "displacements", "deformations"
 
 class _Content(NamedTuple):
     kind: str
-    maps: Sequence[Map]
+    maps: Sequence[MapLike]
     target: Grid | None
     source: Grid | None = None
-    options: frozenset[str] = frozenset()
+    options: Collection[str] = ()
 
 
-def read(spec: Transform, context: Context) -> Link:
+def read(spec: Transform, context: ReadContext) -> Link:
     path = spec.file()
     with open_hdf5(path, "an X5 file") as file:
-        if "Format" not in file.attrs:
-            require_mark(spec, path)
         root = Group(path, file)
         root.choice("Format", ["X5"])
         version = as_text(root.attribute("Version"))
@@ -43,15 +41,15 @@ def read(spec: Transform, context: Context) -> Link:
         if layout is None:
             raise root.refuse("Version", f"is '{version[:40]}', not 1 or 0.1.0")
         kind, maps, target, source, options = layout(spec, root)
-    return Link("x5", kind, in_mm(maps), 3, source=source, target=target, foreign=True, options=options)
+    return Link("x5", kind, fixed(maps), 3, source=source, target=target, options=options)
 
 
 def _field(field: Array, grid: Grid, absolute: bool, outside: str) -> _Content:
     # Both writers' own resampling leaves the field at its last voxel centre.
     lookup = Lookup.of(field, grid.index_from_world, outside=outside, absolute=absolute, margin=0)
     if absolute:
-        return _Content("deformation field", [lookup], grid, options=frozenset({"outside", "absolute"}))
-    return _Content("displacement field", [lookup], grid, options=frozenset({"outside"}))
+        return _Content("deformation field", [lookup], grid, options={"outside", "absolute"})
+    return _Content("displacement field", [lookup], grid, options={"outside"})
 
 
 def _fslpy(spec: Transform, root: Group) -> _Content:
@@ -77,9 +75,9 @@ def _nitransforms(spec: Transform, root: Group) -> _Content:
     parts = [read[name] for name in names]
     return _Content(
         parts[0].kind if len(parts) == 1 else f"chain of {len(parts)} transforms",
-        [step for part in parts for step in part.maps],
+        [each for part in parts for each in part.maps],
         parts[0].target,
-        options=frozenset({"key"}).union(*(part.options for part in parts)),
+        options={"key"}.union(*(part.options for part in parts)),
     )
 
 
@@ -128,9 +126,7 @@ def _domain(entry: Group) -> Grid | None:
     return domain.grid(sizes, "Mapping")
 
 
-def check(export: Export, field: bool) -> None:
-    require_3d(export)
-    require_mm(export.ends)
+def check_export(export: Export) -> None:
     if export.path.suffix.lower() not in (".x5", ".h5", ".hdf5"):
         raise InputError(f"{export.path} would be an X5 file, which is HDF5.", hint="End its name in .x5.")
 

@@ -1,0 +1,183 @@
+"""Bind a chain's links to a job's grids: their units, the grids that meet, and the maps that follow."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid, same_place
+from warpcli.geometry.grid_steps import GridStep, after_steps
+from warpcli.geometry.maps import inverted
+from warpcli.transforms.chain import Bound, Chain, Unbound
+from warpcli.transforms.link import Ends, Side
+from warpcli.transforms.store_units import links_in_mm
+from warpcli.transforms.syntax import Transform
+
+
+def bind(
+    links: Sequence[Unbound], source: Grid | None, reference: Grid | None, regrid: Sequence[GridStep] = ()
+) -> Chain:
+    """Join the links into a chain that starts on `source`.
+
+    It ends on the reference, else on the last link's end, else on `source`; and `regrid` then resamples that.
+    """
+    _check_dimensions(links, source, reference)
+    links = links_in_mm(links, source, reference)
+    grids = _MeetingGrids(links, source, reference, regrid)
+    bound = [_bound(link, joints) for link, joints in zip(links, grids.joints, strict=True)]
+    maps = [part for link in reversed(bound) for part in link.maps]
+    if not links and grids.first and grids.last:
+        maps = [same_place(grids.first, grids.last)]
+    # The links may have seen the images' grids a little otherwise: without a DPI, or with other rounding.
+    if grids.output and grids.last and grids.last is not grids.output:
+        maps.insert(0, grids.last.world_from_index @ grids.output.index_from_world)
+    if source and grids.first and grids.first is not source:
+        maps.append(source.world_from_index @ grids.first.index_from_world)
+    target = grids.output and after_steps(grids.output, regrid)
+    return Chain(bound, maps, source or (bound[0].start if bound else None), target)
+
+
+class _Joints(NamedTuple):
+    """The grids on which an image enters and leaves one link: as something names them, and as assumed."""
+
+    start: Grid | None
+    end: Grid | None
+    assumed_start: Grid | None
+    assumed_end: Grid | None
+    is_last: bool
+    output: Grid | None
+    """For the last link, the output's grid before any resampling."""
+
+
+class _MeetingGrids:
+    """Works out the grid between each link and the next.
+
+    `output` is the grid that the chain ends on. `first` and `last` are the source's and that one as the links
+    see them.
+    """
+
+    def __init__(
+        self,
+        links: Sequence[Unbound],
+        source: Grid | None,
+        reference: Grid | None,
+        regrid: Sequence[GridStep],
+    ) -> None:
+        placed, known = _placer(links, source, reference), _KnownGrids()
+        self.joints: list[_Joints] = []
+        self.first = named_before = assumed_before = known(placed(source))
+        self.output = reference or source
+        self.last = known(placed(self.output))
+        for link, following in zip(links, [*links[1:], None], strict=False):
+            start = placed(link.start) or named_before
+            end = placed(link.end or (following.start if following else reference))
+            start, end = _with_own_grid(link, start, end, assumed_before)
+            if not following and end and not reference:
+                self.output, self.last = end, known(end)
+            start, end = known(start), known(end)
+            assumed_start = start or assumed_before
+            assumed_end = end or (assumed_start if following else self.last)
+            if not following and link.link.follows_shape and assumed_end and assumed_end is self.last:
+                assumed_end = after_steps(assumed_end, regrid)
+            output = None if following else self.output
+            self.joints.append(_Joints(start, end, assumed_start, assumed_end, not following, output))
+            named_before, assumed_before = end, assumed_end
+
+
+def _with_own_grid(
+    unbound: Unbound, start: Grid | None, end: Grid | None, before: Grid | None
+) -> tuple[Grid | None, Grid | None]:
+    """Let a field that has a size but no place take its place, and motion correction keep its grid."""
+    link = unbound.link
+    if link.place and (near := start or before or end):
+        if unbound.spec.invert:
+            start = link.place(near, None)
+        else:
+            end = link.place(near, end)
+    return start, end or (start if link.stays else None)
+
+
+def _bound(unbound: Unbound, joints: _Joints) -> Bound:
+    """Ask the link's tool for its maps between these grids."""
+    spec, link = unbound.spec, unbound.link
+    start, end, assumed_start, assumed_end, is_last, output = joints
+    if link.tool.foreign:
+        _refuse_unplaced(spec, assumed_start, assumed_end, output)
+    sides: tuple[Side, Side] = ("target", "source") if spec.invert else ("source", "target")
+    named = dict(zip(sides, (start, end), strict=True))
+    assumed = dict(zip(sides, (assumed_start, assumed_end), strict=True))
+    ends = Ends(spec.name, named, assumed, sides[1] if is_last else None)
+    if link.tool.assumes_mm:
+        ends.require_mm()
+    maps = inverted(link.maps(ends), spec.name) if spec.invert else link.maps(ends)
+    return Bound(spec, link, start, assumed_end if end or is_last else None, maps)
+
+
+class _KnownGrids:
+    """Headers hold float32, so one grid comes with slightly different numbers. The first stands for all."""
+
+    def __init__(self) -> None:
+        self._grids: list[Grid] = []
+
+    def __call__(self, grid: Grid | None) -> Grid | None:
+        if grid is None:
+            return None
+        for known in self._grids:
+            if (known.kind, known.unplaced) == (grid.kind, grid.unplaced) and known.same_as(grid):
+                return known
+        self._grids.append(grid)
+        return grid
+
+
+def _placer(
+    links: Sequence[Unbound], source: Grid | None, reference: Grid | None
+) -> Callable[[Grid | None], Grid | None]:
+    """Return a function that puts a picture, or a field in samples, in its place in this chain's world.
+
+    A picture's DPI counts only beside volumes and other tools' transforms. Elsewhere it lies in samples.
+    """
+    grids = [source, reference, *(grid for link in links for grid in (link.start, link.end))]
+    if any(link.link.tool.foreign for link in links) or any(grid and grid.anatomical for grid in grids):
+        return lambda grid: grid
+    fields = {link.link.target: link.link.tool.coordinates for link in links}
+    # Of two with one size the reference wins, since a field lies on its target.
+    images = {grid.sizes: grid for grid in grids if grid and grid not in fields}
+    stacks = {sizes: grid for sizes, grid in images.items() if grid.kind == "calibrated"}
+    calibrated = any(grid and grid.kind == "calibrated" for grid in grids)
+
+    def placed(grid: Grid | None) -> Grid | None:
+        if grid and grid.units and images and not stacks and fields.get(grid, "world") != "world":
+            # Among pictures, a store's field in samples is placed as they are.
+            return Grid.of_samples(grid.sizes)
+        if grid is None or grid.kind != "plain":
+            return grid
+        if calibrated and fields.get(grid) == "world":
+            return replace(grid, kind="calibrated")
+        # A field in samples lies on the stack of its size, whatever its own header says.
+        return (stacks.get(grid.sizes) if grid in fields else None) or Grid.of_samples(grid.sizes)
+
+    return placed
+
+
+def _check_dimensions(links: Sequence[Unbound], source: Grid | None, reference: Grid | None) -> None:
+    parts = [("the image", source and source.ndim), ("the reference", reference and reference.ndim)]
+    for spec, link, start, end in links:
+        parts.append((spec.name, link.ndim))
+        parts += [(f"a grid of {spec.name}", grid.ndim) for grid in (start, end) if grid]
+    (first, ndim), *others = [(name, ndim) for name, ndim in parts if ndim] or [("", 0)]
+    for name, other in others:
+        if other != ndim:
+            raise InputError(
+                f"The dimensions differ: {first} is {ndim}D, but {name} is {other}D.",
+                hint="A 2D image takes 2x3 or 3x3 matrices and two components; a volume, even of one slice, "
+                "takes 3x4 or 4x4 and three. For an array, say which it is with --ndim.",
+            )
+
+
+def _refuse_unplaced(spec: Transform, *grids: Grid | None) -> None:
+    if any(grid and grid.unplaced for grid in grids):
+        raise InputError(
+            f"{spec.name} works in world coordinates, but an image that it joins has neither an sform nor "
+            "a qform, and each tool places such an image elsewhere.",
+            hint="Give the image's header the orientation that the registration used.",
+        )

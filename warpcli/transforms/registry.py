@@ -1,0 +1,70 @@
+"""The tools whose transforms warpcli reads, and the lists of names that follow from their records."""
+
+from collections.abc import Callable
+
+from warpcli.errors import InputError, did_you_mean
+from warpcli.transforms.tool import DirectionLayout, Tool
+from warpcli.transforms.tools import (
+    afni,
+    array_libraries,
+    elastix,
+    freesurfer,
+    fsl,
+    inline,
+    itk,
+    mrtrix,
+    niftyreg,
+    spm,
+    x5,
+)
+
+FORMATS: dict[str, Tool] = {}
+ALIASES: dict[str, str] = {}
+WRITABLE: dict[str, str] = {}
+"""Each name that `convert --to` takes, and the format that it stands for."""
+LAYOUTS: dict[str, DirectionLayout] = {}
+
+# The options of `-t`. A key takes the values that are listed, or any where none are.
+FLAGS = ["invert", "absolute", "modulate"]
+KEYS: dict[str, tuple[str, ...]] = {
+    "source": (),
+    "target": (),
+    "outside": ("identity", "edge", "fill"),
+    "order": ("xyz", "zyx"),
+    "components": ("first", "last"),
+    "key": (),
+}
+
+
+def register_tools(*tools: Tool) -> None:
+    for tool in tools:
+        FORMATS[tool.name] = tool
+        ALIASES.update(dict.fromkeys(tool.aliases, tool.name))
+        if tool.write_matrix or tool.write_field:
+            WRITABLE.update(dict.fromkeys((tool.name, *tool.aliases), tool.name))
+        LAYOUTS.update(tool.layouts)
+        FLAGS.extend(name for name, values in tool.options.items() if values is None)
+        KEYS.update({name: values for name, values in tool.options.items() if values is not None})
+
+
+# The order decides ties: a file is of the first tool that recognises it, and `identify` names a map after
+# the first tool that gives it.
+register_tools(*inline.TOOLS)
+register_tools(fsl.TOOL, niftyreg.TOOL, mrtrix.TOOL, afni.TOOL)
+register_tools(*array_libraries.TOOLS)
+register_tools(freesurfer.TOOL, spm.TOOL, elastix.TOOL, x5.TOOL)
+# Last, since the files of NiftyReg, SPM and X5 bear its marks too.
+register_tools(itk.TOOL)
+
+
+def format_named(name: str) -> str:
+    name = ALIASES.get(name.lower(), name.lower())
+    if name not in FORMATS:
+        raise InputError(f"'{name}' is not a transform format.", did_you_mean(name, [*FORMATS, *ALIASES]))
+    return name
+
+
+def formats_where(test: Callable[[Tool], object]) -> str:
+    """For a message: the formats whose records pass a test, as in "fsl, afni or pixel"."""
+    *others, last = [name for name, tool in FORMATS.items() if test(tool)]
+    return f"{', '.join(others)} or {last}" if others else last

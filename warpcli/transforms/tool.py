@@ -1,0 +1,101 @@
+"""The record that describes one tool's transforms. It loads no numpy, since `--help` reads every record."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from warpcli.transforms.export import Export
+    from warpcli.transforms.link import Link, ReadContext
+    from warpcli.transforms.syntax import Transform
+
+DISPLACEMENT_INTENT, VECTOR_INTENT = 1006, 1007
+
+
+class FileMarks(NamedTuple):
+    """What the start of a file says about the tool that wrote it. What does not apply is empty."""
+
+    suffix: str = ""
+    start: bytes = b""
+    """The first few kilobytes, unless it is a volume or an HDF5 file."""
+    hdf5_format: Any = None
+    """The attribute `Format` of an HDF5 file's root."""
+    hdf5_groups: tuple[str, ...] = ()
+    intent: int = 0
+    """This and the rest are from the header of a NIfTI that has the shape of a field."""
+    intent_name: bytes = b""
+    five_axes: bool = False
+    extensions: tuple[tuple[int, bytes], ...] = ()
+    """The code and the content of each header extension."""
+
+    @property
+    def is_vector_image(self) -> bool:
+        return self.intent == VECTOR_INTENT and self.five_axes
+
+    def has_line(self, pattern: str) -> bool:
+        """Whether a line of text starts with this regular expression."""
+        return bool(re.search(rf"(?m)^[ \t]*{pattern}", self.start.decode("utf-8-sig", "replace")))
+
+    def has_extension(self, code: int, holding: bytes = b"") -> bool:
+        return any(own == code and holding in content for own, content in self.extensions)
+
+
+class DirectionLayout(NamedTuple):
+    """How a tool stores the components of vectors and tensors in an image: one choice of `--layout`."""
+
+    axes: Literal["ras", "lps", "voxel", "left-handed voxel"]
+    tensor_order: Literal["lower triangle", "upper triangle", "diagonal first"]
+
+
+class Tool(NamedTuple):
+    """All that the rest of warpcli knows about one FORMAT of `-t`. `transforms/registry.py` lists them."""
+
+    name: str
+    read: "Callable[[Transform, ReadContext], Link]"
+    """Turns the tool's file into pull maps in RAS mm."""
+    aliases: tuple[str, ...] = ()
+    options: Mapping[str, tuple[str, ...] | None] = {}
+    """Options of `-t` that only it has, with their values: `()` for any text, None for a flag."""
+    inline: Literal["always", "unless a file", ""] = ""
+    """Whether what follows `FORMAT:` is the transform itself, even if it does not look like a matrix."""
+    edge: str | None = None
+    """Its default for `outside=`. None if that depends on the kind of file."""
+
+    # What its numbers mean.
+    coordinates: Literal["tool", "world", "samples", "normalised", "centred", "shift"] = "tool"
+    """`tool` is the world in which another program placed the images, and `world` is warpcli's own.
+
+    `samples` are indices, and `normalised` ones run from -1 to 1. `centred` transforms act about the image's
+    centre. A `shift` is in mm on a volume, and in samples on a picture.
+    """
+    depends_on_grids: bool = False
+    """Whether the same numbers are another map between other images."""
+    assumes_mm: bool = False
+    """Whether it takes a NIfTI header's numbers for mm, whatever unit the header states."""
+    in_store_units: bool = False
+    """Whether it takes a Zarr store's scale as it stands, and so counts in the store's unit."""
+    series_keeps_grid: bool = False
+    """Whether a transform for each frame leaves a series on its own grid, as motion correction does."""
+    layouts: Mapping[str, DirectionLayout] = {}
+
+    # How its files are known.
+    recognises: Callable[[FileMarks], bool] = lambda marks: False
+    also_reads: tuple[str, ...] = ()
+    """The tools whose marked NIfTI fields it reads just as they do."""
+    unmarked_in: tuple[Literal["text", "array", "volume", "store"], ...] = ()
+    """The kinds of file that may hold its transforms without saying so. `identify` tries it on those."""
+    options_to_try: Mapping[str, Any] = {}
+    """Options that an unmarked file may need. `identify` tries it with and without each."""
+
+    # What `convert` can write.
+    write_matrix: "Callable[[Export], None] | None" = None
+    write_field: "Callable[[Export], None] | None" = None
+    check_export: "Callable[[Export], None] | None" = None
+    """Refuses an output before the work starts. With None, a matrix must be text and a field NIfTI."""
+    holds: tuple[Literal["2D", "series", "positions", "blanks", "zyx order", "homographies"], ...] = ()
+    """What its files can hold besides one 3D affine matrix or displacement field. A blank is NaN."""
+
+    @property
+    def foreign(self) -> bool:
+        """Whether it works in the world in which another program placed the images."""
+        return self.coordinates == "tool"

@@ -1,11 +1,19 @@
-"""Decoded chunks of a file. The windows of neighbouring tiles overlap, and want the same ones."""
+"""Find the chunks that a window meets, and keep them decoded: neighbouring windows want the same ones."""
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future
 
 from warpcli.geometry.matrices import Array
+
+
+def chunks_along(span: range | slice, side: int) -> Iterator[tuple[int, slice, slice]]:
+    """Yield each chunk that a span of one axis meets: its number, and the overlap in it and in the span."""
+    for index in range(span.start // side, -(-span.stop // side)):
+        first = index * side
+        low, high = max(span.start, first), min(span.stop, first + side)
+        yield index, slice(low - first, high - first), slice(low - span.start, high - span.start)
 
 
 class ChunkCache:

@@ -1,6 +1,6 @@
 """An image, whichever file it came from and whether or not its samples have been read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
@@ -15,6 +15,12 @@ SLAB_BYTES = 1 << 22
 LABEL_INTENTS = (1002, 1003)
 
 
+def row_bands(shape: Sequence[int], rows: int) -> Iterable[Box]:
+    """Cut an (x, y, z) shape into boxes of at most `rows` whole rows, but at least one, in a file's order."""
+    nx, ny, nz = shape
+    return Box((0, 0, 0), (nx, ny, nz)).tiles((nx, max(1, rows), max(1, rows // ny)))
+
+
 class Reader(Protocol):
     """Samples on demand: a file, an array, or a warp that is computed as it is read."""
 
@@ -26,10 +32,10 @@ class Reader(Protocol):
 
 
 @runtime_checkable
-class Stream(Protocol):
-    """A store that can only be read from its start."""
+class SequentialReader(Protocol):
+    """A reader of a file that can only be read from its start, such as a gzipped one."""
 
-    def unpacked(self) -> Reader: ...
+    def scratch_copy(self) -> Reader: ...
 
 
 @dataclass(frozen=True)
@@ -130,14 +136,15 @@ class Image:
 
     def for_any_order(self) -> "Image":
         """The image with a store whose blocks are cheap in any order, as a stream's are not."""
-        return replace(self, reader=self.reader.unpacked()) if isinstance(self.reader, Stream) else self
+        if isinstance(self.reader, SequentialReader):
+            return replace(self, reader=self.reader.scratch_copy())
+        return self
 
     def slabs(self) -> Iterator[Array]:
         """Yield `[z, y, x, channel]` in a file's order: a few slices, or a band of a large one's rows."""
-        nx, ny, nz = self.grid.shape
-        rows = max(1, self.slab_bytes * ny * nz // self.frame_bytes)
+        row_bytes = self.grid.shape[0] * self.channels * self.dtype.itemsize
         for frame in range(self.frames):
-            for box in self.grid.box.tiles((nx, rows, max(1, rows // ny))):
+            for box in row_bands(self.grid.shape, self.slab_bytes // row_bytes):
                 yield self.read(frame, box)
 
     def read_all(self) -> Array:

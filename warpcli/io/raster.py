@@ -1,8 +1,7 @@
 """What pictures and TIFF files share: decoding on demand, orientation, resolution and palettes."""
 
 import math
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,49 +9,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Box, show_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
 from warpcli.runtime.context import warn
-from warpcli.runtime.memory import require_memory
 
 T = TypeVar("T")
 
-MM_PER_INCH = 25.4
 
-
-class DecodeOnceReader:
-    """A file that is decoded whole, once, by the first thread that wants any of it."""
-
-    def __init__(self, decode: Callable[[], Array]) -> None:
-        """`decode` returns `[frame, z, y, x, channel]`."""
-        self._decode = decode
-        self._lock = threading.Lock()
-        self._array: Array | None = None
-
-    def read(self, frame: int, box: Box) -> Array:
-        with self._lock:
-            if self._array is None:
-                self._array = self._decode()
-        block: Array = self._array[frame][box.slices]
-        return block
-
-
-def require_room(path: Path, sizes: Sequence[int], size: int) -> None:
-    """Refuse a file whose decoding takes `size` bytes, if the machine has fewer."""
-    require_memory(
-        size,
-        f"{path}, whose header says {show_shape(sizes)},",
-        hint="If that size is right, use a machine with more memory; if not, the file is damaged.",
-    )
+def mirrored_axes(orientation: int) -> str:
+    """Return the stored axes, of x and y, that EXIF's or TIFF's orientation tag reverses."""
+    return "x" * (orientation in (2, 3, 7, 8)) + "y" * (orientation in (3, 4, 6, 7))
 
 
 def upright(samples: Array, orientation: int) -> Array:
     """Return a view of `[..., y, x, channel]` as displayed, given EXIF's or TIFF's orientation tag."""
-    if orientation in (2, 3, 7, 8):
-        samples = samples[..., ::-1, :]
-    if orientation in (3, 4, 6, 7):
-        samples = samples[..., ::-1, :, :]
+    samples = np.flip(samples, tuple({"x": -2, "y": -3}[axis] for axis in mirrored_axes(orientation)))
     return samples.swapaxes(-3, -2) if orientation in (5, 6, 7, 8) else samples
 
 

@@ -1,12 +1,14 @@
 """One clear error for a file that cannot be read."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from warpcli.errors import InputError, WarpError
+from warpcli.geometry.grid import show_shape
 from warpcli.runtime.files_read import cached_per_job, note_read
+from warpcli.runtime.memory import require_memory
 
 _POINTERS = (b"version https://git-lfs", b"/annex/")
 
@@ -51,8 +53,21 @@ def _explain(path: Path, what: str, error: Exception) -> InputError:
         return InputError(f"{path} is a folder, not {what}.", hint="Name a file.")
     if isinstance(error, PermissionError):
         return InputError(f"{path} cannot be read: permission denied.", hint="Check its permissions.")
-    cause = "it is empty" if not start else " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    return damaged(f"{path} cannot be read as {what}", error if start else "it is empty")
+
+
+def damaged(failure: str, cause: Exception | str, what: str = "it") -> InputError:
+    """Return the refusal of a damaged file. `failure` is like "a.tif cannot be read at page 3"."""
+    words = " ".join(str(cause).split()).rstrip(".") or type(cause).__name__
     return InputError(
-        f"{path} cannot be read as {what}: {cause}.",
-        hint="If it is damaged or cut short, copy or make it again.",
+        f"{failure}: {words}.", hint=f"If it is damaged or cut short, copy or make {what} again."
+    )
+
+
+def require_memory_to_decode(path: Path, sizes: Sequence[int], size: int) -> None:
+    """Refuse a file whose decoding takes `size` bytes, if the machine has fewer."""
+    require_memory(
+        size,
+        f"{path}, whose header says {show_shape(sizes)},",
+        hint="If that size is right, use a machine with more memory; if not, the file is damaged.",
     )

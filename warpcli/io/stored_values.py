@@ -1,6 +1,7 @@
 """From samples as they are stored (any byte order, packed, scaled) to real values in channels."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -30,15 +31,26 @@ def require_numbers(name: str, stored: DType) -> None:
         )
 
 
+def require_samples(name: str, shape: tuple[int, ...], stored: DType) -> None:
+    require_numbers(name, stored)
+    if 0 in shape:
+        raise InputError(f"{name} is empty: its shape is {shape}.", hint="Check the step that made it.")
+
+
+def part_type(stored: DType) -> DType:
+    """Return the type of one part of a complex or RGB value; a plain value is its own part."""
+    return stored[0] if stored.names else np.empty(0, stored).real.dtype
+
+
 def unpacked(array: Array) -> Array:
     """View complex or RGB values as a last axis of parts; a plain value is one part."""
-    stored = array.dtype
-    part = stored[0] if stored.names else array.real.dtype
-    return array[..., None].view(part)
+    return array[..., None].view(part_type(array.dtype))
 
 
 def real_type(stored: DType, scaling: Scaling = None) -> DType:
-    """The type in which unpacked values are handed to the engines."""
+    """Return the type in which the engines get these values, or their parts."""
+    if stored.kind in "cV":
+        stored = part_type(stored)
     if scaling or (stored.kind, stored.itemsize) == ("f", 2):
         return np.dtype(np.float32)
     return np.dtype(np.uint8 if stored.kind == "b" else f"={stored.kind}{stored.itemsize}")
@@ -100,6 +112,11 @@ def complex_type(image: Image) -> DType | None:
 def raw_bytes(array: Array, dtype: DType) -> memoryview:
     """Return the values' bytes in C order, copied only if they do not lie so already."""
     return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8).data
+
+
+def interleaved_bytes(image: Image, stored: DType) -> Iterator[memoryview]:
+    """Yield the image's bytes slab by slab, with each voxel's channels side by side."""
+    return (raw_bytes(slab, stored) for slab in image.slabs())
 
 
 def cut_short(path: Path, needed: int) -> InputError:

@@ -40,7 +40,7 @@ class BareArray:
 
     def with_axes(self, options: ReadOptions) -> Image:
         name, array = self.name, self.array
-        require_samples(name, array.shape, array.dtype)
+        stored_values.require_samples(name, array.shape, array.dtype)
         if doubt := self.doubt(options):
             raise doubt
         axes = _axes(name, array.shape, options)
@@ -82,12 +82,6 @@ def as_numpy(source: Any) -> Array:
             f"This {type(source).__name__} cannot be used as an image: {str(error).rstrip('.')}.",
             hint="Give a path, a NumPy array, a dense tensor or a nibabel image.",
         ) from error
-
-
-def require_samples(name: str, shape: tuple[int, ...], stored: stored_values.DType) -> None:
-    stored_values.require_numbers(name, stored)
-    if 0 in shape:
-        raise InputError(f"{name} is empty: its shape is {shape}.", hint="Check the step that made it.")
 
 
 def _axes(name: str, shape: tuple[int, ...], options: ReadOptions) -> str:

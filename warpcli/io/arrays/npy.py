@@ -1,8 +1,8 @@
 """Read and write `.npy` files."""
 
 import math
-import tempfile
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
-from warpcli.io.arrays.in_memory import ArrayMeaning, BareArray, require_samples
+from warpcli.io.arrays.in_memory import ArrayMeaning, BareArray
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.image import ArrayReader, Image, ReadOptions, WriteOptions
 from warpcli.io.memory_maps import copied_out
 from warpcli.io.read_errors import reading
+from warpcli.io.scratch_files import ScratchFile
 from warpcli.io.stored_values import READER_AXES
 from warpcli.runtime.memory import Share, room_for
 
@@ -28,15 +29,18 @@ def load_array(path: Path, *, may_be_empty: bool = False) -> Array:
         shape, fortran, stored = read_header(file)
         if 0 in shape and may_be_empty:
             return np.empty(shape, stored)
-        require_samples(str(path), shape, stored)
+        stored_values.require_samples(str(path), shape, stored)
         return stored_values.mapped(path, file.tell(), stored, shape, fortran=fortran)
 
 
+def _write_header(file: BinaryIO, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+
+
 def save_array(path: Path, array: Array, overwrite: bool) -> None:
-    """`np.save` can lose its last bytes on a full disk without a word."""
+    """Write an `.npy` file. `np.save` itself can lose its last bytes on a full disk without an error."""
     with replacing(path, overwrite) as partial, partial.open("wb") as file:
-        header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-        np.lib.format.write_array_header_1_0(file, header)
+        _write_header(file, array.dtype, array.shape)
         file.write(stored_values.raw_bytes(array, array.dtype))
 
 
@@ -53,19 +57,18 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
     joined = stored_values.complex_type(image)
     sizes = dict(zip(READER_AXES, (image.frames, *image.grid.shape[::-1], image.channels), strict=True))
     shape = tuple(sizes[axis] for axis in axes if not (joined and axis == "c"))
-    header = {"descr": (joined or image.dtype).str, "fortran_order": False, "shape": shape}
 
     def lies_as(order: str) -> bool:
         return [a for a in axes if sizes[a] > 1] == [a for a in order if sizes[a] > 1]
 
     with replacing(path, options.overwrite) as partial, partial.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
+        _write_header(file, joined or image.dtype, shape)
         if lies_as(READER_AXES):
-            file.writelines(stored_values.raw_bytes(slab, image.dtype) for slab in image.slabs())
+            file.writelines(stored_values.interleaved_bytes(image, image.dtype))
         elif lies_as("tczyx"):
             _write_planes(file, image)
         else:
-            _write_reordered(file, image, axes, partial.parent)
+            _write_reordered(file, image, axes, path)
 
 
 def _output_axes(image: Image, options: WriteOptions) -> str:
@@ -88,18 +91,17 @@ def _write_planes(file: BinaryIO, image: Image) -> None:
         done += math.prod(slab.shape[:-1]) * image.dtype.itemsize
 
 
-def _write_reordered(file: BinaryIO, image: Image, axes: str, folder: Path) -> None:
+def _write_reordered(file: BinaryIO, image: Image, axes: str, path: Path) -> None:
     """Frames are made in turn, but lie side by side; what memory cannot hold waits in a nameless file."""
     if isinstance(image.reader, ArrayReader):
         array = image.reader.array
     elif image.frames * image.frame_bytes <= room_for(Share.WAITING_FRAMES):
         array = image.read_all()
     else:
-        with tempfile.TemporaryFile(dir=folder) as scratch:
-            scratch.writelines(stored_values.raw_bytes(slab, image.dtype) for slab in image.slabs())
-            scratch.flush()
-            shape = (image.frames, *image.grid.shape[::-1], image.channels)
-            array = np.asarray(np.memmap(scratch, image.dtype, "r", 0, shape))
+        with closing(ScratchFile(beside=path)) as scratch:
+            for slab in stored_values.interleaved_bytes(image, image.dtype):
+                scratch.write(slab)
+            array = scratch.mapped().view(image.dtype).reshape(-1, *image.grid.shape[::-1], image.channels)
     for piece in _pieces(stored_values.reordered(array, READER_AXES, axes), image.slab_bytes):
         file.write(stored_values.raw_bytes(copied_out(piece), image.dtype))
 

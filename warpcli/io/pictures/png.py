@@ -1,20 +1,19 @@
 """PNG without Pillow, which loses 16-bit colour: libpng reads it, and writes it at a given effort."""
 
 import itertools
-import logging
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from isal import isal_zlib
 
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image, Meaning, WriteOptions
+from warpcli.io.library_logs import caught_log
 from warpcli.io.parallel_deflate import Chunk, deflate_block, deflated
-from warpcli.io.raster import MM_PER_INCH
+from warpcli.io.units import MM_PER
 
 # The signature and IHDR, which always come first.
 _HEADER_BYTES = 33
@@ -22,15 +21,10 @@ _SIGNATURE, _ZLIB_HEADER = b"\x89PNG\r\n\x1a\n", b"\x78\x01"
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _FILTER_UP = 2
 
-# libpng remarks on sound files, such as every interlaced one; with no handler, Python prints that.
-logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
-
-def depth_and_colour(path: Path) -> tuple[int, bool]:
-    """Return the bits of a sample, and whether the picture has colour."""
-    with path.open("rb") as file:
-        bits, colour_type = file.read(_HEADER_BYTES)[24:26]
-    return bits, bool(colour_type & 2)
+def depth_and_colour(start: bytes) -> tuple[int, bool]:
+    """Return the bits of a sample, and whether the picture has colour, from the file's first bytes."""
+    return start[24], bool(start[25] & 2)
 
 
 def check_end(data: bytes) -> None:
@@ -44,7 +38,9 @@ def decode(data: bytes) -> Array:
     import imagecodecs
 
     check_end(data)
-    return imagecodecs.png_decode(data)
+    # libpng remarks on sound files, such as every interlaced one, and Python would print that.
+    with caught_log("imagecodecs"):
+        return imagecodecs.png_decode(data)
 
 
 def encode(image: Image, meaning: Meaning, options: WriteOptions) -> Iterator[Chunk]:
@@ -65,7 +61,7 @@ def encode(image: Image, meaning: Meaning, options: WriteOptions) -> Iterator[Ch
     if meaning.icc_profile:
         yield _chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(meaning.icc_profile))
     if meaning.dpi:
-        per_metre = (round(dots * 1000 / MM_PER_INCH) for dots in meaning.dpi)
+        per_metre = (round(dots * 1000 / MM_PER["inch"]) for dots in meaning.dpi)
         yield _chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1))
     yield from body
 

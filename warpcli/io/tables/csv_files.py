@@ -33,7 +33,8 @@ class Table:
         return zip(*self.columns, strict=True)
 
     def where(self, row: int) -> str:
-        return f"{self.name}, line {self.lines[row]}"
+        """Name a row for a message: by its line in the file, or by its number if it came from an array."""
+        return f"{self.name}, line {self.lines[row]}" if self.lines else f"{self.name}, row {row}"
 
     def find(self, name: str) -> int | None:
         """The column that has this name, in any case."""
@@ -41,6 +42,12 @@ class Table:
         if len(found) > 1:
             raise InputError(f"{self.name} has {len(found)} columns named {name}.", "Rename all but one.")
         return found[0] if found else None
+
+    def require(self, name: str, hint: str) -> int:
+        """As `find`, but refuse a table that has no such column."""
+        if (at := self.find(name)) is None:
+            raise InputError(f"{self.name}, line 1 has no column named {name}.", hint)
+        return at
 
     def with_column(self, name: str, cells: Sequence[str]) -> "Table":
         """The table with these cells in the column `name`, which is appended if there is none."""

@@ -34,7 +34,7 @@ class Points:
         return int(self.positions.shape[1])
 
     def where(self, point: int) -> str:
-        return self.table.where(point) if self.table.lines else f"{self.name}, row {point}"
+        return self.table.where(point)
 
 
 def open_points(points: Any) -> Points:
@@ -152,13 +152,8 @@ def point_values(points: Points, name: str, given: Any) -> Array:
             hint="Rename the ones that are not the values, or pick one with --column.",
         )
     names = [f"{name}_0"] if found == [f"{name.lower()}_0"] else value_columns(name, max(1, len(found)))
-    columns = [at for at in map(table.find, names) if at is not None]
-    if len(columns) < len(names):
-        raise InputError(
-            f"{table.name}, line 1 has no column named {next(n for n in names if table.find(n) is None)}.",
-            hint=f"Give one column {name}, or columns numbered from {name}_0 with none left out.",
-        )
-    return table.numbers(columns)
+    hint = f"Give one column {name}, or columns numbered from {name}_0 with none left out."
+    return table.numbers([table.require(column, hint) for column in names])
 
 
 def _as_cells(values: Array) -> list[str]:

@@ -24,7 +24,7 @@ def open_voxels(voxels: Any) -> tuple[Array, str]:
         rows, table = load_array(path, may_be_empty=True), Table(str(path))
     else:
         table = read_table(path)
-        rows = table.numbers([_column(table, name) for name in COLUMNS])
+        rows = table.numbers([table.require(name, "Start the file with batch,x,y,z.") for name in COLUMNS])
         if sum(bool(title.strip()) for title in table.header) > len(COLUMNS):
             warn(f"Only batch, x, y and z of {path} are kept, since the children of several voxels merge.")
     if rows.dtype.kind not in "iuf" or rows.shape[1:] != (4,):
@@ -32,24 +32,14 @@ def open_voxels(voxels: Any) -> tuple[Array, str]:
             f"{table.name} has shape {rows.shape} and type {rows.dtype}.",
             hint="Give whole numbers as (N, 4), with batch, x, y, z in each row.",
         )
-    if (
-        rows.dtype.kind == "f"
-        and not (whole := ((rows == np.floor(rows)) & (abs(rows) < np.float64(2**53))).all(1)).all()
-    ):
-        row = int(whole.argmin())
-        where = table.where(row) if table.lines else f"{table.name}, row {row}"
-        raise InputError(
-            f"{where} is not four whole numbers.", hint="Give the voxels' indices, not millimetres."
-        )
+    if rows.dtype.kind == "f":
+        whole = ((rows == np.floor(rows)) & (abs(rows) < np.float64(2**53))).all(1)
+        if not whole.all():
+            raise InputError(
+                f"{table.where(int(whole.argmin()))} is not four whole numbers.",
+                hint="Give the voxels' indices, not millimetres.",
+            )
     return rows.astype(np.int64) if table.header else rows, table.name
-
-
-def _column(table: Table, name: str) -> int:
-    if (at := table.find(name)) is None:
-        raise InputError(
-            f"{table.name}, line 1 has no column named {name}.", hint="Start the file with batch,x,y,z."
-        )
-    return at
 
 
 def write_voxels(path: Path, rows: Array, overwrite: bool) -> None:

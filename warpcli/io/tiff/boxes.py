@@ -10,7 +10,7 @@ import numpy as np
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io import raster
-from warpcli.io.read_errors import reading
+from warpcli.io.read_errors import reading, require_memory_to_decode
 from warpcli.io.stored_values import reordered
 from warpcli.io.tiff.chunks import Run
 from warpcli.io.tiff.colour import Colour
@@ -53,17 +53,16 @@ class TiffReader:
 
     def _require_room(self, size: int) -> None:
         x, y = raster.upright_pair(self._sizes["x"], self._sizes["y"], self._orientation)
-        raster.require_room(self._path, (x, y, self._sizes["z"])[: 2 + (self._sizes["z"] > 1)], size)
+        require_memory_to_decode(self._path, (x, y, self._sizes["z"])[: 2 + (self._sizes["z"] > 1)], size)
 
     def _stored_spans(self, frame: int, box: Box) -> dict[str, range]:
         """Undo `raster.upright`."""
         z, y, x = (range(part.start, part.stop) for part in box.slices)
         x, y = raster.upright_pair(x, y, self._orientation)
-        if self._orientation in (2, 3, 7, 8):
-            x = range(self._sizes["x"] - x.stop, self._sizes["x"] - x.start)
-        if self._orientation in (3, 4, 6, 7):
-            y = range(self._sizes["y"] - y.stop, self._sizes["y"] - y.start)
-        return {"t": range(frame, frame + 1), "z": z, "y": y, "x": x, "c": range(self._sizes["c"])}
+        spans = {"t": range(frame, frame + 1), "z": z, "y": y, "x": x, "c": range(self._sizes["c"])}
+        for axis in raster.mirrored_axes(self._orientation):
+            spans[axis] = range(self._sizes[axis] - spans[axis].stop, self._sizes[axis] - spans[axis].start)
+        return spans
 
     def _opened(self) -> Planes:
         with self._lock:

@@ -8,32 +8,28 @@ from typing import Any
 
 from tifffile import RESUNIT, TiffFile, TiffPage
 
-from warpcli.io.raster import MM_PER_INCH
+from warpcli.io.units import LONG_NAMES, MICROMETER_SPELLINGS, MM_PER
 from warpcli.runtime.context import warn
 
-MM_PER_UNIT = {
-    "pm": 1e-9, "angstrom": 1e-7, "nm": 1e-6, "um": 1e-3,
-    "mm": 1.0, "cm": 10.0, "inch": MM_PER_INCH, "m": 1e3,
-}  # fmt: skip
+MM_PER_UNIT = {short: MM_PER[long] for short, long in LONG_NAMES.items()}
 OME_UNITS = {"um": "µm", "angstrom": "Å", "inch": "in"}
 
 _UNIT_SPELLINGS = {
     # ImageJ's description is ASCII, so it holds the escapes themselves.
-    **dict.fromkeys(["µm", "\N{GREEK SMALL LETTER MU}m", r"\u00b5m", r"\u03bcm"], "um"),
+    **dict.fromkeys([*MICROMETER_SPELLINGS, r"\u00b5m", r"\u03bcm"], "um"),
     **dict.fromkeys(["å", r"\u00c5", r"\u212b"], "angstrom"),
     **dict.fromkeys(["in", "inche"], "inch"),
-    **dict.fromkeys(["micron", "micrometer"], "um"),
-    **{"nanometer": "nm", "millimeter": "mm", "centimeter": "cm", "meter": "m"},
+    **{LONG_NAMES[short]: short for short in ("nm", "um", "mm", "cm", "m")},
 }
 _SECONDS_PER_UNIT = {
     "ns": 1e-9, "µs": 1e-6, "us": 1e-6, "usec": 1e-6, "ms": 1e-3, "msec": 1e-3, "s": 1.0, "sec": 1.0,
     "second": 1.0, "seconds": 1.0, "min": 60.0, "h": 3600.0, "hr": 3600.0, "hour": 3600.0, "d": 86400.0,
 }  # fmt: skip
-_INCHES_PER_UNIT = {
-    RESUNIT.INCH: 1.0,
-    RESUNIT.CENTIMETER: 10 / MM_PER_INCH,
-    RESUNIT.MILLIMETER: 1 / MM_PER_INCH,
-    RESUNIT.MICROMETER: 1e-3 / MM_PER_INCH,
+_MM_PER_RESOLUTION_UNIT = {
+    RESUNIT.INCH: MM_PER["inch"],
+    RESUNIT.CENTIMETER: 10.0,
+    RESUNIT.MILLIMETER: 1.0,
+    RESUNIT.MICROMETER: 1e-3,
 }
 
 
@@ -50,7 +46,8 @@ class Calibration:
 def read_dpi(page: TiffPage) -> tuple[float, float]:
     """Return the dots per inch along the stored x and y, or zeros."""
     x, y = _resolution(page, missing=0.0)
-    inches = _INCHES_PER_UNIT.get(page.tags.valueof("ResolutionUnit", RESUNIT.INCH), math.inf)
+    unit = page.tags.valueof("ResolutionUnit", RESUNIT.INCH)
+    inches = _MM_PER_RESOLUTION_UNIT.get(unit, math.inf) / MM_PER["inch"]
     return x / inches, y / inches
 
 

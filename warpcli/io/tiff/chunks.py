@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from tifffile import COMPRESSION, FILLORDER, PREDICTOR, SAMPLEFORMAT, TiffFrame,
 
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
+from warpcli.io.read_errors import damaged
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,22 +74,21 @@ class Run:
         except MemoryError:
             raise
         except Exception as error:
-            raise self.unreadable(chunk, str(error).rstrip(".")) from error
+            raise self.unreadable(chunk, error) from error
 
-    def unreadable(self, chunk: int, cause: str) -> InputError:
+    def unreadable(self, chunk: int, cause: Exception | str) -> InputError:
         page, index = divmod(chunk, math.prod(self.counts))
         name = f"page {self.page_numbers[page] + 1}"
         if not self.whole_planes:
             name = f"{'tile' if self.key.is_tiled else 'strip'} {index + 1} of {name}"
-        return InputError(
-            f"{self.path} cannot be read as a TIFF at {name}: {cause}.",
-            hint="If it is damaged or cut short, copy or make it again.",
-        )
+        return damaged(f"{self.path} cannot be read as a TIFF at {name}", cause)
 
 
 def find_runs(path: Path, pages: TiffPageSeries | list[TiffPage]) -> list[Run]:
     """Index the pages of an open file, and refuse it if any of their chunks lies beyond its end."""
-    listed = list(_present(pages))
+    listed = [page for page in pages if page is not None]
+    if len(listed) < len(pages):
+        raise ValueError("some of the planes that it lists are missing")
     if isinstance(pages, TiffPageSeries) and pages.dataoffset is not None:
         # Past 4 GB, ImageJ lists only the first page.
         key = pages.keyframe
@@ -102,13 +102,6 @@ def find_runs(path: Path, pages: TiffPageSeries | list[TiffPage]) -> list[Run]:
         if (beyond := run.offsets + run.lengths > run.path.stat().st_size).any():
             raise run.unreadable(int(beyond.argmax()), "the file is truncated")
     return runs
-
-
-def _present(pages: TiffPageSeries | list[TiffPage]) -> Iterator[TiffPage | TiffFrame]:
-    for page in pages:
-        if page is None:
-            raise ValueError("some of the planes that it lists are missing")
-        yield page
 
 
 def _file_of(path: Path, page: TiffPage | TiffFrame) -> Path:

@@ -10,9 +10,10 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPage
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io import raster
+from warpcli.io.image import row_bands
+from warpcli.io.stored_values import part_type
 
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _BAND_PIXELS = 1 << 16
@@ -42,9 +43,7 @@ class Colour:
         if not self.steps:
             return stored
         result = np.empty((*stored.shape[:-1], self.channels), self.dtype)
-        nz, ny, nx, _ = stored.shape
-        rows = max(1, _BAND_PIXELS // nx)
-        for box in Box((0, 0, 0), (nx, ny, nz)).tiles((nx, rows, max(1, rows // ny))):
+        for box in row_bands(stored.shape[2::-1], _BAND_PIXELS // stored.shape[2]):
             band = stored[box.slices]
             for step in self.steps:
                 band = step(band)
@@ -77,7 +76,7 @@ def read_colour(path: Path, page: TiffPage, channels: int, keep_indices: bool) -
     if stored.kind == "c":
         if channels > 1:
             raise refusal("several complex channels")
-        return colour.then(_parts, dtype=np.empty(0, stored).real.dtype, channels=2)
+        return colour.then(_parts, dtype=part_type(stored), channels=2)
     if model == PHOTOMETRIC.PALETTE:
         if page.samplesperpixel > 1 or page.colormap is None or stored.kind not in "bu":
             raise refusal("a palette that is missing, or that is not for one unsigned channel")

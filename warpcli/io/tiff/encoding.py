@@ -1,6 +1,5 @@
-"""An image's samples as a TIFF's strips or tiles, in the file's order and a slab at a time."""
+"""Encode an image as a TIFF's strips or tiles ("chunks"), in the file's order and a slab at a time."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,8 @@ from warpcli.geometry.grid import Box, Shape
 from warpcli.geometry.matrices import Array
 from warpcli.io import raster
 from warpcli.io.image import Image
+from warpcli.io.scratch_files import ScratchFile
+from warpcli.io.stored_values import part_type
 from warpcli.runtime.threads import run_all
 
 TILE = 256
@@ -47,27 +48,24 @@ def strip_rows(image: Image, planes: int) -> int:
     return min(height, max(1, min(_STRIP_BYTES * planes, image.slab_bytes) // row_bytes))
 
 
+# Given arrays, tifffile compresses strips only from whole pages, which may be larger than --memory.
 def encoded_chunks(path: Path, image: Image, encoding: Encoding, threads: int) -> Iterator[bytes]:
+    """Yield the bytes of every strip or tile of the output `path`, page after page."""
     width, height, _ = image.grid.shape
     # A slab has all channels, but a page must be complete before that of the next channel begins.
-    with tempfile.SpooledTemporaryFile(image.slab_bytes, dir=str(path.parent)) as spool:
-        waiting: list[tuple[int, int, int]] = []
-        for box, slab in _slabs(path, image, encoding):
-            pages = [page for section in slab for page in _pages(section, encoding)]
-            if box.shape[:2] == (width, height) or not encoding.planes:
-                yield from _encoded(pages, encoding, threads)
-                continue
-            yield from _encoded(pages[:1], encoding, threads)
-            for channel, page in enumerate(pages[1:]):
-                waiting += [
-                    (channel, spool.tell(), spool.write(c)) for c in _encoded([page], encoding, threads)
-                ]
-            if (box.slices[2].stop, box.slices[1].stop) == (width, height):
-                for _, offset, length in sorted(waiting):
-                    spool.seek(offset)
-                    yield spool.read(length)
-                waiting.clear()
-                spool.seek(0)
+    scratch, waiting = None, list[tuple[int, int, int]]()
+    for box, pages in _slabs(path, image, encoding):
+        if box.shape[:2] == (width, height) or not encoding.planes:
+            yield from _encoded(pages, encoding, threads)
+            continue
+        yield from _encoded(pages[:1], encoding, threads)
+        scratch = scratch or ScratchFile(beside=path)
+        for channel, page in enumerate(pages[1:]):
+            waiting += [(channel, scratch.write(c), len(c)) for c in _encoded([page], encoding, threads)]
+        if (box.slices[2].stop, box.slices[1].stop) == (width, height):
+            for _, offset, length in sorted(waiting):
+                yield scratch.read(offset, length)
+            scratch, waiting = None, []
 
 
 def _slab_shape(image: Image, chunk: tuple[int, int]) -> Shape:
@@ -81,20 +79,22 @@ def _slab_shape(image: Image, chunk: tuple[int, int]) -> Shape:
     return max(1, pixels // (chunk[0] * chunk[1])) * chunk[1], chunk[0], 1
 
 
-def _slabs(path: Path, image: Image, encoding: Encoding) -> Iterator[tuple[Box, Array]]:
-    """As `Image.slabs`, but cut between chunks: one row of a wide page's tiles can exceed the budget."""
+def _slabs(path: Path, image: Image, encoding: Encoding) -> Iterator[tuple[Box, list[Array]]]:
+    """Yield each slab's box, and its part of each page as `[y, x, sample]`.
+
+    Unlike `Image.slabs`, this cuts between chunks: one row of a wide page's tiles can exceed the budget.
+    """
     for frame in range(image.frames):
         for box in image.grid.box.tiles(_slab_shape(image, encoding.chunk)):
             slab = image.read(frame, box)
             if image.meaning.palette is not None:
                 raster.check_indices(path, slab, image.meaning.palette)
             if image.meaning.complex:
-                slab = np.ascontiguousarray(slab, np.empty(0, encoding.dtype).real.dtype).view(encoding.dtype)
-            yield box, slab
-
-
-def _pages(section: Array, encoding: Encoding) -> Iterable[Array]:
-    return np.moveaxis(section, -1, 0)[..., None] if encoding.planes else [section]
+                slab = np.ascontiguousarray(slab, part_type(encoding.dtype)).view(encoding.dtype)
+            if encoding.planes:
+                yield box, [page[..., None] for section in slab for page in np.moveaxis(section, -1, 0)]
+            else:
+                yield box, list(slab)
 
 
 def _encoded(pages: Iterable[Array], encoding: Encoding, threads: int) -> Iterator[bytes]:

@@ -1,10 +1,7 @@
 """Rectangles of a TIFF's planes, from the chunks that they meet: mapped if plain, else decoded."""
 
 import itertools
-import shutil
-import tempfile
 import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
@@ -13,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from tifffile import TIFF
 
-from warpcli.geometry.grid import Box, as_shape
 from warpcli.geometry.matrices import Array
-from warpcli.io.atomic_writes import writing
-from warpcli.io.chunk_cache import ChunkCache
+from warpcli.io.chunk_cache import ChunkCache, chunks_along
+from warpcli.io.image import row_bands
 from warpcli.io.memory_maps import copied_out
+from warpcli.io.scratch_files import ScratchFile, scratch_shortage
+from warpcli.io.stored_values import raw_bytes
 from warpcli.io.tiff.chunks import Run
 from warpcli.runtime.context import warn
-from warpcli.runtime.memory import Share, room_for, show_size
+from warpcli.runtime.memory import Share, room_for
 from warpcli.runtime.threads import run_all
 
 # How often the average chunk may be decoded before a scratch file is the cheaper way.
@@ -86,7 +84,7 @@ class Planes:
             run = self._runs[owners[start]]
             chunks, depths = run.locate(planes[start:stop] - self._firsts[owners[start]])
             height = run.key.imagelength if join_strips and not run.key.is_tiled else run.shape[1]
-            cuts = itertools.product(_cuts(rows, height), _cuts(columns, run.shape[2]))
+            cuts = itertools.product(chunks_along(rows, height), chunks_along(columns, run.shape[2]))
             for (row, ys, out_ys), (column, xs, out_xs) in cuts:
                 part = (ys, xs, slice(samples.start, samples.stop))
                 number = row * run.counts[3] + column
@@ -109,25 +107,25 @@ class Planes:
         with self._lock:
             if self._may_spill and self._decodings > _MOST_DECODINGS * self._distinct:
                 self._may_spill = False
-                self._scratch = _scratch_for(self._path, list(self._seen))
-                if self._scratch:
-                    self._cache = ChunkCache(0)
+                if shortage := scratch_shortage(sum(map(_decoded_bytes, self._seen))):
+                    warn(
+                        f"{self._path} is decoded many times over, which is slow. {shortage}: "
+                        "set TMPDIR to a larger disk, or raise --memory."
+                    )
+                else:
+                    self._scratch, self._cache = _Scratch(list(self._seen)), ChunkCache(0)
             return self._scratch
 
 
 class _Scratch:
     """Chunks that were decoded when first wanted, in a file that has no name and so cannot be left behind."""
 
-    def __init__(self, folder: Path, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run]) -> None:
         starts = list(itertools.accumulate(map(_decoded_bytes, runs), initial=0))
-        self._folder, self._starts = folder, dict(zip(runs, starts, strict=False))
+        self._starts = dict(zip(runs, starts, strict=False))
         self._held = {run: np.zeros(len(run.offsets), bool) for run in runs}
-        self._coming, self._lock = ChunkCache(0), threading.Lock()
-        with writing(folder):
-            self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-            self._file.truncate(starts[-1])
-            self._bytes = np.asarray(np.memmap(self._file, np.uint8, "r"))
+        self._coming, self._file = ChunkCache(0), ScratchFile(starts[-1])
+        self._bytes = self._file.mapped()
 
     def fill(self, column: _Column) -> None:
         run, held = column.run, self._held[column.run]
@@ -142,11 +140,7 @@ class _Scratch:
         decoded = run.decode(chunk)
         if decoded.shape != run.shape:
             decoded = np.pad(decoded, [(0, gap) for gap in np.subtract(run.shape, decoded.shape)])
-        left = np.ascontiguousarray(decoded, run.dtype).reshape(-1).view(np.uint8).data
-        with self._lock, writing(self._folder):
-            self._file.seek(self._starts[run] + chunk * run.chunk_bytes)
-            while left:
-                left = left[self._file.write(left) :]
+        self._file.write(raw_bytes(decoded, run.dtype), self._starts[run] + chunk * run.chunk_bytes)
         self._held[run][chunk] = True
         return decoded
 
@@ -155,34 +149,12 @@ def _decoded_bytes(run: Run) -> int:
     return len(run.offsets) * run.chunk_bytes
 
 
-def _scratch_for(path: Path, runs: Sequence[Run]) -> _Scratch | None:
-    folder, size = Path(tempfile.gettempdir()), sum(map(_decoded_bytes, runs))
-    if size <= (free := shutil.disk_usage(folder).free):
-        return _Scratch(folder, runs)
-    warn(
-        f"{path} is decoded many times over, which is slow. A scratch copy needs {show_size(size)}, but "
-        f"{folder} has {show_size(free)}: set TMPDIR to a larger disk, or raise --memory."
-    )
-    return None
-
-
 def _mapped(path: Path) -> Array:
     return np.asarray(np.memmap(path, np.uint8, "r"))
 
 
 def _decode_into(run: Run, chunk: int, part: tuple[slice, ...], out: Array) -> None:
     out[...] = run.decode(chunk)[0][part]
-
-
-def _cuts(span: range, step: int) -> Iterator[tuple[int, slice, slice]]:
-    """Each chunk that a span meets, with the part that they share as counted in the chunk and in the span."""
-    for index in range(span.start // step, -(-span.stop // step)):
-        low, high = max(span.start, index * step), min(span.stop, (index + 1) * step)
-        yield (
-            index,
-            slice(low - index * step, high - index * step),
-            slice(low - span.start, high - span.start),
-        )
 
 
 def _stretches(values: Array) -> Iterator[tuple[int, int]]:
@@ -201,11 +173,6 @@ def _copy(file: Array, offsets: Array, column: _Column) -> None:
     for start, stop in _stretches(steps):
         shape = (stop - start, column.part[0].stop, width, samples)
         planes: Array = np.ndarray(shape, run.dtype, file, offsets[start], (steps[start], *strides))
-        _copy_in_pieces(planes[:, *column.part], column.out[start:stop])
-
-
-def _copy_in_pieces(view: Array, out: Array) -> None:
-    nz, ny, nx, _ = view.shape
-    rows = max(1, _COPY_BYTES // view[0, 0].nbytes)
-    for box in Box((0, 0, 0), as_shape((nx, ny, nz))).tiles((nx, rows, max(1, rows // ny))):
-        out[box.slices] = copied_out(view[box.slices])
+        view, out = planes[:, *column.part], column.out[start:stop]
+        for box in row_bands(view.shape[2::-1], _COPY_BYTES // view[0, 0].nbytes):
+            out[box.slices] = copied_out(view[box.slices])

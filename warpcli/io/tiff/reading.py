@@ -1,7 +1,6 @@
 """Open a TIFF as an image: its axes, colours and voxel size. The samples are read later."""
 
 import logging
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,44 +11,26 @@ import tifffile
 from warpcli.geometry.grid import Grid
 from warpcli.io import raster
 from warpcli.io.image import Image, Meaning, ReadOptions
+from warpcli.io.library_logs import caught_log
 from warpcli.io.read_errors import reading
 from warpcli.io.tiff.boxes import TiffReader
 from warpcli.io.tiff.calibration import read_calibration, read_dpi
 from warpcli.io.tiff.chunks import Run, find_runs
 from warpcli.io.tiff.colour import read_colour
 from warpcli.io.tiff.layout import find_layout
+from warpcli.io.units import MM_PER
 from warpcli.runtime.context import warn
-
-# What tifffile has logged about the file that this thread has open.
-_open_file = threading.local()
-
-
-def _divert(record: logging.LogRecord) -> bool:
-    """Take what tifffile logs about a file that is open here; other users of tifffile keep their log."""
-    complaints = getattr(_open_file, "complaints", None)
-    if complaints is None or record.levelno < logging.WARNING:
-        return True
-    complaints.append(record)
-    return False
-
-
-tifffile.logger().addFilter(_divert)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
     """Open a file, and fail where tifffile would log an error and go on with the pages that it found."""
-    complaints: list[logging.LogRecord] = []
-    _open_file.complaints = complaints
-    try:
-        with reading(path, "a TIFF"), tifffile.TiffFile(path) as file:
-            if not len(file.pages):
-                raise ValueError("it has no pages")
-            _raise_errors(complaints)
-            yield file
-            _raise_errors(complaints)
-    finally:
-        del _open_file.complaints
+    with caught_log("tifffile") as complaints, reading(path, "a TIFF"), tifffile.TiffFile(path) as file:
+        if not len(file.pages):
+            raise ValueError("it has no pages")
+        _raise_errors(complaints)
+        yield file
+        _raise_errors(complaints)
     for record in complaints:
         warn(f"{path}: {_wording(record)}")
 
@@ -91,7 +72,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         spacing = (*raster.upright_pair(x, y, orientation), z)[: len(sizes)]
         grid = Grid.of_samples(sizes, spacing, calibrated=True)
     else:
-        grid = Grid.of_samples(sizes, dpi and [raster.MM_PER_INCH / dots for dots in dpi])
+        grid = Grid.of_samples(sizes, dpi and [MM_PER["inch"] / dots for dots in dpi])
     return Image(
         name=str(path),
         grid=grid,

@@ -19,12 +19,7 @@ from warpcli.io.gzip_streams import open_stream, write_stream
 from warpcli.io.image import Image, Meaning, Reader, ReadOptions, WriteOptions
 from warpcli.io.read_errors import reading
 from warpcli.io.volumes.placement import placed_grid, placement_of, read_placement, write_placement
-from warpcli.io.volumes.voxel_data import (
-    Layout,
-    file_reader,
-    interleaved_bytes,
-    planar_bytes,
-)
+from warpcli.io.volumes.voxel_data import Layout, file_reader, planar_bytes
 from warpcli.runtime.files_read import cached_per_job
 
 _WHAT = "a NIfTI volume"
@@ -192,7 +187,7 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
     header = _output_header(image, paired=header_path != samples_path)
     extensions = _extensions(header, image.meaning.header)
     start = header.binaryblock + extensions
-    body = (interleaved_bytes if _packed_type(image) else planar_bytes)(image, image.dtype)
+    body = (stored_values.interleaved_bytes if _packed_type(image) else planar_bytes)(image, image.dtype)
     with replacing(header_path, options.overwrite) as partial:
         if header_path == samples_path:
             write_stream(partial, itertools.chain([start], body), options)

@@ -1,11 +1,11 @@
 """The samples of a NIfTI or MGH file, which lie x fastest, then y, z, frames and channels."""
 
 import math
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,11 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
-from warpcli.io.atomic_writes import writing
 from warpcli.io.gzip_streams import BEST_RATIO, is_gzipped, open_stream, read_to_end
 from warpcli.io.image import SLAB_BYTES, Image, Reader
 from warpcli.io.read_errors import reading
-from warpcli.runtime.memory import Share, require_memory, room_for, show_size
+from warpcli.io.scratch_files import ScratchFile, scratch_shortage
+from warpcli.runtime.memory import Share, require_memory, room_for
 
 # Ctrl-C is heard between reads.
 _READ_BYTES = 1 << 25
@@ -51,12 +51,13 @@ class Layout:
         return Layout(shape[:most], stored, None if colour or scaling == (1, 0) else scaling)
 
     @property
-    def _one_voxel(self) -> Array:
-        return stored_values.unpacked(np.empty((), self.stored))
+    def parts(self) -> int:
+        """The numbers in one stored value: 2 if it is complex, 3 or 4 if it is a colour."""
+        return self.stored.itemsize // stored_values.part_type(self.stored).itemsize
 
     @property
     def dtype(self) -> stored_values.DType:
-        return stored_values.real_type(self._one_voxel.dtype, self.scaling)
+        return stored_values.real_type(self.stored, self.scaling)
 
     @property
     def frames(self) -> int:
@@ -64,11 +65,11 @@ class Layout:
 
     @property
     def channels(self) -> int:
-        return math.prod(self.shape[4:]) * self._one_voxel.size
+        return math.prod(self.shape[4:]) * self.parts
 
     @property
     def axes(self) -> str:
-        return "xyztc"[: len(self.shape)] + ("c" if self._one_voxel.size > 1 else "")
+        return "xyztc"[: len(self.shape)] + ("c" if self.parts > 1 else "")
 
     @property
     def bytes(self) -> int:
@@ -76,8 +77,13 @@ class Layout:
 
     def arranged(self, array: Array) -> Array:
         """View samples indexed `[x, y, ...]` as `[frame, z, y, x, channel]`."""
-        parts = stored_values.unpacked(array) if self._one_voxel.size > 1 else array
+        parts = stored_values.unpacked(array) if self.parts > 1 else array
         return stored_values.reordered(parts, self.axes, stored_values.READER_AXES)
+
+    def from_bytes(self, raw: Array) -> Array:
+        """View the stored bytes of one or more frames as `[frame, z, y, x, channel]`."""
+        shape = [-1 if axis == 3 else size for axis, size in enumerate(self.shape)]
+        return self.arranged(raw.view(self.stored).reshape(shape, order="F"))
 
 
 def file_reader(
@@ -90,42 +96,39 @@ def file_reader(
             return stored_values.reader_of(str(path), layout.arranged(array), layout.scaling)
         if offset + layout.bytes > path.stat().st_size * BEST_RATIO:
             raise stored_values.cut_short(path, layout.bytes)
-    return GzipReader(path, offset, layout, footer)
+    return GzipReader(path, layout, partial(_inflate, path, offset, layout.bytes, footer))
 
 
 class GzipReader:
     """Inflates frames in order and keeps the last. Going back starts again from the top of the file."""
 
-    def __init__(
-        self, path: Path, offset: int, layout: Layout, footer: Callable[[bytes], None] | None
-    ) -> None:
-        self._path, self._offset, self._layout, self._footer = path, offset, layout, footer
+    def __init__(self, path: Path, layout: Layout, inflate: Callable[[int], Iterator[Array]]) -> None:
+        """`inflate` yields the stored bytes from their start, in pieces of the size that it is given."""
+        self._path, self._layout, self._inflate = path, layout, inflate
         # Channels lie outside frames, so a series of vectors has no frame until nearly all of it is read.
-        self._run = layout.frames if math.prod(layout.shape[4:]) > 1 else 1
+        self._frames_per_piece = layout.frames if math.prod(layout.shape[4:]) > 1 else 1
+        self._piece_bytes = layout.bytes // layout.frames * self._frames_per_piece
         self._lock = threading.Lock()
-        self._runs: Iterator[Array] | None = None
+        self._pieces: Iterator[Array] | None = None
         self._index = -1
         self._held: Array | None = None
-        self._unpacked: Reader | None = None
-        self._run_bytes = layout.bytes // layout.frames * self._run
+        self._copy: Reader | None = None
 
-    def unpacked(self) -> Reader:
-        """A scratch copy, which has no name and so cannot be left behind."""
+    def scratch_copy(self) -> Reader:
+        """Inflate the whole file to scratch, once, and return a reader of that."""
         with self._lock:
-            if self._unpacked is None:
-                self._held = self._runs = None
-                array = _scratch_copy(self._path, self._offset, self._layout, self._footer)
-                self._unpacked = stored_values.reader_of(
-                    str(self._path), self._layout.arranged(array), self._layout.scaling
-                )
-            return self._unpacked
+            if self._copy is None:
+                self._held = self._pieces = None
+                stored = self._layout.from_bytes(self._inflate_to_scratch())
+                self._copy = stored_values.reader_of(str(self._path), stored, self._layout.scaling)
+            return self._copy
 
     def read(self, frame: int, box: Box) -> Array:
         if not 0 <= frame < self._layout.frames:
             raise IndexError(f"{self._path} has no frame {frame}")
-        if self._unpacked or self._run_bytes > room_for(Share.WHOLE_INPUT):
-            return self.unpacked().read(frame, box)
-        index, within = divmod(frame, self._run)
+        if self._copy or self._piece_bytes > room_for(Share.WHOLE_INPUT):
+            return self.scratch_copy().read(frame, box)
+        index, within = divmod(frame, self._frames_per_piece)
         with self._lock:
             if self._held is None or index != self._index:
                 self._held = None
@@ -134,74 +137,56 @@ class GzipReader:
         return block
 
     def _advance(self, index: int) -> Array:
+        """Inflate as far as piece `index`, and return its real values."""
         # The stream is put back only after success, so a read that failed fails again.
-        runs, self._runs = self._runs, None
+        pieces, self._pieces = self._pieces, None
         layout, name = self._layout, str(self._path)
         converted = layout.scaling or not layout.stored.isnative
-        copy_bytes = math.prod(layout.shape[:3]) * self._run * layout.channels * layout.dtype.itemsize
+        values_bytes = self._piece_bytes // layout.stored.itemsize * layout.parts * layout.dtype.itemsize
         require_memory(
-            self._run_bytes + (copy_bytes if converted else 0),
+            self._piece_bytes + (values_bytes if converted else 0),
             f"Reading {name}",
             hint="Use a machine with more memory, or gunzip the file so that it can be read in parts.",
         )
-        if runs is None or index <= self._index:
-            runs, self._index = _inflate(self._path, self._offset, layout, self._run, self._footer), -1
+        if pieces is None or index <= self._index:
+            pieces, self._index = self._inflate(self._piece_bytes), -1
         with reading(self._path, "a gzipped volume"):
             for _ in range(index - self._index - 1):
-                next(runs)
-            values = stored_values.real_values(name, layout.arranged(next(runs)), layout.scaling)
-        self._runs, self._index = runs, index
+                next(pieces)
+            values = stored_values.real_values(name, layout.from_bytes(next(pieces)), layout.scaling)
+        self._pieces, self._index = pieces, index
         return values
 
-
-def _scratch_copy(path: Path, offset: int, layout: Layout, footer: Callable[[bytes], None] | None) -> Array:
-    folder = tempfile.gettempdir()
-    if layout.bytes > (free := shutil.disk_usage(folder).free):
-        raise InputError(
-            f"{path} is too large for --memory, and gzip cannot be read in parts. A scratch copy needs "
-            f"{show_size(layout.bytes)}, but {folder} has {show_size(free)}.",
-            hint="Set TMPDIR to a larger disk, or gunzip the file.",
-        )
-    with writing(Path(folder)), tempfile.TemporaryFile() as scratch:
-        for part in _inflated_parts(path, offset, layout, footer):
-            scratch.write(part)
-        scratch.flush()
-        return np.asarray(np.memmap(scratch, layout.stored, "r", 0, layout.shape, "F"))
-
-
-def _inflated_parts(
-    path: Path, offset: int, layout: Layout, footer: Callable[[bytes], None] | None
-) -> Iterator[bytes]:
-    with reading(path, "a gzipped volume"), open_stream(path) as stream:
-        stream.seek(offset)
-        for start in range(0, layout.bytes, SLAB_BYTES):
-            if len(part := stream.read(wanted := min(SLAB_BYTES, layout.bytes - start))) < wanted:
-                raise stored_values.cut_short(path, layout.bytes)
-            yield part
-        if footer:
-            footer(stream.read(_FOOTER_BYTES))
-        read_to_end(stream)
+    def _inflate_to_scratch(self) -> Array:
+        if shortage := scratch_shortage(self._layout.bytes):
+            raise InputError(
+                f"{self._path} is too large for --memory, and gzip cannot be read in parts. {shortage}.",
+                hint="Set TMPDIR to a larger disk, or gunzip the file.",
+            )
+        with closing(ScratchFile()) as scratch, reading(self._path, "a gzipped volume"):
+            for piece in self._inflate(SLAB_BYTES):
+                scratch.write(piece.data)
+            return scratch.mapped()
 
 
 def _inflate(
-    path: Path, offset: int, layout: Layout, run: int, footer: Callable[[bytes], None] | None
+    path: Path, offset: int, size: int, footer: Callable[[bytes], None] | None, piece_bytes: int
 ) -> Iterator[Array]:
-    """Yield `run` frames at a time. The last come only once the checksum has passed and the file is shut."""
-    shape = tuple(run if axis == 3 else size for axis, size in enumerate(layout.shape))
+    """Yield `size` bytes in pieces. The last comes only once the checksum has passed and the file is shut."""
 
-    def next_run() -> Array:
-        raw = np.empty(math.prod(shape) * layout.stored.itemsize, np.uint8)
-        for start in range(0, raw.size, _READ_BYTES):
-            part = raw[start : start + _READ_BYTES]
+    def next_piece(length: int) -> Array:
+        piece = np.empty(length, np.uint8)
+        for start in range(0, length, _READ_BYTES):
+            part = piece[start : start + _READ_BYTES]
             if stream.readinto(part.data) < part.size:
-                raise stored_values.cut_short(path, layout.bytes)
-        return raw.view(layout.stored).reshape(shape, order="F")
+                raise stored_values.cut_short(path, size)
+        return piece
 
     with open_stream(path) as stream:
         stream.seek(offset)
-        for _ in range(layout.frames // run - 1):
-            yield next_run()
-        last = [next_run()]
+        for _ in range((size - 1) // piece_bytes):
+            yield next_piece(piece_bytes)
+        last = [next_piece(size % piece_bytes or piece_bytes)]
         if footer:
             footer(stream.read(_FOOTER_BYTES))
         read_to_end(stream)
@@ -209,16 +194,10 @@ def _inflate(
     yield last.pop()
 
 
-def interleaved_bytes(image: Image, stored: stored_values.DType) -> Iterator[memoryview]:
-    return (stored_values.raw_bytes(slab, stored) for slab in image.slabs())
-
-
 def planar_bytes(image: Image, stored: stored_values.DType) -> Iterator[memoryview]:
     """Yield channel after channel: the first as it is made, the others from memory if they fit."""
-    fits, held = (
-        image.channels > 1 and image.frames * image.frame_bytes <= room_for(Share.WAITING_CHANNELS),
-        [],
-    )
+    fits = image.channels > 1 and image.frames * image.frame_bytes <= room_for(Share.WAITING_CHANNELS)
+    held = []
     for slab in image.slabs():
         yield stored_values.raw_bytes(slab[..., 0], stored)
         if fits:

@@ -20,7 +20,8 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, as_shape, show_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
-from warpcli.io.chunk_cache import ChunkCache
+from warpcli.io.chunk_cache import ChunkCache, chunks_along
+from warpcli.io.read_errors import damaged
 from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import require_memory
 from warpcli.runtime.threads import run_all
@@ -43,17 +44,6 @@ class Folder(LocalStore):
         if content is not None and not len(content):
             raise ValueError("it is empty")
         return content
-
-
-def _starts(first: int, count: int, step: int) -> range:
-    """Where the steps that a stretch touches begin."""
-    return range(first - first % step, first + count, step)
-
-
-def _overlap(a: Box, b: Box) -> Box:
-    start = list(map(max, a.start, b.start))
-    ends = (min(p + m, q + n) for p, m, q, n in zip(a.start, a.shape, b.start, b.shape, strict=True))
-    return Box(as_shape(start), as_shape([end - first for first, end in zip(start, ends, strict=True)]))
 
 
 def _plain_decompressor(array: ZarrArray) -> Callable[[bytes], Any] | None:
@@ -79,7 +69,7 @@ class ZarrReader:
         self._whole = Box((0, 0, 0), as_shape([sizes.get(axis, 1) for axis in "xyz"]))
         self._complex = array.dtype.kind == "c"
         self._channels = 2 if self._complex else sizes.get("c", 1)
-        self._dtype = stored_values.real_type(np.zeros(0, array.dtype).real.dtype)
+        self._dtype = stored_values.real_type(array.dtype)
         self._frames_at_once = chunk.get("t", 1)
         voxel_bytes = self._frames_at_once * self._channels * self._dtype.itemsize
         self._block = self._block_of([chunk.get(axis, 1) for axis in "xyz"], voxel_bytes, room)
@@ -108,21 +98,21 @@ class ZarrReader:
         out = np.empty((*box.shape[::-1], self._channels), self._dtype)
         first = frame - frame % self._frames_at_once
 
-        def fill(block: Box) -> None:
-            decode = partial(self._decoded, first, block)
-            values = self._blocks.get((first, block.start), decode) if keep else decode()
-            shared = _overlap(block, box)
-            out[shared.within(box).slices] = values[frame - first][shared.within(block).slices]
+        def fill(along_zyx: Sequence[tuple[int, slice, slice]]) -> None:
+            index, in_block, in_box = zip(*along_zyx, strict=True)
+            decode = partial(self._decoded, first, index)
+            values = self._blocks.get((first, index), decode) if keep else decode()
+            out[in_box] = values[frame - first][in_block]
 
-        starts = itertools.product(*map(_starts, box.start[::-1], box.shape[::-1], self._block[::-1]))
-        run_all(fill, [Box((x, y, z), self._block) for z, y, x in starts], threads)
+        run_all(fill, list(itertools.product(*map(chunks_along, box.slices, self._block[::-1]))), threads)
         return out
 
-    def _decoded(self, first: int, block: Box) -> Array:
-        """Return `[frame, z, y, x, channel]`, cut short at the array's ends."""
-        spans = dict(zip("zyx", block.slices, strict=True)) | {
-            "t": slice(first, first + self._frames_at_once)
+    def _decoded(self, first: int, index: Sequence[int]) -> Array:
+        """Return the block at a (z, y, x) index as `[frame, z, y, x, channel]`, cut at the array's ends."""
+        spans = {
+            a: slice(i * n, (i + 1) * n) for a, i, n in zip("zyx", index, self._block[::-1], strict=True)
         }
+        spans["t"] = slice(first, first + self._frames_at_once)
         region = tuple(spans.get(axis, slice(None)) for axis in self._axes)
         require_memory(
             math.prod(self._array.chunks) * self._dtype.itemsize,
@@ -154,10 +144,9 @@ class ZarrReader:
         return np.asarray(array[region])
 
     def _chunks_in(self, region: Sequence[slice]) -> Iterator[tuple[int, ...]]:
-        spans = (range(n)[span] for n, span in zip(self._array.shape, region, strict=True))
-        return itertools.product(
-            *(_starts(span.start, len(span), n) for span, n in zip(spans, self._array.chunks, strict=True))
-        )
+        """Return the first position of each chunk in a region, which starts where a chunk does."""
+        sides = zip(self._array.shape, region, self._array.chunks, strict=True)
+        return itertools.product(*(range(size)[span][::side] for size, span, side in sides))
 
     def _blame(self, region: Sequence[slice], error: Exception) -> InputError:
         """Zarr's errors do not say which chunk they come from, so each is tried alone."""
@@ -171,8 +160,4 @@ class ZarrReader:
                 culprit = f"The chunk at {start} in the shard {file}" if array.shards else f"The chunk {file}"
                 error = own
                 break
-        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-        return InputError(
-            f"{culprit} cannot be read: {cause}.",
-            hint="If it is damaged or cut short, copy or make it again.",
-        )
+        return damaged(f"{culprit} cannot be read", error)

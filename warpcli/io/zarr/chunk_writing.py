@@ -1,8 +1,4 @@
-"""The arrays of a store that warpcli writes, one file to a chunk.
-
-They are encoded here and not through zarr, which spends longer on each chunk than its codec does, and does
-not tell what it wrote.
-"""
+"""Write the arrays of an output store, one file to a chunk, and read them back to make coarser levels."""
 
 import os
 from dataclasses import dataclass
@@ -16,15 +12,18 @@ from warpcli.geometry.grid import Box, Shape, as_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.stored_values import raw_bytes
 from warpcli.io.zarr import pyramid
-from warpcli.io.zarr.layout import Block, Chunk, Layout
+from warpcli.io.zarr.layout import Block, Chunk, Layout, divided
 from warpcli.runtime.threads import run_all
 
 Sizes = list[tuple[Chunk, int]]
 """The bytes in each chunk's file. One that is all zero has no file, and 0 bytes."""
 
 
+# Zarr's own writes take twice the CPU time, and do not give the sizes that the journal checks on resuming.
 @dataclass(frozen=True)
 class Chunks:
+    """The chunk files of the store at `root`. With `labels`, coarser levels take votes and not averages."""
+
     root: Path
     layout: Layout
     axes: tuple[str, ...]
@@ -68,9 +67,7 @@ class Chunks:
         return self.root / "/".join(map(str, (chunk.level, "c", *indices)))
 
     def _chunk_at(self, level: int, frame: int, channel: int, start: Shape) -> Chunk:
-        return Chunk(
-            level, frame, channel, *(at // n for at, n in zip(start, self.layout.chunk, strict=True))
-        )
+        return Chunk(level, frame, channel, *divided(start, self.layout.chunk))
 
     def _save(self, chunk: Chunk, samples: Array) -> int:
         shape, (name, effort) = self.layout.chunk_shape(chunk.level)[::-1], self._codec
@@ -113,7 +110,7 @@ class Chunks:
         return self.read(block.frame, self.layout.box_in(block.source, block.box), block.source)
 
     def _coarser(self, samples: Array, step: Shape, threads: int) -> Array:
-        shape = as_shape([-(-n // by) for n, by in zip(samples.shape[2::-1], step, strict=True)])
+        shape = divided(as_shape(samples.shape[2::-1]), step)
         out = np.empty((*shape[::-1], samples.shape[-1]), samples.dtype)
 
         def fill(tile: Box) -> None:

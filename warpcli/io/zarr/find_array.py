@@ -11,7 +11,7 @@ import zarr
 from warpcli.errors import InputError
 from warpcli.io import stored_values
 from warpcli.io.file_names import natural_order
-from warpcli.io.read_errors import reading
+from warpcli.io.read_errors import damaged, reading
 from warpcli.io.registry import family_of
 from warpcli.io.zarr.chunk_reading import Folder, ZarrArray
 from warpcli.io.zarr.ome_metadata import Json, Level, ome_attributes, read_levels
@@ -43,11 +43,7 @@ def _reading_metadata(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-        raise InputError(
-            f"The Zarr metadata of {path} cannot be read: {cause}.",
-            hint="If it is damaged or cut short, copy or make the store again.",
-        ) from error
+        raise damaged(f"The Zarr metadata of {path} cannot be read", error, "the store") from error
 
 
 def _open(path: Path) -> "zarr.Group | ZarrArray":
@@ -66,9 +62,7 @@ def _open(path: Path) -> "zarr.Group | ZarrArray":
 
 def _checked(node: Node) -> Node:
     path, array = node.path, node.array
-    stored_values.require_numbers(str(path), array.dtype)
-    if 0 in array.shape:
-        raise InputError(f"{path} is empty: its shape is {array.shape}.", hint="Check the step that made it.")
+    stored_values.require_samples(str(path), array.shape, array.dtype)
     if node.level and len(node.level.axes) != array.ndim:
         raise InputError(
             f"{path} has {array.ndim} axes, but the metadata of {node.group} names {len(node.level.axes)}.",

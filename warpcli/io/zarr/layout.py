@@ -46,7 +46,7 @@ class Block(NamedTuple):
         return max(0, self.levels[0] - 1)
 
 
-def _divided(shape: Shape, by: Shape) -> Shape:
+def divided(shape: Shape, by: Shape) -> Shape:
     return as_shape([-(-n // step) for n, step in zip(shape, by, strict=True)])
 
 
@@ -68,7 +68,7 @@ def _grown(shape: Shape, within: Shape, most_voxels: int) -> Shape:
 def _factors(grid: Grid, levels: int | None) -> list[Shape]:
     """Each level halves the finer axes, so that thick slices wait for the others to catch up."""
     factors: list[Shape] = [(1, 1, 1)]
-    while len(factors) < levels if levels else max(_divided(grid.shape, factors[-1])) > _OVERVIEW_SIDE:
+    while len(factors) < levels if levels else max(divided(grid.shape, factors[-1])) > _OVERVIEW_SIDE:
         spacing = np.where(np.less(factors[-1], grid.shape), grid.spacing * factors[-1], np.inf)
         if np.isinf(spacing).all():
             raise InputError(
@@ -81,7 +81,7 @@ def _factors(grid: Grid, levels: int | None) -> list[Shape]:
 
 def _winding(box: Box, shape: Shape) -> Iterator[Box]:
     """Tiles in an order in which each touches the last, and finds that one's input still in the cache."""
-    tiles, (nx, ny, nz) = list(box.tiles(shape)), _divided(box.shape, shape)
+    tiles, (nx, ny, nz) = list(box.tiles(shape)), divided(box.shape, shape)
     for row in range(ny * nz):
         z, y = divmod(row, ny)
         first = (z * ny + (ny - 1 - y if z % 2 else y)) * nx
@@ -108,25 +108,25 @@ class Layout:
         return Layout(grid.shape, image.frames, image.channels, image.dtype, chunk, factors)
 
     def level_shape(self, level: int) -> Shape:
-        return _divided(self.shape, self.factors[level])
+        return divided(self.shape, self.factors[level])
 
     def chunk_shape(self, level: int) -> Shape:
         return as_shape(list(map(min, self.chunk, self.level_shape(level))))
 
     def step(self, level: int) -> Shape:
         """How many voxels of the level before make one of this."""
-        return _divided(self.factors[level], self.factors[max(0, level - 1)])
+        return divided(self.factors[level], self.factors[max(0, level - 1)])
 
     def box_in(self, level: int, box: Box) -> Box:
-        return Box(_divided(box.start, self.factors[level]), _divided(box.shape, self.factors[level]))
+        return Box(divided(box.start, self.factors[level]), divided(box.shape, self.factors[level]))
 
     def chunks_in(self, level: int, box: Box) -> tuple[slice, ...]:
         """The chunks of a block's box, as slices of a `[z, y, x]` array."""
         span = _times(self.chunk, self.factors[level])
-        return Box(_divided(box.start, span), _divided(box.shape, span)).slices
+        return Box(divided(box.start, span), divided(box.shape, span)).slices
 
     def chunk_counts(self, level: int) -> Shape:
-        return _divided(self.level_shape(level), self.chunk)
+        return divided(self.level_shape(level), self.chunk)
 
     def stages(self, slab_bytes: int) -> Iterator[list[Block]]:
         """Blocks that cover every level. One stage's are independent, and read what the one before wrote."""

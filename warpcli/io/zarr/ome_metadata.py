@@ -13,30 +13,14 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, Shape, Unit, as_shape
 from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS, Array, affine, is_singular
 from warpcli.io.image import LABEL_INTENTS, Image, Meaning
+from warpcli.io.units import LONG_NAMES, MICROMETER_SPELLINGS, MM_PER, SECONDS_PER, SHORT_NAMES
 from warpcli.runtime.context import warn
 
 Json = Mapping[str, Any]
 
 _VERSIONS = ("0.4", "0.5")
-_POWERS = {
-    "yocto": -24, "zepto": -21, "atto": -18, "femto": -15, "pico": -12, "nano": -9, "micro": -6,
-    "milli": -3, "centi": -2, "deci": -1, "": 0, "hecto": 2, "kilo": 3, "mega": 6, "giga": 9,
-    "tera": 12, "peta": 15, "exa": 18, "zetta": 21, "yotta": 24,
-}  # fmt: skip
-_MM = {f"{prefix}meter": 10.0 ** (power + 3) for prefix, power in _POWERS.items()} | {
-    "angstrom": 1e-7, "inch": 25.4, "foot": 304.8, "yard": 914.4, "mile": 1609344.0, "parsec": 3.0857e19,
-}  # fmt: skip
-_SECONDS = {f"{prefix}second": 10.0**power for prefix, power in _POWERS.items()} | {
-    "minute": 60.0, "hour": 3600.0, "day": 86400.0,
-}  # fmt: skip
-# The keys are those of `Meaning.length_unit`.
-_LONG_NAMES = {
-    "pm": "picometer", "angstrom": "angstrom", "nm": "nanometer", "um": "micrometer",
-    "mm": "millimeter", "cm": "centimeter", "inch": "inch", "m": "meter",
-}  # fmt: skip
 # The specification only recommends its names, and these are met too.
-_SPELLINGS = _LONG_NAMES | {
-    "µm": "micrometer", "\N{GREEK SMALL LETTER MU}m": "micrometer", "micron": "micrometer",
+_SPELLINGS = LONG_NAMES | dict.fromkeys(MICROMETER_SPELLINGS, "micrometer") | {
     "s": "second", "sec": "second", "ms": "millisecond", "min": "minute", "h": "hour",
 }  # fmt: skip
 # For each axis of LPS, the anatomical orientation (RFC 4) that runs along it, and the one against it.
@@ -162,7 +146,7 @@ def _orientation(axis: Json) -> str | None:
 
 def _units(name: str, space: Sequence[Axis]) -> tuple[Unit, ...]:
     stated = [axis.unit for axis in space if axis.unit]
-    if unknown := [unit for unit in stated if unit not in _MM]:
+    if unknown := [unit for unit in stated if unit not in MM_PER]:
         raise InputError(
             f"{name} has an axis in '{unknown[0]}', which is not a known length.",
             hint="Give it a unit of the OME-Zarr specification, such as micrometer.",
@@ -171,7 +155,7 @@ def _units(name: str, space: Sequence[Axis]) -> tuple[Unit, ...]:
         return (Unit(None, 1.0),) * len(space)
     if len(stated) < len(space):
         warn(f"{name} gives a unit for only some axes of space; {stated[0]} stands in for the others.")
-    return tuple(Unit(unit, _MM[unit]) for unit in (axis.unit or stated[0] for axis in space))
+    return tuple(Unit(unit, MM_PER[unit]) for unit in (axis.unit or stated[0] for axis in space))
 
 
 def _directions(name: str, space: Sequence[Axis]) -> Array:
@@ -199,11 +183,11 @@ def meaning_of(attributes: Json, level: Level, grid: Grid) -> ZarrMeaning:
     omero, image_label = (
         e if isinstance(e := ome.get(key), dict) else None for key in ("omero", "image-label")
     )
-    seconds = time and time.scale * _SECONDS.get(time.unit or "", 0)
+    seconds = time and time.scale * SECONDS_PER.get(time.unit or "", 0)
     return ZarrMeaning(
         intent=0 if image_label is None else LABEL_INTENTS[0],
         time_step=seconds if seconds and seconds > 0 else None,
-        length_unit=next((short for short, long in _LONG_NAMES.items() if long == grid.units[0].name), None),
+        length_unit=SHORT_NAMES.get(grid.units[0].name or ""),
         time=time,
         omero=omero,
         image_label=image_label,
@@ -241,8 +225,8 @@ def _space_axes(image: Image) -> list[Axis]:
     grid, ndim = image.grid, image.grid.ndim
     if grid.kind == "plain":
         return [Axis()] * ndim
-    name = _LONG_NAMES.get(image.meaning.length_unit or "", "millimeter")
-    units = grid.units or (Unit(name, _MM[name]),) * ndim
+    name = LONG_NAMES.get(image.meaning.length_unit or "", "millimeter")
+    units = grid.units or (Unit(name, MM_PER[name]),) * ndim
     lps_from_index = LPS_FROM_RAS @ grid.world_from_index
     spacing, origin = grid.spacing[:ndim], lps_from_index[:ndim, 3]
     directions = lps_from_index[:ndim, :ndim] / spacing

@@ -10,7 +10,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.io import stored_values
 from warpcli.io.arrays.in_memory import BareArray
-from warpcli.io.image import Image, OpenedImage, ReadOptions
+from warpcli.io.image import Image, Meaning, OpenedImage, ReadOptions
 from warpcli.io.zarr.chunk_reading import ZarrReader
 from warpcli.io.zarr.find_array import Node, open_node, pyramid_of
 from warpcli.io.zarr.ome_metadata import grid_of, meaning_of, ome_attributes
@@ -38,17 +38,18 @@ def image_of(name: str, node: Node, axes: str, room: int) -> Image:
             f"{name} is complex and has {sizes['c']} channels.",
             hint="Store the real and imaginary parts as channels.",
         )
-    image = Image(
+    grid = grid_of(name, node.level, space) if node.level else Grid.of_samples(space)
+    meaning = meaning_of(node.attributes, node.level, grid) if node.level else Meaning()
+    return Image(
         name=name,
-        grid=grid_of(name, node.level, space) if node.level else Grid.of_samples(space),
-        dtype=stored_values.real_type(np.zeros(0, array.dtype).real.dtype),
+        grid=grid,
+        dtype=stored_values.real_type(array.dtype),
         reader=ZarrReader(node.path, array, axes, room),
         axes=axes.replace("c", "") + "c" if is_complex else axes,
         frames=sizes.get("t", 1),
         channels=2 if is_complex else sizes.get("c", 1),
+        meaning=replace(meaning, complex=is_complex),
     )
-    meaning = meaning_of(node.attributes, node.level, image.grid) if node.level else image.meaning
-    return replace(image, meaning=replace(meaning, complex=is_complex))
 
 
 def _space_of(node: Node) -> str:

@@ -1,1 +1,1 @@
-"""Images, points and typed text on disk. Each family of files loads its library only when used."""
+"""Read and write images, points and text files. Each family of files loads its library only when used."""

@@ -1,4 +1,4 @@
-"""An output appears whole or not at all."""
+"""Write under a hidden name and rename at the end, so that an output appears whole or not at all."""
 
 import os
 from collections.abc import Iterator
@@ -37,13 +37,14 @@ def check_folder(folder: Path) -> None:
 
 
 def before_rename(path: Path, partial: Path) -> None:
+    """Tell a batch, if one is running, that `partial` is about to become `path`. It may raise."""
     if guard := current_job().before_rename:
         guard(path, partial)
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turn the system's refusals into warpcli's."""
+    """Turn an `OSError` in the block, such as a full disk, into a warpcli error that names `path`."""
     try:
         yield
     except (PermissionError, NotADirectoryError, FileExistsError) as error:

@@ -22,7 +22,7 @@ def split_path(path: str) -> tuple[str, str]:
 
 
 def header_of(path: str) -> str:
-    """One name for both files of an `.hdr` and `.img` pair; any other file's own."""
+    """Return the `.hdr` file that goes with an `.img` file, or any other path unchanged."""
     if ".img" not in path[-7:].lower() or (extension := image_extension(path)) not in (".img", ".img.gz"):
         return path
     stem, suffix = path[: -len(extension)], path[-len(extension) :]
@@ -30,7 +30,7 @@ def header_of(path: str) -> str:
 
 
 def natural_order(name: str) -> list[str | int]:
-    """A key by which 9 comes before 10."""
+    """Return a sort key by which 9 comes before 10."""
     parts: list[Any] = _DIGITS.split(name)
     parts[1::2] = map(int, parts[1::2])
     return parts

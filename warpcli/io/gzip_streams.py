@@ -12,13 +12,13 @@ from typing import Any, BinaryIO
 from isal import isal_zlib
 
 from warpcli.io.image import WriteOptions
-from warpcli.io.parallel_deflate import BLOCK_BYTES, Chunk, deflate_block, deflated
+from warpcli.io.parallel_deflate import BLOCK_BYTES, Bytes, deflate_block, deflated
 
 # Deflate cannot do better than 258 bytes from two bits.
 BEST_RATIO = 1032
 
-# Past the second, a block is all but empty.
-_FLAT_RATIOS = 16, 400
+# A block that compresses by a ratio between these is taken for labels. Beyond them it is all but empty.
+_LABEL_MAP_RATIOS = 16, 400
 # Deflate, with no name, time or system: the same image gives the same file.
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 
@@ -41,12 +41,13 @@ def open_stream(path: Path) -> Iterator[io.BufferedReader]:
 
 
 def read_to_end(stream: io.BufferedReader) -> None:
+    """Read and discard the rest, so that a gzip checksum is verified."""
     while stream.read(BLOCK_BYTES):
         pass
 
 
-def write_stream(path: Path, chunks: Iterable[Chunk], options: WriteOptions) -> None:
-    """Write chunks, gzipped if the name says so. A chunk must not change once it has been yielded."""
+def write_stream(path: Path, chunks: Iterable[Bytes], options: WriteOptions) -> None:
+    """Write buffers, gzipped if the name says so. A buffer must not change once it has been yielded."""
     with path.open("wb") as file:
         if is_gzipped(path):
             _write_gzip(file, chunks, options)
@@ -54,10 +55,10 @@ def write_stream(path: Path, chunks: Iterable[Chunk], options: WriteOptions) -> 
             file.writelines(chunks)
 
 
-def _write_gzip(file: BinaryIO, chunks: Iterable[Chunk], options: WriteOptions) -> None:
+def _write_gzip(file: BinaryIO, chunks: Iterable[Bytes], options: WriteOptions) -> None:
     checksum = size = 0
 
-    def summed() -> Iterator[Chunk]:
+    def summed() -> Iterator[Bytes]:
         nonlocal checksum, size
         for chunk in chunks:
             checksum, size = isal_zlib.crc32(chunk, checksum), size + len(chunk)
@@ -68,7 +69,7 @@ def _write_gzip(file: BinaryIO, chunks: Iterable[Chunk], options: WriteOptions) 
     file.write(struct.pack("<II", checksum, size & 0xFFFFFFFF))
 
 
-def _deflate(block: Chunk, history: bytes, effort: int | None) -> bytes:
+def _deflate(block: Bytes, history: bytes, effort: int | None) -> bytes:
     if effort is not None:
         # isal cannot store (0), and its best is about as small as level 3 of zlib.
         return deflate_block(
@@ -76,5 +77,5 @@ def _deflate(block: Chunk, history: bytes, effort: int | None) -> bytes:
         )
     quick = deflate_block(block, history, isal_zlib, 1)
     # On label maps isal's files are half as large again as zlib's, and there zlib is quick too.
-    flat = _FLAT_RATIOS[0] < len(block) / len(quick) < _FLAT_RATIOS[1]
+    flat = _LABEL_MAP_RATIOS[0] < len(block) / len(quick) < _LABEL_MAP_RATIOS[1]
     return deflate_block(block, history, zlib, 6) if flat else quick

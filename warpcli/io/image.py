@@ -1,4 +1,4 @@
-"""An image, whichever file it came from and whether or not its samples have been read."""
+"""The `Image` record that every family of files gives, and the options for reading and writing one."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ def row_bands(shape: Sequence[int], rows: int) -> Iterable[Box]:
 
 
 class Reader(Protocol):
-    """Samples on demand: a file, an array, or a warp that is computed as it is read."""
+    """The source of an image's samples: a file, an array, or a warp that is computed as it is read."""
 
     def read(self, frame: int, box: Box) -> Array:
         """Return real values in native byte order as `[z, y, x, channel]`, with any strides.
@@ -51,7 +51,7 @@ class ArrayReader:
 
 @dataclass(frozen=True)
 class Meaning:
-    """What the values stand for. An output takes this from its input, and its space from its grid."""
+    """What an image's values stand for. An output takes this from its input, whatever its grid."""
 
     alpha: bool = False
     """The last channel is opacity."""
@@ -62,7 +62,7 @@ class Meaning:
     time_step: float | None = None
     """Seconds between frames."""
     header: Any = None
-    """The input's NIfTI or MGH header, from which a writer takes what is not space."""
+    """The input's NIfTI or MGH header, from which a writer copies the fields that are not geometry."""
     palette: Array | None = None
     """With this `(N, 4)` RGBA table, the one channel holds indices into it."""
     from_palette: bool = False
@@ -70,7 +70,7 @@ class Meaning:
     icc_profile: bytes | None = None
     dpi: tuple[float, float] | None = None
     length_unit: str | None = None
-    """The unit in which a stack gave its voxel size."""
+    """The unit in which a TIFF or a Zarr store gave its voxel size: a key of `units.LONG_NAMES`."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class ReadOptions:
     level: int = 0
     """Which level of an OME-Zarr pyramid; 0 is the finest."""
     grid_only: bool = False
-    """No sample will be read, so the job does not depend on a store's chunks."""
+    """No sample will be read, so the job does not depend on a Zarr store's chunks."""
 
 
 @dataclass(frozen=True)
@@ -97,15 +97,16 @@ class WriteOptions:
     channels: str | None = None
     """Where an array's channels go, if its input did not say."""
     levels: int | None = None
-    """Of a pyramid."""
+    """How many levels an OME-Zarr pyramid gets."""
     labels: bool = False
-    """The values must not be averaged, whatever the image says of them."""
+    """The values are labels and must not be averaged, even if the image is not marked so."""
 
 
 @dataclass(frozen=True)
 class Image:
-    """`axes` is the order of `.data`, from `xyztc`: `xyzt` for a NIfTI series, `yxc` for a photograph.
+    """A grid, a type of value, and a reader that gives the samples when they are asked for.
 
+    `axes` is the order of `Result.data`, from `xyztc`: `xyzt` for a NIfTI series, `yxc` for a photograph.
     It holds `t` or `c` whenever the array has that axis, even one of length 1.
     """
 
@@ -121,7 +122,7 @@ class Image:
     """How much a writer should ask for at once."""
 
     def doubt(self, options: ReadOptions) -> None:
-        """An image knows its axes, so it is an `OpenedImage` with nothing left to settle."""
+        """Return None: an `Image` knows its axes. With `with_axes`, this makes it an `OpenedImage`."""
 
     def with_axes(self, options: ReadOptions) -> "Image":
         return self
@@ -135,7 +136,7 @@ class Image:
         return self.reader.read(frame, box or self.grid.box)
 
     def for_any_order(self) -> "Image":
-        """The image with a store whose blocks are cheap in any order, as a stream's are not."""
+        """Return the image with blocks that are cheap in any order. A gzipped one is copied to scratch."""
         if isinstance(self.reader, SequentialReader):
             return replace(self, reader=self.reader.scratch_copy())
         return self
@@ -158,10 +159,10 @@ class Image:
 
 
 class OpenedImage(Protocol):
-    """An image whose header has been read. A bare array's axes have yet to be settled."""
+    """An image whose header has been read, but which may not say which of its axes are space."""
 
     def doubt(self, options: ReadOptions) -> InputError | None:
-        """The refusal, if these options do not tell a volume from a picture with channels."""
+        """Return the error to raise if, with these options, it could be a volume or a colour picture."""
 
     def with_axes(self, options: ReadOptions) -> Image: ...
 

@@ -1,4 +1,4 @@
-"""A field that stays in its file, because it is too large to hold."""
+"""Give a displacement field as an array, but leave one that exceeds its share of memory in its file."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,8 +14,11 @@ from warpcli.runtime.memory import Share, require_memory, room_for
 
 
 @dataclass(frozen=True, eq=False)
-class _StoredField:
-    """Enough of a `[z, y, x, component]` array for a lookup. Anything more reads it whole."""
+class _FieldInFile:
+    """Stands in for a `[z, y, x, component]` array.
+
+    Slicing a box reads only that box, and reversing the components reads nothing. Any other use reads it all.
+    """
 
     image: Image
     step: int = 1
@@ -56,16 +59,17 @@ class _StoredField:
 
 
 def as_field(image: Image) -> Array:
-    """An image's frames or channels as the components of `[z, y, x, component]`."""
+    """Return an image's frames or channels as the components of `[z, y, x, component]`."""
     if isinstance(image.reader, ArrayReader) and image.dtype.kind == "f":
         array = image.reader.array
         return np.moveaxis(array[..., 0], 0, -1) if image.frames > 1 else array[0]
     if image.frames * image.frame_bytes > room_for(Share.FIELD):
-        return cast(Array, _StoredField(image.for_any_order()))
+        return cast(Array, _FieldInFile(image.for_any_order()))
     return image.read() if image.frames == 1 else np.moveaxis(image.read_all()[..., 0], 0, -1)
 
 
 def is_read_in_windows(field: Array) -> bool:
-    return isinstance(field, _StoredField) or (
+    """Whether a field is too large to hold, so that each tile should slice out only what it needs."""
+    return isinstance(field, _FieldInFile) or (
         field.nbytes > room_for(Share.FIELD) and mapping_of(field) is not None
     )

@@ -1,4 +1,4 @@
-"""A lock file, which goes when its holder is done."""
+"""Lock files that keep two runs from writing the same output. Each is deleted when it is released."""
 
 import errno
 import os
@@ -31,6 +31,7 @@ def _lock(descriptor: int, wait: bool) -> bool:
 
 
 def _locked(path: Path, wait: bool) -> int:
+    """Create and lock the file, and return its descriptor. Try again if its last holder deletes it."""
     path.parent.parent.mkdir(parents=True, exist_ok=True)
     while True:
         with suppress(FileExistsError):
@@ -53,7 +54,7 @@ def _locked(path: Path, wait: bool) -> int:
 
 @contextmanager
 def holding(path: Path, wait: bool) -> Iterator[int]:
-    """Yield the locked file's descriptor. Without `wait`, one that is held is a `BlockingIOError`."""
+    """Hold the lock and yield its descriptor. Without `wait`, raise `BlockingIOError` if it is taken."""
     descriptor = _locked(path, wait)
     try:
         yield descriptor

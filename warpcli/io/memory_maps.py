@@ -1,4 +1,4 @@
-"""Arrays that lie in mapped files. Pages that were touched count as the process's memory until released."""
+"""Copy from memory-mapped files and release their pages, which would count as the process's memory."""
 
 import mmap
 from typing import Any
@@ -10,7 +10,7 @@ from warpcli.geometry.matrices import Array
 
 
 def mapping_of(array: Array) -> mmap.mmap | None:
-    """The read-only mapping behind a view. A writable one may hold changes, which releasing would lose."""
+    """Return the read-only mapping behind a view, if any. Releasing a writable one could lose changes."""
     base: Any = array
     while isinstance(base, np.ndarray):
         if isinstance(base, np.memmap) and base.mode != "r":
@@ -20,7 +20,7 @@ def mapping_of(array: Array) -> mmap.mmap | None:
 
 
 def copied_out(view: Array) -> Array:
-    """A copy of a mapped view that leaves none of its pages resident. Any other array stays as it is."""
+    """Copy a view of a mapped file, and release the pages that were read. Return other arrays as is."""
     if (mapping := mapping_of(view)) is None or not hasattr(mapping, "madvise"):
         return view
     out, start = np.empty_like(view), np.frombuffer(mapping, np.uint8).ctypes.data

@@ -1,4 +1,4 @@
-"""One deflate stream from blocks that are compressed apart, on many threads, as pigz does."""
+"""Compress one deflate stream in blocks on many threads, as pigz does."""
 
 import zlib
 from collections import deque
@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 from warpcli.io.image import SLAB_BYTES
 
-Chunk: TypeAlias = bytes | memoryview
+Bytes: TypeAlias = bytes | memoryview
 
 BLOCK_BYTES = 1 << 18
 _WINDOW_BYTES = 1 << 15
 _LAST_BLOCK = b"\x03\x00"
 
 
-def deflate_block(block: Chunk, history: bytes, library: Any, level: int, strategy: int = 0) -> bytes:
+def deflate_block(block: Bytes, history: bytes, library: Any, level: int, strategy: int = 0) -> bytes:
     """Deflate a block that follows `history`, ending on a byte boundary so that blocks can be joined."""
     compressor = library.compressobj(level, zlib.DEFLATED, -zlib.MAX_WBITS, strategy=strategy, zdict=history)
     deflated: bytes = compressor.compress(block) + compressor.flush(library.Z_SYNC_FLUSH)
@@ -23,9 +23,9 @@ def deflate_block(block: Chunk, history: bytes, library: Any, level: int, strate
 
 
 def deflated(
-    chunks: Iterable[Chunk], deflate: Callable[[Chunk, bytes], bytes], threads: int
+    chunks: Iterable[Bytes], deflate: Callable[[Bytes, bytes], bytes], threads: int
 ) -> Iterator[bytes]:
-    """Yield the stream's pieces. A chunk must not change once it has been handed over."""
+    """Yield the compressed stream in pieces. A buffer must not change once it has been handed over."""
     # Room for a slab or two, so that the caller can go on to make the next.
     backlog = max(2 * SLAB_BYTES // BLOCK_BYTES, 2 * threads)
     pending: deque[Future[bytes]] = deque()

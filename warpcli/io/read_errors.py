@@ -27,7 +27,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
 
 @cached_per_job
 def first_bytes(path: Path) -> bytes:
-    """Enough of a transform file's start to tell what it is."""
+    """Return enough of a transform file's start to tell its format."""
     with reading(path, "a transform"), path.open("rb") as file:
         start = file.read(4096)
         if not start or start.startswith(_POINTERS):

@@ -1,4 +1,7 @@
-"""From samples as they are stored (any byte order, packed, scaled) to real values in channels."""
+"""Convert between samples as a file holds them and the values that the engines take.
+
+Stored samples may have any byte order, be scaled, or pack several parts (complex, RGB) in one value.
+"""
 
 import math
 from collections.abc import Iterator
@@ -88,7 +91,7 @@ class ConvertingReader:
 
 
 def reader_of(name: str, stored: Array, scaling: Scaling = None) -> Reader:
-    """Serve unpacked `[frame, z, y, x, channel]` samples that are in memory or mapped."""
+    """Return a reader of unpacked `[frame, z, y, x, channel]` samples that are in memory or mapped."""
     if not scaling and stored.dtype == real_type(stored.dtype) and stored.flags.aligned:
         return ArrayReader(stored)
     return ConvertingReader(name, stored, scaling)
@@ -103,7 +106,7 @@ def reordered(array: Array, axes: str, wanted: str) -> Array:
 
 
 def complex_type(image: Image) -> DType | None:
-    """The type that joins a complex image's two channels, unless they have become integers."""
+    """Return the type that joins a complex image's two channels; None if it is real, or now integers."""
     if image.meaning.complex and image.channels == 2 and image.dtype in (np.float32, np.float64):
         return np.dtype(f"c{2 * image.dtype.itemsize}")
     return None
@@ -120,6 +123,7 @@ def interleaved_bytes(image: Image, stored: DType) -> Iterator[memoryview]:
 
 
 def cut_short(path: Path, needed: int) -> InputError:
+    """Return the refusal of a file that is too small for the `needed` bytes of samples."""
     return InputError(
         f"{path} is cut short or its header is wrong: it promises {show_size(needed)} of samples, "
         f"more than this file of {show_size(path.stat().st_size)} holds.",
@@ -128,7 +132,7 @@ def cut_short(path: Path, needed: int) -> InputError:
 
 
 def mapped(path: Path, offset: int, stored: DType, shape: tuple[int, ...], *, fortran: bool) -> Array:
-    """Map an array in a file, read-only."""
+    """Memory-map an array in a file, read-only."""
     needed = math.prod(shape) * stored.itemsize
     if offset + needed > path.stat().st_size:
         raise cut_short(path, needed)

@@ -1,4 +1,4 @@
-"""Text and matrices as people type and paste them."""
+"""Read text files, and parse numbers and matrices as people type and paste them."""
 
 import re
 from pathlib import Path
@@ -20,7 +20,7 @@ _PARSED_BYTES_A_BYTE = 8
 def read_text(
     path: Path, most_bytes: int | None = None, hint: str = "Check that it is the right file."
 ) -> str:
-    """`hint` is the way out for a file over `most_bytes`, or too large for the memory."""
+    """Read a UTF-8 file. `hint` is the advice for one over `most_bytes`, or too large for the memory."""
     with reading(path, "text"):
         size = path.stat().st_size
         if most_bytes and size > most_bytes:

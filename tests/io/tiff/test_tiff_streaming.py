@@ -14,7 +14,7 @@ from warpcli.errors import InputError, WarpWarning
 from warpcli.geometry.grid import Box, Grid
 from warpcli.io.image import Image, Meaning, WriteOptions
 from warpcli.io.image_files import open_image, write_image
-from warpcli.io.tiff.chunks import Run
+from warpcli.io.tiff.chunk_index import PageRun
 from warpcli.runtime.context import job_context
 
 pytestmark = pytest.mark.filterwarnings("error::warpcli.errors.WarpWarning")
@@ -37,8 +37,8 @@ def path(tmp_path):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    chunks, decode = [], Run.decode
-    monkeypatch.setattr(Run, "decode", lambda run, chunk: chunks.append(chunk) or decode(run, chunk))
+    chunks, decode = [], PageRun.decode
+    monkeypatch.setattr(PageRun, "decode", lambda run, chunk: chunks.append(chunk) or decode(run, chunk))
     return chunks
 
 

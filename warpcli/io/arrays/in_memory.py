@@ -23,12 +23,12 @@ class ArrayMeaning(Meaning):
 
 @dataclass(frozen=True, eq=False)
 class BareArray:
-    """An array that has been opened, and whose axes are not yet settled."""
+    """An array that has been opened, but of which it is not yet known which axes are space."""
 
     name: str
     array: Array
     reader_for: Callable[[str], Reader] | None = None
-    """Given the array's axes, returns its reader. With this, `array` only lends its shape and type."""
+    """Given the array's axes, returns its reader. With this, `array` is used only for its shape and type."""
 
     def doubt(self, options: ReadOptions) -> InputError | None:
         if self.array.ndim != 3 or options.ndim or options.channels:

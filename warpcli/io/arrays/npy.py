@@ -92,7 +92,10 @@ def _write_planes(file: BinaryIO, image: Image) -> None:
 
 
 def _write_reordered(file: BinaryIO, image: Image, axes: str, path: Path) -> None:
-    """Frames are made in turn, but lie side by side; what memory cannot hold waits in a nameless file."""
+    """Write an order of axes in which frames are interleaved, though they are made one at a time.
+
+    All frames are gathered first: in memory if they fit, or else in a scratch file.
+    """
     if isinstance(image.reader, ArrayReader):
         array = image.reader.array
     elif image.frames * image.frame_bytes <= room_for(Share.WAITING_FRAMES):

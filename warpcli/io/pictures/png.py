@@ -1,4 +1,4 @@
-"""PNG without Pillow, which loses 16-bit colour: libpng reads it, and writes it at a given effort."""
+"""Read and write PNG without Pillow, which loses 16-bit colour."""
 
 import itertools
 import struct
@@ -12,7 +12,7 @@ from isal import isal_zlib
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image, Meaning, WriteOptions
 from warpcli.io.library_logs import caught_log
-from warpcli.io.parallel_deflate import Chunk, deflate_block, deflated
+from warpcli.io.parallel_deflate import Bytes, deflate_block, deflated
 from warpcli.io.units import MM_PER
 
 # The signature and IHDR, which always come first.
@@ -28,7 +28,7 @@ def depth_and_colour(start: bytes) -> tuple[int, bool]:
 
 
 def check_end(data: bytes) -> None:
-    """Decoders stop at the last row, and miss a cut behind it."""
+    """Raise if the closing chunk is missing. Decoders stop at the last row, and would not notice."""
     if data.rfind(_chunk(b"IEND", b"")) < 0:
         raise ValueError("it is truncated")
 
@@ -43,12 +43,12 @@ def decode(data: bytes) -> Array:
         return imagecodecs.png_decode(data)
 
 
-def encode(image: Image, meaning: Meaning, options: WriteOptions) -> Iterator[Chunk]:
+def encode(image: Image, meaning: Meaning, options: WriteOptions) -> Iterator[Bytes]:
     """Yield the pieces of the file."""
     if options.compression is None:
         form = 8 * image.dtype.itemsize, _COLOUR_TYPES[image.channels], 0, 0, 0
         yield _SIGNATURE + _chunk(b"IHDR", struct.pack(">II5B", *image.grid.shape[:2], *form))
-        body: Iterable[Chunk] = _quick_body(image, options.threads)
+        body: Iterable[Bytes] = _fast_pixel_chunks(image, options.threads)
     else:
         import imagecodecs
 
@@ -66,11 +66,14 @@ def encode(image: Image, meaning: Meaning, options: WriteOptions) -> Iterator[Ch
     yield from body
 
 
-def _quick_body(image: Image, threads: int) -> Iterator[bytes]:
-    """Rows less the row above, as run lengths: libpng's quickest, but on every core as the rows come."""
+def _fast_pixel_chunks(image: Image, threads: int) -> Iterator[bytes]:
+    """Yield the IDAT and IEND chunks, compressed on every core as the rows are made.
+
+    The settings are those at which libpng is quickest: the "up" filter, and run-length encoding.
+    """
     checksum = 1
 
-    def filtered() -> Iterator[Chunk]:
+    def filtered() -> Iterator[Bytes]:
         nonlocal checksum
         above: Array | int = 0
         for band in image.slabs():

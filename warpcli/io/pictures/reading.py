@@ -1,4 +1,4 @@
-"""PNG, JPEG, WebP, BMP and GIF. A file is read as what it holds, whichever of these it is named."""
+"""Open a PNG, JPEG, WebP, BMP or GIF file as an image. Its content decides the format, not its name."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +10,9 @@ import PIL.Image
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
-from warpcli.io import raster
 from warpcli.io.chunk_cache import ChunkCache
 from warpcli.io.image import Image, Meaning, ReadOptions
+from warpcli.io.picture_metadata import stated_dpi, upright, upright_pair, warn_of_cmyk_profile
 from warpcli.io.pictures import png
 from warpcli.io.pictures.pillow_files import open_picture
 from warpcli.io.read_errors import reading, require_memory_to_decode
@@ -52,7 +52,7 @@ class _PictureReader:
         with reading(self.path, "a picture"), self.path.open("rb") as file:
             samples = png.decode(file.read()) if by_libpng else self._decode_by_pillow(file)
             samples = samples.reshape(1, 1, height, width, self.channels)
-        return raster.upright(samples, self.orientation)
+        return upright(samples, self.orientation)
 
     def _decode_by_pillow(self, file: BinaryIO) -> Array:
         start, mode = file.read(_START_BYTES), "P" if self.indexed else _MODES[self.channels]
@@ -99,16 +99,16 @@ def read(path: Path, options: ReadOptions) -> Image:
         indexed = palette is not None
         from_palette = picture.mode == "P" and not indexed
         channels, dtype = (1, np.dtype(np.uint8)) if indexed else _channels_and_type(picture, start)
-        dpi = raster.stated_dpi(_resolution(picture, exif), orientation)
+        dpi = stated_dpi(_resolution(picture, exif), orientation)
         profile = picture.info.get("icc_profile") or None
         if picture.mode == "CMYK":
-            raster.without_ink_profile(path, profile)
+            warn_of_cmyk_profile(path, profile)
             profile = None
         # ITK heeds the resolution in a JPEG's JFIF header, but not EXIF's, PNG's or BMP's.
         spacing = [MM_PER["inch"] / dots for dots in dpi] if dpi and _has_jfif_dpi(picture) else None
     return Image(
         name=str(path),
-        grid=Grid.of_samples(raster.upright_pair(*picture.size, orientation), spacing),
+        grid=Grid.of_samples(upright_pair(*picture.size, orientation), spacing),
         dtype=dtype,
         reader=_PictureReader(path, picture.format, picture.size, channels, dtype, indexed, orientation),
         axes="yx" if channels == 1 else "yxc",

@@ -11,9 +11,9 @@ import PIL.Image
 from warpcli.errors import InputError
 from warpcli.geometry.grid import show_shape
 from warpcli.geometry.matrices import Array
-from warpcli.io import raster
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.image import Image, Meaning, WriteOptions
+from warpcli.io.picture_metadata import check_indices, drop_unusable_palette, has_transparency
 from warpcli.io.pictures import png
 from warpcli.runtime.context import warn
 
@@ -37,7 +37,7 @@ _BMP = _Format("BMP", 2**31 - 1, palette=True, highest_dpi=5e7)
 _GIF = _Format("GIF", 65_535, alpha=True, palette=True)
 _FORMATS = {"png": _PNG, "jpg": _JPEG, "jpeg": _JPEG, "webp": _WEBP, "bmp": _BMP, "gif": _GIF}
 
-_ROOMIER = "Write a .tif, .nii.gz or .npy file instead."
+_USE_ANOTHER_FORMAT = "Write a .tif, .nii.gz or .npy file instead."
 
 
 def _format(path: Path) -> _Format:
@@ -48,7 +48,7 @@ def check(path: Path, image: Image) -> None:
     form = _format(path)
     width, height, depth = image.grid.shape
 
-    def refusal(limit: str, found: str, hint: str = _ROOMIER) -> InputError:
+    def refusal(limit: str, found: str, hint: str = _USE_ANOTHER_FORMAT) -> InputError:
         return InputError(f"{path}: a {form.name} {limit}, but {image.name} {found}.", hint)
 
     if depth > 1:
@@ -67,7 +67,7 @@ def check(path: Path, image: Image) -> None:
             "or write a .tif file to keep them.",
         )
     palette = image.meaning.palette
-    if not form.alpha and (image.meaning.alpha or (palette is not None and raster.has_transparency(palette))):
+    if not form.alpha and (image.meaning.alpha or (palette is not None and has_transparency(palette))):
         raise refusal("has no alpha channel", "has transparency", "Write a .png, .webp or .tif file instead.")
     if not form.alpha and image.channels in (2, 4):
         raise refusal("holds 1 or 3 channels", f"has {image.channels}")
@@ -80,10 +80,10 @@ def check(path: Path, image: Image) -> None:
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:
     form = _format(path)
-    image = raster.settle_palette(path, image)
+    image = drop_unusable_palette(path, image)
     if image.channels in (2, 4) and not image.meaning.alpha:
         warn(f"{path}: the last of the {image.channels} channels of {image.name} becomes opacity.")
-    meaning = _held_by(form, path, image)
+    meaning = _storable_meaning(form, path, image)
     plain_png = form is _PNG and meaning.palette is None
     with replacing(path, options.overwrite) as partial, partial.open("wb") as file:
         file.writelines(
@@ -94,9 +94,9 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
 def _by_pillow(path: Path, image: Image, meaning: Meaning, options: WriteOptions) -> memoryview:
     form, samples, palette = _format(path), image.read()[0], meaning.palette
     if palette is not None:
-        raster.check_indices(path, samples, palette)
+        check_indices(path, samples, palette)
         if not form.palette or (form is _GIF and not _fits_gif(palette)):
-            colours = palette if raster.has_transparency(palette) else palette[:, :3]
+            colours = palette if has_transparency(palette) else palette[:, :3]
             samples, palette = colours[samples[..., 0]], None
     if form is _GIF and palette is None:
         samples, palette = _gif_indices(path, samples)
@@ -106,7 +106,7 @@ def _by_pillow(path: Path, image: Image, meaning: Meaning, options: WriteOptions
     return encoded.getbuffer()
 
 
-def _held_by(form: _Format, path: Path, image: Image) -> Meaning:
+def _storable_meaning(form: _Format, path: Path, image: Image) -> Meaning:
     """Return the image's meaning, less what the format has no place for."""
     meaning = image.meaning
     # WebP stores grey as RGB, which a grey profile does not describe.
@@ -149,7 +149,7 @@ def _settings(
     elif form is _GIF:
         # Optimising renumbers the palette.
         settings["optimize"] = False
-    if palette is not None and raster.has_transparency(palette):
+    if palette is not None and has_transparency(palette):
         opacity = palette[:, 3]
         settings["transparency"] = int(opacity.argmin()) if form is _GIF else opacity.tobytes()
     return settings

@@ -20,7 +20,7 @@ _MISSING = ("", "NA")
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are kept by column: a list for each of a million rows would cost seconds."""
+    """A CSV file's cells, as text. They are kept by column: a list for each row would be slow."""
 
     name: str
     header: Sequence[str] = ()
@@ -86,6 +86,7 @@ def _parse(cells: Sequence[str], decimal_comma: bool) -> Array:
 
 
 def _first_unparsed(cells: Sequence[str], decimal_comma: bool) -> int:
+    """Find the first cell that is not a number, by bisection."""
     low, high = 0, len(cells)
     while high - low > 1:
         middle = (low + high) // 2
@@ -109,7 +110,7 @@ def _dialect(text: str) -> tuple[str, bool]:
 
 
 def _filled_rows(path: Path, text: str, delimiter: str, padded: bool) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, after the line on which it starts."""
+    """Yield the line number and the cells of each row that is not blank."""
     # Unless strict, a quote that is never closed swallows the rows after it.
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=True)
     line = 1
@@ -125,8 +126,8 @@ def _filled_rows(path: Path, text: str, delimiter: str, padded: bool) -> Iterato
         ) from error
 
 
-def _fitted(row: list[str], header: list[str], where: str) -> list[str]:
-    """Only a stray delimiter at a line's end is forgiven: any other count may have shifted the cells."""
+def _fit_to_header(row: list[str], header: list[str], where: str) -> list[str]:
+    """Pad or trim a row that differs from the header only by empty cells at the end; refuse any other."""
     if "".join([*row[len(header) :], *header[len(row) :]]).strip():
         raise InputError(
             f"{where} has {len(row)} cell{'s' * (len(row) > 1)}, "
@@ -148,7 +149,7 @@ def read_table(path: Path) -> Table:
     cells: list[str] = []
     lines = []
     for line, row in rows:
-        cells += row if len(row) == len(header) else _fitted(row, header, f"{path}, line {line}")
+        cells += row if len(row) == len(header) else _fit_to_header(row, header, f"{path}, line {line}")
         lines.append(line)
     return Table(str(path), header, [cells[at :: len(header)] for at in range(len(header))], lines, delimiter)
 

@@ -94,7 +94,7 @@ def value_columns(name: str, count: int) -> list[str]:
 
 
 def check_new_columns(path: Path, points: Points, names: Sequence[str]) -> None:
-    """In a CSV file, no name may come twice."""
+    """Refuse new columns for a CSV output if the points already have one of their names."""
     taken = {title.strip().lower() for title in (*points.table.header, *"xyz"[: points.ndim])}
     for name in names if path.suffix.lower() == ".csv" else ():
         if name.strip().lower() in taken:

@@ -11,8 +11,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPa
 
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
-from warpcli.io import raster
 from warpcli.io.image import row_bands
+from warpcli.io.picture_metadata import warn_of_cmyk_profile
 from warpcli.io.stored_values import part_type
 
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
@@ -21,6 +21,8 @@ _BAND_PIXELS = 1 << 16
 
 @dataclass(frozen=True)
 class Colour:
+    """The steps that convert a TIFF's stored samples, and the type and channels that they give."""
+
     stored_type: np.dtype[Any]
     dtype: np.dtype[Any]
     channels: int
@@ -36,6 +38,7 @@ class Colour:
         return self.channels * self.dtype.itemsize if self.steps else 0
 
     def then(self, step: Callable[[Array], Array], **changes: Any) -> "Colour":
+        """Return this conversion with one more step, whose effect on the other fields is `changes`."""
         return replace(self, steps=(*self.steps, step), **changes)
 
     def convert(self, stored: Array) -> Array:
@@ -52,7 +55,7 @@ class Colour:
 
 
 def read_colour(path: Path, page: TiffPage, channels: int, keep_indices: bool) -> Colour:
-    """`channels` counts a hyperstack's planes as well as the samples of a page."""
+    """Work out a page's conversion. `channels` counts a hyperstack's planes and a page's samples."""
 
     def refusal(what: str) -> InputError:
         return InputError(
@@ -101,7 +104,7 @@ def read_colour(path: Path, page: TiffPage, channels: int, keep_indices: bool) -
     if model == PHOTOMETRIC.SEPARATED:
         if channels - alpha != 4 or page.tags.valueof("InkSet", 1) != 1 or colour.dtype.char not in "BH":
             raise refusal("inks other than 8-bit or 16-bit CMYK")
-        raster.without_ink_profile(path, colour.profile)
+        warn_of_cmyk_profile(path, colour.profile)
         return colour.then(partial(_rgb_from_cmyk, full=full), channels=channels - 1, profile=None)
     raise refusal(f"the colour model {getattr(model, 'name', model)}")
 

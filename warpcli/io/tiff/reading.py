@@ -9,15 +9,15 @@ from pathlib import Path
 import tifffile
 
 from warpcli.geometry.grid import Grid
-from warpcli.io import raster
 from warpcli.io.image import Image, Meaning, ReadOptions
 from warpcli.io.library_logs import caught_log
+from warpcli.io.picture_metadata import stated_dpi, upright_pair
 from warpcli.io.read_errors import reading
-from warpcli.io.tiff.boxes import TiffReader
+from warpcli.io.tiff.box_reading import TiffReader
 from warpcli.io.tiff.calibration import read_calibration, read_dpi
-from warpcli.io.tiff.chunks import Run, find_runs
+from warpcli.io.tiff.chunk_index import PageRun, find_runs
 from warpcli.io.tiff.colour import read_colour
-from warpcli.io.tiff.layout import find_layout
+from warpcli.io.tiff.page_stack import find_stack
 from warpcli.io.units import MM_PER
 from warpcli.runtime.context import warn
 
@@ -48,28 +48,29 @@ def _wording(record: logging.LogRecord) -> str:
     return record.getMessage().split("> ", 1)[-1]
 
 
-def _index(path: Path) -> list[Run]:
+def _index(path: Path) -> list[PageRun]:
+    """Open the file again and find every chunk. This visits each page, so it waits for the first read."""
     with _opened(path) as file:
-        return find_runs(path, find_layout(path, file).pages)
+        return find_runs(path, find_stack(path, file).pages)
 
 
 def read(path: Path, options: ReadOptions) -> Image:
     with _opened(path) as file:
-        layout = find_layout(path, file)
-        page = layout.first
-        frames, depth, height, width, stored_channels = layout.full_shape
+        stack = find_stack(path, file)
+        page = stack.first
+        frames, depth, height, width, stored_channels = stack.full_shape
         colour = read_colour(path, page, stored_channels, options.keep_indices)
         orientation = int(page.tags.valueof("Orientation", 1))
         calibration = read_calibration(path, file, page, depth)
-        dpi = None if calibration.spacing else raster.stated_dpi(read_dpi(page), orientation)
-        reader = TiffReader(path, layout, colour, orientation, partial(_index, path))
+        dpi = None if calibration.spacing else stated_dpi(read_dpi(page), orientation)
+        reader = TiffReader(path, stack, colour, orientation, partial(_index, path))
 
-    sizes: tuple[int, ...] = raster.upright_pair(width, height, orientation)
-    if "z" in layout.axes:
+    sizes: tuple[int, ...] = upright_pair(width, height, orientation)
+    if "z" in stack.axes:
         sizes = (*sizes, depth)
     if calibration.spacing:
         x, y, z = calibration.spacing
-        spacing = (*raster.upright_pair(x, y, orientation), z)[: len(sizes)]
+        spacing = (*upright_pair(x, y, orientation), z)[: len(sizes)]
         grid = Grid.of_samples(sizes, spacing, calibrated=True)
     else:
         grid = Grid.of_samples(sizes, dpi and [MM_PER["inch"] / dots for dots in dpi])
@@ -78,13 +79,13 @@ def read(path: Path, options: ReadOptions) -> Image:
         grid=grid,
         dtype=colour.dtype,
         reader=reader,
-        axes=layout.axes + ("c" if colour.channels > 1 and "c" not in layout.axes else ""),
+        axes=stack.axes + ("c" if colour.channels > 1 and "c" not in stack.axes else ""),
         frames=frames,
         channels=colour.channels,
         meaning=Meaning(
             alpha=colour.alpha,
             complex=colour.stored_type.kind == "c",
-            time_step=calibration.time_step if "t" in layout.axes else None,
+            time_step=calibration.time_step if "t" in stack.axes else None,
             palette=colour.palette,
             icc_profile=colour.profile,
             dpi=dpi,

@@ -1,4 +1,4 @@
-"""Writing a TIFF piece by piece, described so that other programs find its axes and voxel size."""
+"""Write a TIFF slab by slab, described so that other programs find its axes and voxel size."""
 
 import io
 import math
@@ -12,11 +12,11 @@ import tifffile
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import transform
-from warpcli.io import raster
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.image import Image, WriteOptions
+from warpcli.io.picture_metadata import drop_unusable_palette, has_transparency
 from warpcli.io.tiff.calibration import MM_PER_UNIT, OME_UNITS
-from warpcli.io.tiff.encoding import TILE, Encoding, encoded_chunks, strip_rows
+from warpcli.io.tiff.chunk_writing import TILE, Encoding, encoded_chunks, strip_rows
 from warpcli.runtime.context import warn
 from warpcli.runtime.memory import budget
 
@@ -57,7 +57,7 @@ def _stored_type(image: Image) -> np.dtype[Any]:
 
 
 def _lies_as_a_stack(grid: Grid) -> bool:
-    """Whether a TIFF, which starts at 0 and runs along LPS, puts every voxel within its own bounds."""
+    """Whether the grid is within half a voxel of where a TIFF lies: starting at 0, and along LPS."""
     stack, corners = Grid.of_samples(grid.sizes, list(grid.spacing[: grid.ndim])), grid.corners()
     moved = transform(stack.index_from_world @ grid.world_from_index, corners)
     return bool(np.abs(moved - corners).max() <= 0.5 + 1e-6)
@@ -84,6 +84,7 @@ def check(path: Path, image: Image) -> None:
 
 
 def _plan(path: Path, image: Image) -> _Plan:
+    """Choose the kind of TIFF, its order of axes, and whether it needs tiles or 64-bit offsets."""
     width, height, depth = image.grid.shape
     dtype, alpha = _stored_type(image), image.meaning.alpha
     channels = 1 if image.meaning.complex else image.channels
@@ -117,7 +118,7 @@ def _plan(path: Path, image: Image) -> _Plan:
 
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:
-    image = raster.settle_palette(path, image)
+    image = drop_unusable_palette(path, image)
     plan = _plan(path, image)
     tags = _colour_tags(path, image, plan) | _calibration_tags(path, image, plan)
     # Many readers lack the predictors for floats and for 64 bits.
@@ -151,7 +152,7 @@ def _colour_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
     # Even an empty list matters: without it, a width of 1 is taken for the number of samples.
     tags.update(planarconfig="contig", extrasamples=extras)
     if (palette := image.meaning.palette) is not None:
-        if raster.has_transparency(palette):
+        if has_transparency(palette):
             warn(f"{path}: a TIFF palette cannot keep the transparency of {image.name}; PNG's can.")
         colormap = np.zeros((3, 256), np.uint16)
         colormap[:, : len(palette)] = palette[:, :3].T.astype(np.uint16) * 257

@@ -14,10 +14,10 @@ from warpcli.geometry.matrices import Array, transform
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.gzip_streams import is_gzipped, open_stream, write_stream
 from warpcli.io.image import Image, Meaning, Reader, ReadOptions, WriteOptions
-from warpcli.io.parallel_deflate import Chunk
+from warpcli.io.parallel_deflate import Bytes
 from warpcli.io.read_errors import reading
 from warpcli.io.volumes.placement import in_scanner, placed_grid, placement_of, voxel_sizes
-from warpcli.io.volumes.voxel_data import Layout, file_reader, planar_bytes
+from warpcli.io.volumes.voxel_data import VoxelLayout, file_reader, planar_bytes
 from warpcli.runtime.context import warn
 from warpcli.runtime.files_read import cached_per_job
 
@@ -52,7 +52,7 @@ def read(path: Path, options: ReadOptions) -> Image:
             stored = header.get_data_dtype()
         except KeyError:
             raise ValueError(f"its type of value, {header['type']}, is unknown") from None
-        layout = Layout.checked(str(path), sizes[:3] if sizes[3] == 1 else sizes, stored, None)
+        layout = VoxelLayout.checked(str(path), sizes[:3] if sizes[3] == 1 else sizes, stored, None)
         reader = file_reader(path, DATA_OFFSET, layout, partial(_take_footer, header))
         # A series needs its TR now. A lone gzipped volume gets its footer when its samples are read.
         if layout.frames > 1 or not is_gzipped(path):
@@ -63,7 +63,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         return described(str(path), header, layout, reader, header.get_affine())
 
 
-def described(name: str, header: Any, layout: Layout, reader: Reader, matrix: Array) -> Image:
+def described(name: str, header: Any, layout: VoxelLayout, reader: Reader, matrix: Array) -> Image:
     """The image that lies at `matrix` in scanner space; `header` is an MGH header or None."""
     grid = placed_grid(name, layout.shape[:3], in_scanner(np.asarray(matrix, float)))
     milliseconds = float(header["tr"]) if header is not None and "t" in layout.axes else 0
@@ -97,7 +97,7 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
         write_stream(hidden, _content(image), options)
 
 
-def _content(image: Image) -> Iterator[Chunk]:
+def _content(image: Image) -> Iterator[Bytes]:
     matrix = placement_of(image.grid).matrix
     header = MGHHeader()
     header["dims"] = (*image.grid.shape, image.frames * image.channels)

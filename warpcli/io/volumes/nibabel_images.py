@@ -14,7 +14,7 @@ from warpcli.io import stored_values
 from warpcli.io.image import Image, Reader
 from warpcli.io.read_errors import reading
 from warpcli.io.volumes import mgh, nifti
-from warpcli.io.volumes.voxel_data import Layout, file_reader
+from warpcli.io.volumes.voxel_data import VoxelLayout, file_reader
 
 _READ_DIRECTLY = (".nii", ".nii.gz", ".img", ".img.gz", ".mgh", ".mgz")
 
@@ -34,16 +34,16 @@ def from_nibabel(volume: Any) -> Image:
     )
 
 
-def _samples(name: str, data: Any) -> tuple[Layout, Reader]:
+def _samples(name: str, data: Any) -> tuple[VoxelLayout, Reader]:
     scaling = None
     # Subclasses scale in their own ways.
     if type(data) is ArrayProxy:
         scaling = float(data.slope), float(data.inter)
         if data.order == "F" and str(data.file_like).lower().endswith(_READ_DIRECTLY):
             # nibabel would skip the checksum, and inflate from the start for every frame.
-            layout = Layout.checked(name, tuple(map(int, data.shape)), data.dtype, scaling)
+            layout = VoxelLayout.checked(name, tuple(map(int, data.shape)), data.dtype, scaling)
             return layout, file_reader(Path(str(data.file_like)), data.offset, layout)
     with reading(Path(name), "a volume"):
         array = np.asarray(data.get_unscaled() if scaling else data)
-    layout = Layout.checked(name, array.shape, array.dtype, scaling)
+    layout = VoxelLayout.checked(name, array.shape, array.dtype, scaling)
     return layout, stored_values.reader_of(name, layout.arranged(array.reshape(layout.shape)), layout.scaling)

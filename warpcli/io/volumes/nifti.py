@@ -19,7 +19,7 @@ from warpcli.io.gzip_streams import open_stream, write_stream
 from warpcli.io.image import Image, Meaning, Reader, ReadOptions, WriteOptions
 from warpcli.io.read_errors import reading
 from warpcli.io.volumes.placement import placed_grid, placement_of, read_placement, write_placement
-from warpcli.io.volumes.voxel_data import Layout, file_reader, planar_bytes
+from warpcli.io.volumes.voxel_data import VoxelLayout, file_reader, planar_bytes
 from warpcli.runtime.files_read import cached_per_job
 
 _WHAT = "a NIfTI volume"
@@ -36,7 +36,7 @@ _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
 class Marks(Nifti1Header):
-    """A header made for an output. Its extensions are written, unlike those of an input."""
+    """A header that marks an output as some tool's field. Its extensions are written; an input's are not."""
 
 
 def _pair(path: Path) -> tuple[Path, Path]:
@@ -94,14 +94,16 @@ def read(path: Path, options: ReadOptions) -> Image:
         shape = tuple(header["dim"][1 : header["dim"][0] + 1].tolist())
         slope, intercept = sound.get_slope_inter()
         scaling = None if slope is None else (slope, intercept)
-        layout = Layout.checked(str(path), shape, sound.get_data_dtype(), scaling)
+        layout = VoxelLayout.checked(str(path), shape, sound.get_data_dtype(), scaling)
         # An offset of 0 in a single file means "just after the header".
         offset = sound.get_data_offset() or (sound.single_vox_offset if sound.is_single else 0)
     return described(str(path), header, layout, file_reader(samples_path, offset, layout))
 
 
-def described(name: str, header: Any, layout: Layout, reader: Reader, matrix: Array | None = None) -> Image:
-    """The image that a header describes; `matrix` stands in for its voxel-to-world matrix."""
+def described(
+    name: str, header: Any, layout: VoxelLayout, reader: Reader, matrix: Array | None = None
+) -> Image:
+    """Return the image that a header describes. `matrix`, if given, replaces its voxel-to-world matrix."""
     grid = placed_grid(name, layout.shape[:3], read_placement(name, _repaired(header), matrix))
     meaning = Meaning(
         alpha=layout.stored.names == tuple("RGBA"),

@@ -1,4 +1,4 @@
-"""From a volume's voxel-to-world matrices to a grid, and back."""
+"""Where a volume lies in the world: from its sform, qform or MGH matrix to a grid, and back."""
 
 from typing import Any
 
@@ -25,6 +25,7 @@ def voxel_sizes(matrix: Array) -> Array:
 
 
 def in_scanner(matrix: Array) -> Placement:
+    """Return the placement whose sform and qform are both `matrix`, in scanner space."""
     return Placement(matrix, matrix, SCANNER, SCANNER)
 
 
@@ -54,7 +55,10 @@ def _require_invertible(name: str, matrix: Array) -> None:
 # A damaged header is refused below, in words.
 @np.errstate(all="ignore")
 def read_placement(name: str, header: Any, matrix: Array | None = None) -> Placement:
-    """Read a NIfTI header's forms into mm. `matrix` stands in for the one in force, in the header's unit."""
+    """Read a NIfTI header's sform and qform, in mm.
+
+    `matrix`, in the header's own unit, replaces whichever of them the header would use.
+    """
     unit = dict(enumerate(_UNITS)).get(int(header["xyzt_units"]) % 8, "unknown")
     sform_code, qform_code = int(header["sform_code"]), int(header["qform_code"])
     qform = _qform(header)

@@ -1,4 +1,4 @@
-"""The samples of a NIfTI or MGH file, which lie x fastest, then y, z, frames and channels."""
+"""Read and write the samples of a NIfTI or MGH file: x fastest, then y, z, frames and channels."""
 
 import math
 import threading
@@ -26,8 +26,8 @@ _FOOTER_BYTES = 1 << 10
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What a header says of its samples. `shape` is (x, y[, z[, frames[, channels]]])."""
+class VoxelLayout:
+    """The shape, type and scaling that a header gives. `shape` is (x, y[, z[, frames[, channels]]])."""
 
     shape: tuple[int, ...]
     stored: stored_values.DType
@@ -36,7 +36,8 @@ class Layout:
     @staticmethod
     def checked(
         name: str, shape: tuple[int, ...], stored: stored_values.DType, scaling: stored_values.Scaling
-    ) -> "Layout":
+    ) -> "VoxelLayout":
+        """Return the layout, or refuse a shape or a type that is not an image's."""
         colour = stored.names in (tuple("RGB"), tuple("RGBA")) and stored.itemsize == len(stored.names or ())
         if not colour:
             stored_values.require_numbers(name, stored)
@@ -48,7 +49,7 @@ class Layout:
                 hint="Give two or three axes of space, then at most frames and channels.",
             )
         # The standard exempts colours from scaling.
-        return Layout(shape[:most], stored, None if colour or scaling == (1, 0) else scaling)
+        return VoxelLayout(shape[:most], stored, None if colour or scaling == (1, 0) else scaling)
 
     @property
     def parts(self) -> int:
@@ -87,9 +88,12 @@ class Layout:
 
 
 def file_reader(
-    path: Path, offset: int, layout: Layout, footer: Callable[[bytes], None] | None = None
+    path: Path, offset: int, layout: VoxelLayout, footer: Callable[[bytes], None] | None = None
 ) -> Reader:
-    """Serve the samples at `offset`. A gzipped file gives `footer` what follows them, once it gets there."""
+    """Return a reader of the samples at `offset`.
+
+    If the file is gzipped, `footer` is called with the bytes after the samples once reading gets there.
+    """
     with reading(path, "a volume"):
         if not is_gzipped(path):
             array = stored_values.mapped(path, offset, layout.stored, layout.shape, fortran=True)
@@ -102,7 +106,7 @@ def file_reader(
 class GzipReader:
     """Inflates frames in order and keeps the last. Going back starts again from the top of the file."""
 
-    def __init__(self, path: Path, layout: Layout, inflate: Callable[[int], Iterator[Array]]) -> None:
+    def __init__(self, path: Path, layout: VoxelLayout, inflate: Callable[[int], Iterator[Array]]) -> None:
         """`inflate` yields the stored bytes from their start, in pieces of the size that it is given."""
         self._path, self._layout, self._inflate = path, layout, inflate
         # Channels lie outside frames, so a series of vectors has no frame until nearly all of it is read.

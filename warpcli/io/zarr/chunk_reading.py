@@ -32,8 +32,8 @@ ZarrArray: TypeAlias = "zarr.Array[Any]"
 _LEAST_BYTES = 1 << 18
 
 
-class Folder(LocalStore):
-    """Zarr takes whatever it cannot open for a chunk that was never written, and gives the fill value."""
+class StrictLocalStore(LocalStore):
+    """Refuses a chunk that is empty or a broken link, which zarr would read as the fill value."""
 
     async def get(
         self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
@@ -47,7 +47,7 @@ class Folder(LocalStore):
 
 
 def _plain_decompressor(array: ZarrArray) -> Callable[[bytes], Any] | None:
-    """For chunks that are only compressed. Zarr's own way to one costs as much again, and holds the GIL."""
+    """Return the codec, if chunks are only compressed. Zarr takes twice as long, and holds the GIL."""
     metadata: Any = array.metadata.to_dict()
     if metadata["zarr_format"] == 2:
         plain = metadata["order"] == "C" and not metadata["filters"]
@@ -61,7 +61,7 @@ def _plain_decompressor(array: ZarrArray) -> Callable[[bytes], Any] | None:
 
 
 class ZarrReader:
-    """The array at `path`, whose `axes` are letters from `tczyx`. It keeps `room` bytes of chunks."""
+    """Reads the array at `path`, whose `axes` are letters from `tczyx`. It caches `room` bytes of chunks."""
 
     def __init__(self, path: Path, array: ZarrArray, axes: str, room: int) -> None:
         self._path, self._array, self._axes = path, array, axes
@@ -77,7 +77,7 @@ class ZarrReader:
         self._blocks, self._last_frame = ChunkCache(room), ChunkCache(0)
 
     def _block_of(self, chunk: list[int], voxel_bytes: int, room: int) -> tuple[int, int, int]:
-        """What is decoded at once: a chunk, or a few small ones, in every channel."""
+        """Return the shape of a block, which is decoded at once: a chunk, or a few small ones."""
         while math.prod(chunk) * voxel_bytes < min(_LEAST_BYTES, room // 128):
             if not (short := [axis for axis, n in enumerate(self._whole.shape) if chunk[axis] < n]):
                 break
@@ -124,7 +124,7 @@ class ZarrReader:
         except MemoryError:
             raise
         except Exception as error:
-            raise self._blame(region, error) from error
+            raise self._name_bad_chunk(region, error) from error
         if self._complex:
             # A complex array has at most a channel axis of length 1.
             stored = stored_values.unpacked(stored_values.reordered(stored, self._axes, "tzyx"))
@@ -148,7 +148,7 @@ class ZarrReader:
         sides = zip(self._array.shape, region, self._array.chunks, strict=True)
         return itertools.product(*(range(size)[span][::side] for size, span, side in sides))
 
-    def _blame(self, region: Sequence[slice], error: Exception) -> InputError:
+    def _name_bad_chunk(self, region: Sequence[slice], error: Exception) -> InputError:
         """Zarr's errors do not say which chunk they come from, so each is tried alone."""
         array, culprit = self._array, f"A chunk of {self._path}"
         for start in self._chunks_in(region):

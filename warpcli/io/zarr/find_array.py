@@ -1,4 +1,4 @@
-"""From a path to one array of a Zarr store, and what the metadata around it says."""
+"""Find the array that a path and a level name in a Zarr store, and the OME metadata that describes it."""
 
 import os
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from warpcli.io import stored_values
 from warpcli.io.file_names import natural_order
 from warpcli.io.read_errors import damaged, reading
 from warpcli.io.registry import family_of
-from warpcli.io.zarr.chunk_reading import Folder, ZarrArray
+from warpcli.io.zarr.chunk_reading import StrictLocalStore, ZarrArray
 from warpcli.io.zarr.ome_metadata import Json, Level, ome_attributes, read_levels
 from warpcli.runtime.files_read import note_read
 
@@ -22,13 +22,15 @@ _METADATA = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 
 @dataclass(frozen=True)
 class Node:
+    """One array of a store. If it is a level of an OME-Zarr image, `group` is that image's folder."""
+
     path: Path
     array: ZarrArray
     level: Level | None = None
     """None for a plain array."""
     group: Path | None = None
     attributes: Json = field(default_factory=dict)
-    """The group's."""
+    """The attributes of `group`."""
 
 
 def _has_metadata(path: Path) -> bool:
@@ -57,7 +59,9 @@ def _open(path: Path) -> "zarr.Group | ZarrArray":
         )
     with _reading_metadata(path):
         newer = os.path.lexists(path / "zarr.json")
-        return zarr.open(store=Folder(path, read_only=True), mode="r", zarr_format=3 if newer else 2)
+        return zarr.open(
+            store=StrictLocalStore(path, read_only=True), mode="r", zarr_format=3 if newer else 2
+        )
 
 
 def _checked(node: Node) -> Node:
@@ -91,7 +95,7 @@ def _of_level(group: Path, attributes: Json, level: Level) -> Node:
 
 
 def _as_level(path: Path) -> Node | None:
-    """An array that is named by itself keeps the place that a pyramid above it gives it."""
+    """If the array at `path` is a level of an image in a folder above it, return it as that level."""
     if family_of(path):
         return None
     for group in path.parents:
@@ -116,6 +120,7 @@ def _no_image(path: Path, members: list[str]) -> InputError:
 
 
 def open_node(path: Path, level: int = 0) -> Node:
+    """Open a plain array, or one level of an OME-Zarr image."""
     opened = _open(path)
     if isinstance(opened, zarr.Array):
         if level:
@@ -136,7 +141,7 @@ def open_node(path: Path, level: int = 0) -> Node:
 
 
 def pyramid_of(node: Node) -> list[Node]:
-    """Every level of the image that a node is one of."""
+    """Return every level of the image that `node` belongs to; none for a plain array."""
     if node.group is None:
         return []
     levels = read_levels(str(node.group), node.attributes)

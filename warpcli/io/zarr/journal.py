@@ -1,4 +1,4 @@
-"""Which chunks of an unfinished store are finished. A chunk's file cannot tell: one of zeros has none."""
+"""Record which chunks of an unfinished store are written. The files cannot tell: zeros get no file."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ class Journal:
         self.warnings: list[str] = []
         for sizes, warnings in self._entries():
             # A power cut may keep the line, and lose the end of a file.
-            self._heed(
+            self._mark_finished(
                 [(c, size) for c, size in sizes if (stamp(chunks.path(c)) or [0])[0] == size], warnings
             )
 
@@ -39,7 +39,7 @@ class Journal:
                     continue
                 yield [(Chunk(*chunk), size) for chunk, size in sizes], warnings
 
-    def _heed(self, sizes: Sizes, warnings: Sequence[str]) -> None:
+    def _mark_finished(self, sizes: Sizes, warnings: Sequence[str]) -> None:
         for chunk, _ in sizes:
             self._finished[chunk.level][chunk.frame, chunk.channel, chunk.z, chunk.y, chunk.x] = True
         for message in warnings:
@@ -48,14 +48,14 @@ class Journal:
                 warn(message)
 
     def add(self, sizes: Sizes, warnings: Sequence[str]) -> None:
-        """`warnings` came of making the block, and a resumed job repeats them."""
+        """Record a written block, with the warnings that making it gave. A resumed job repeats those."""
         with self._path.open("a", encoding="ascii") as file:
             # The break comes first, since a kill may have cut the last line short.
             file.write("\n" + json.dumps([sizes, warnings], separators=(",", ":")))
-        self._heed(sizes, warnings)
+        self._mark_finished(sizes, warnings)
 
     def left_of(self, block: Block) -> Block | None:
-        """The block from its first level that lacks a chunk."""
+        """Return the block without its leading levels that are complete; None if all of them are."""
         for level in block.levels:
             if not self._finished[level][block.frame][..., *self._layout.chunks_in(level, block.box)].all():
                 return block._replace(levels=range(level, block.levels.stop))

@@ -34,7 +34,7 @@ class Chunk(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Whole chunks in each of `levels`. `box` counts the voxels of level 0."""
+    """What is computed and written at once: whole chunks in each of `levels`. `box` is in level 0 voxels."""
 
     frame: int
     box: Box
@@ -66,7 +66,10 @@ def _grown(shape: Shape, within: Shape, most_voxels: int) -> Shape:
 
 
 def _factors(grid: Grid, levels: int | None) -> list[Shape]:
-    """Each level halves the finer axes, so that thick slices wait for the others to catch up."""
+    """Return how many voxels of level 0 make one voxel of each level, along (x, y, z).
+
+    Each level halves only the finer axes, so thick slices are kept until the other axes are as coarse.
+    """
     factors: list[Shape] = [(1, 1, 1)]
     while len(factors) < levels if levels else max(divided(grid.shape, factors[-1])) > _OVERVIEW_SIDE:
         spacing = np.where(np.less(factors[-1], grid.shape), grid.spacing * factors[-1], np.inf)
@@ -79,8 +82,8 @@ def _factors(grid: Grid, levels: int | None) -> list[Shape]:
     return factors
 
 
-def _winding(box: Box, shape: Shape) -> Iterator[Box]:
-    """Tiles in an order in which each touches the last, and finds that one's input still in the cache."""
+def _snake_order(box: Box, shape: Shape) -> Iterator[Box]:
+    """Yield tiles so that each touches the one before, whose input is then still in the cache."""
     tiles, (nx, ny, nz) = list(box.tiles(shape)), divided(box.shape, shape)
     for row in range(ny * nz):
         z, y = divmod(row, ny)
@@ -90,7 +93,7 @@ def _winding(box: Box, shape: Shape) -> Iterator[Box]:
 
 @dataclass(frozen=True)
 class Layout:
-    """It does not depend on the memory at hand, so a job may be resumed on another machine."""
+    """The levels and chunks of an output. They do not depend on memory, so another machine can resume it."""
 
     shape: Shape
     frames: int
@@ -118,6 +121,7 @@ class Layout:
         return divided(self.factors[level], self.factors[max(0, level - 1)])
 
     def box_in(self, level: int, box: Box) -> Box:
+        """Convert a box from the voxels of level 0 to those of `level`."""
         return Box(divided(box.start, self.factors[level]), divided(box.shape, self.factors[level]))
 
     def chunks_in(self, level: int, box: Box) -> tuple[slice, ...]:
@@ -129,7 +133,10 @@ class Layout:
         return divided(self.level_shape(level), self.chunk)
 
     def stages(self, slab_bytes: int) -> Iterator[list[Block]]:
-        """Blocks that cover every level. One stage's are independent, and read what the one before wrote."""
+        """Yield lists of blocks that together cover every level.
+
+        The blocks of one stage can be made in any order. They are made from a level of the stage before.
+        """
         voxels = min(slab_bytes, _MOST_BLOCK_BYTES) // (self.channels * self.dtype.itemsize)
         first = 0
         while first < len(self.factors):
@@ -137,9 +144,10 @@ class Layout:
             shape = _grown(_times(self.chunk, self.step(first)), self.level_shape(source), voxels)
             span = _times(shape, self.factors[source])
             end = first + sum(self._holds_chunks(span, factors) for factors in self.factors[first:])
-            boxes = list(_winding(Box((0, 0, 0), self.shape), span))
+            boxes = list(_snake_order(Box((0, 0, 0), self.shape), span))
             yield [Block(frame, box, range(first, end)) for frame in range(self.frames) for box in boxes]
             first = end
 
     def _holds_chunks(self, span: Shape, factors: Shape) -> bool:
+        """Whether a block of `span` voxels of level 0 is whole chunks in the level with these `factors`."""
         return bool((span >= np.minimum(_times(self.chunk, factors), self.shape)).all())

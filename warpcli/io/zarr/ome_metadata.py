@@ -47,7 +47,7 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True)
 class ZarrMeaning(Meaning):
-    """What only another store can take over."""
+    """Adds the OME-Zarr metadata that is kept only if the output is a Zarr store too."""
 
     time: Axis | None = None
     omero: Json | None = None

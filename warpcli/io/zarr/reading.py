@@ -30,7 +30,7 @@ def read(path: Path, options: ReadOptions) -> OpenedImage:
 
 
 def image_of(name: str, node: Node, axes: str, room: int) -> Image:
-    """`axes` are the array's, and `room` is the bytes of chunks to keep."""
+    """Return a Zarr array as an image. `axes` are the array's; `room` is the bytes of chunks to cache."""
     array, sizes = node.array, dict(zip(axes, node.array.shape, strict=True))
     is_complex, space = array.dtype.kind == "c", [sizes[axis] for axis in "xyz" if axis in sizes]
     if is_complex and sizes.get("c", 1) > 1:

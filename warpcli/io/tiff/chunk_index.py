@@ -1,4 +1,4 @@
-"""Where a TIFF's strips and tiles ("chunks") lie, and how one is decoded."""
+"""Find where a TIFF's strips and tiles ("chunks") lie, and decode one."""
 
 import itertools
 import math
@@ -17,21 +17,22 @@ from warpcli.io.read_errors import damaged
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
-    """Pages of one file that follow each other and are stored alike. Its chunks are numbered through."""
+class PageRun:
+    """Consecutive pages of one file that are stored alike. Chunks are numbered across all its pages."""
 
     path: Path
     key: TiffPage
+    """The page whose tags hold for all of them; tifffile calls it the key frame."""
     shape: tuple[int, int, int, int]
     """A chunk's depth, height, width and samples."""
-    plain: bool
-    """The samples lie in the file as they are."""
+    raw: bool
+    """The samples need no decoding, so they can be memory-mapped."""
     offsets: Array
     lengths: Array
     page_numbers: Sequence[int]
     jpeg_tables: Sequence[bytes | None] = ()
     whole_planes: bool = False
-    """Plain chunks that follow each other were joined, into one for each plane."""
+    """The strips are raw and contiguous, so each plane is treated as one chunk."""
 
     @cached_property
     def counts(self) -> tuple[int, ...]:
@@ -44,7 +45,7 @@ class Run:
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.key.dtype).newbyteorder(self.key.parent.byteorder if self.plain else "=")
+        return np.dtype(self.key.dtype).newbyteorder(self.key.parent.byteorder if self.raw else "=")
 
     @property
     def chunk_bytes(self) -> int:
@@ -84,7 +85,7 @@ class Run:
         return damaged(f"{self.path} cannot be read as a TIFF at {name}", cause)
 
 
-def find_runs(path: Path, pages: TiffPageSeries | list[TiffPage]) -> list[Run]:
+def find_runs(path: Path, pages: TiffPageSeries | list[TiffPage]) -> list[PageRun]:
     """Index the pages of an open file, and refuse it if any of their chunks lies beyond its end."""
     listed = [page for page in pages if page is not None]
     if len(listed) < len(pages):
@@ -96,7 +97,7 @@ def find_runs(path: Path, pages: TiffPageSeries | list[TiffPage]) -> list[Run]:
         starts = pages.dataoffset + np.arange(count) * key.nbytes
         runs = [_whole_planes(_file_of(path, key), key, starts, range(key.index, key.index + count))]
     else:
-        runs = [_run(path, list(group)) for _, group in itertools.groupby(listed, _storage)]
+        runs = [_run(path, list(group)) for _, group in itertools.groupby(listed, _how_stored)]
     for run in runs:
         # JPEG's codec would fill in a strip that is cut short.
         if (beyond := run.offsets + run.lengths > run.path.stat().st_size).any():
@@ -114,11 +115,11 @@ def _key(page: TiffPage | TiffFrame) -> TiffPage:
     return page.keyframe or page.aspage()
 
 
-def _storage(page: TiffPage | TiffFrame) -> tuple[str, int, bool]:
-    return page.parent.filehandle.path, _key(page).hash, _is_one_piece(page)
+def _how_stored(page: TiffPage | TiffFrame) -> tuple[str, int, bool]:
+    return page.parent.filehandle.path, _key(page).hash, _is_contiguous(page)
 
 
-def _is_one_piece(page: TiffPage | TiffFrame) -> bool:
+def _is_contiguous(page: TiffPage | TiffFrame) -> bool:
     # A frame would answer for its key page, whose strips may lie otherwise.
     steps = zip(itertools.pairwise(page.dataoffsets), page.databytecounts, strict=False)
     joined = all(start + length == end for (start, end), length in steps)
@@ -129,17 +130,17 @@ def _counts(key: TiffPage, shape: Sequence[int]) -> tuple[int, ...]:
     return key.shaped[0], *(-(-size // step) for size, step in zip(key.shaped[1:4], shape, strict=False))
 
 
-def _whole_planes(path: Path, key: TiffPage, starts: Array, page_numbers: Sequence[int]) -> Run:
+def _whole_planes(path: Path, key: TiffPage, starts: Array, page_numbers: Sequence[int]) -> PageRun:
     planes = math.prod(key.shaped[:2])
     offsets = (starts[:, None] + np.arange(planes) * (key.nbytes // planes)).ravel()
     lengths = np.full_like(offsets, key.nbytes // planes)
-    return Run(path, key, (1, *key.shaped[2:]), True, offsets, lengths, page_numbers, whole_planes=True)
+    return PageRun(path, key, (1, *key.shaped[2:]), True, offsets, lengths, page_numbers, whole_planes=True)
 
 
-def _run(path: Path, pages: Sequence[TiffPage | TiffFrame]) -> Run:
+def _run(path: Path, pages: Sequence[TiffPage | TiffFrame]) -> PageRun:
     key, numbers = _key(pages[0]), [page.index for page in pages]
     path = _file_of(path, pages[0])
-    if _is_one_piece(pages[0]):
+    if _is_contiguous(pages[0]):
         return _whole_planes(path, key, np.array([page.dataoffsets[0] for page in pages], np.int64), numbers)
     sides = (key.tiledepth, key.tilelength, key.tilewidth)
     shape = (*(sides if key.is_tiled else (1, key.rowsperstrip, key.imagewidth)), key.shaped[4])
@@ -151,10 +152,10 @@ def _run(path: Path, pages: Sequence[TiffPage | TiffFrame]) -> Run:
     offsets = np.array([page.dataoffsets[:count] for page in pages], np.int64).ravel()
     lengths = np.array([page.databytecounts[:count] for page in pages], np.int64).ravel()
     full = lengths.min() >= math.prod(shape) * np.dtype(key.dtype).itemsize and offsets.min() > 0
-    plain = bool(key.is_tiled and full and _needs_no_decoding(key))
+    raw = bool(key.is_tiled and full and _needs_no_decoding(key))
     # Making the decoder may read tags, which only an open file gives.
     key.init_decode()
-    return Run(path, key, shape, plain, offsets, lengths, numbers, [page.jpegtables for page in pages])
+    return PageRun(path, key, shape, raw, offsets, lengths, numbers, [page.jpegtables for page in pages])
 
 
 def _needs_no_decoding(key: TiffPage) -> bool:

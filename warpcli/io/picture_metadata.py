@@ -1,4 +1,4 @@
-"""What pictures and TIFF files share: decoding on demand, orientation, resolution and palettes."""
+"""Orientation, resolution, palettes and colour profiles, which pictures and TIFF files share."""
 
 import math
 from collections.abc import Sequence
@@ -38,8 +38,8 @@ def stated_dpi(values: Sequence[Any], orientation: int) -> tuple[float, float] |
     return upright_pair(x, y, orientation) if 0 < x < math.inf and 0 < y < math.inf else None
 
 
-def without_ink_profile(path: Path, profile: bytes | None) -> None:
-    """Say that a CMYK file's profile stays behind: it would misdescribe the RGB that is read."""
+def warn_of_cmyk_profile(path: Path, profile: bytes | None) -> None:
+    """Warn that a CMYK file's ICC profile is dropped: it would misdescribe the RGB that is read."""
     if profile:
         warn(f"{path} is CMYK; it is read as RGB without its ICC profile, so colours may shift.")
 
@@ -48,7 +48,7 @@ def has_transparency(palette: Array) -> bool:
     return bool((palette[:, 3] < 255).any())
 
 
-def settle_palette(path: Path, image: Image) -> Image:
+def drop_unusable_palette(path: Path, image: Image) -> Image:
     """Return the image without its palette if its type is no longer that of a palette's indices."""
     palette = image.meaning.palette
     if palette is None or (image.dtype == np.uint8 and len(palette) <= 256):
@@ -58,6 +58,7 @@ def settle_palette(path: Path, image: Image) -> Image:
 
 
 def check_indices(path: Path, indices: Array, palette: Array) -> None:
+    """Refuse to write an index that the palette has no colour for."""
     if (largest := int(indices.max())) >= len(palette):
         raise InputError(
             f"{path} would hold index {largest}, but the palette has only {len(palette)} colours.",

@@ -1,4 +1,4 @@
-"""Any box of a TIFF, upright and in the colours that it displays."""
+"""Read any box of a TIFF, turned upright and converted to the colours that it displays."""
 
 import math
 import threading
@@ -9,27 +9,32 @@ import numpy as np
 
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
-from warpcli.io import raster
+from warpcli.io.picture_metadata import mirrored_axes, upright, upright_pair
 from warpcli.io.read_errors import reading, require_memory_to_decode
 from warpcli.io.stored_values import reordered
-from warpcli.io.tiff.chunks import Run
+from warpcli.io.tiff.chunk_index import PageRun
 from warpcli.io.tiff.colour import Colour
-from warpcli.io.tiff.layout import Layout
-from warpcli.io.tiff.planes import Planes
+from warpcli.io.tiff.page_stack import PageStack
+from warpcli.io.tiff.plane_reading import PlaneReader
 from warpcli.runtime.context import warn
 from warpcli.runtime.memory import budget, show_size
 
 
 class TiffReader:
     def __init__(
-        self, path: Path, layout: Layout, colour: Colour, orientation: int, index: Callable[[], list[Run]]
+        self,
+        path: Path,
+        stack: PageStack,
+        colour: Colour,
+        orientation: int,
+        index: Callable[[], list[PageRun]],
     ) -> None:
         """`index` goes through every page, so it is called only once samples are wanted."""
         self._path, self._colour, self._orientation, self._index = path, colour, orientation, index
-        self._sizes = dict(zip("tzyxc", layout.full_shape, strict=True))
-        self._outer, self._inner = layout.plane_axes()
+        self._sizes = dict(zip("tzyxc", stack.full_shape, strict=True))
+        self._outer, self._inner = stack.plane_axes()
         self._lock = threading.Lock()
-        self._planes: Planes | None = None
+        self._planes: PlaneReader | None = None
 
     def read(self, frame: int, box: Box) -> Array:
         spans = self._stored_spans(frame, box)
@@ -45,29 +50,29 @@ class TiffReader:
             self._opened().fill(numbers, inner, stored, once=whole and "t" not in self._inner)
         axes = self._outer + "".join(self._inner)
         stored = stored.reshape([*map(len, outer), *(len(spans[axis]) for axis in self._inner if axis)])
-        return raster.upright(self._colour.convert(reordered(stored, axes, "zyxc")), self._orientation)
+        return upright(self._colour.convert(reordered(stored, axes, "zyxc")), self._orientation)
 
     @property
     def _pixel_bytes(self) -> int:
         return self._sizes["c"] * self._colour.stored_type.itemsize + self._colour.working_bytes
 
     def _require_room(self, size: int) -> None:
-        x, y = raster.upright_pair(self._sizes["x"], self._sizes["y"], self._orientation)
+        x, y = upright_pair(self._sizes["x"], self._sizes["y"], self._orientation)
         require_memory_to_decode(self._path, (x, y, self._sizes["z"])[: 2 + (self._sizes["z"] > 1)], size)
 
     def _stored_spans(self, frame: int, box: Box) -> dict[str, range]:
-        """Undo `raster.upright`."""
+        """Undo `upright`."""
         z, y, x = (range(part.start, part.stop) for part in box.slices)
-        x, y = raster.upright_pair(x, y, self._orientation)
+        x, y = upright_pair(x, y, self._orientation)
         spans = {"t": range(frame, frame + 1), "z": z, "y": y, "x": x, "c": range(self._sizes["c"])}
-        for axis in raster.mirrored_axes(self._orientation):
+        for axis in mirrored_axes(self._orientation):
             spans[axis] = range(self._sizes[axis] - spans[axis].stop, self._sizes[axis] - spans[axis].start)
         return spans
 
-    def _opened(self) -> Planes:
+    def _opened(self) -> PlaneReader:
         with self._lock:
             if self._planes is None:
-                planes = Planes(self._path, self._index())
+                planes = PlaneReader(self._path, self._index())
                 if len(planes) != (needed := math.prod(self._sizes[axis] for axis in self._outer)):
                     raise ValueError(f"it describes {needed} planes, but holds {len(planes)}")
                 self._require_room(planes.largest_chunk)

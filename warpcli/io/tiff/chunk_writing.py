@@ -10,8 +10,8 @@ from tifffile import COMPRESSION, PREDICTOR, TIFF
 
 from warpcli.geometry.grid import Box, Shape
 from warpcli.geometry.matrices import Array
-from warpcli.io import raster
 from warpcli.io.image import Image
+from warpcli.io.picture_metadata import check_indices
 from warpcli.io.scratch_files import ScratchFile
 from warpcli.io.stored_values import part_type
 from warpcli.runtime.threads import run_all
@@ -88,7 +88,7 @@ def _slabs(path: Path, image: Image, encoding: Encoding) -> Iterator[tuple[Box, 
         for box in image.grid.box.tiles(_slab_shape(image, encoding.chunk)):
             slab = image.read(frame, box)
             if image.meaning.palette is not None:
-                raster.check_indices(path, slab, image.meaning.palette)
+                check_indices(path, slab, image.meaning.palette)
             if image.meaning.complex:
                 slab = np.ascontiguousarray(slab, part_type(encoding.dtype)).view(encoding.dtype)
             if encoding.planes:

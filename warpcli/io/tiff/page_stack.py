@@ -1,4 +1,4 @@
-"""Which pages of a TIFF make up its image, and along which axes."""
+"""Find which pages of a TIFF make up its image, and along which axes they are stacked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 from tifffile import TIFF, TiffFile, TiffPage, TiffPageSeries
 
 from warpcli.errors import InputError
-from warpcli.io.tiff.chunks import find_runs
+from warpcli.io.tiff.chunk_index import find_runs
 
 # Slide scanners keep a label, an overview and a thumbnail behind the image.
 _SLIDE_KINDS = ("svs", "ndpi", "qpi", "bif", "philips")
@@ -17,7 +17,9 @@ _OUR_AXES = {"X": "x", "Y": "y", "Z": "z", "T": "t", "C": "c", "S": "c", "I": "z
 
 
 @dataclass(frozen=True)
-class Layout:
+class PageStack:
+    """The pages that hold a TIFF's image, and the image's axes."""
+
     pages: TiffPageSeries | list[TiffPage]
     first: TiffPage
     sizes: dict[str, int]
@@ -42,14 +44,14 @@ class Layout:
         return "".join(outer), inner[::-1]
 
 
-def find_layout(path: Path, file: TiffFile) -> Layout:
-    series = [s for s in file.series if not _is_accessory(s.keyframe)] or file.series
+def find_stack(path: Path, file: TiffFile) -> PageStack:
+    series = [s for s in file.series if not _is_thumbnail_or_mask(s.keyframe)] or file.series
     main = series[0]
     written_by_page = main.kind == "shaped" and len(series) > 1 and all(_is_one_page(s) for s in series)
     if main.kind in ("generic", "uniform") or written_by_page:
         pages = _equal_pages(path, file)
         first = pages[0]
-        return _layout(path, pages, first, "I" + first.axes, (len(pages), *first.shape), exact=False)
+        return _stack(path, pages, first, "I" + first.axes, (len(pages), *first.shape), exact=False)
     if len(series) > 1 and main.kind not in _SLIDE_KINDS:
         raise InputError(
             f"{path} holds {len(series)} separate images, and warpcli reads one to a file.",
@@ -58,10 +60,10 @@ def find_layout(path: Path, file: TiffFile) -> Layout:
     if main.kind == "ome":
         # Its planes are listed, and may lie in other files.
         find_runs(path, main)
-    return _layout(path, main, main.keyframe, main.axes, main.shape, exact=main.kind == "shaped")
+    return _stack(path, main, main.keyframe, main.axes, main.shape, exact=main.kind == "shaped")
 
 
-def _is_accessory(page: TiffPage) -> bool:
+def _is_thumbnail_or_mask(page: TiffPage) -> bool:
     """Whether a page is marked as a thumbnail, a level of a pyramid or a mask."""
     return bool(page.is_reduced or page.is_mask or page.is_subifd)
 
@@ -73,7 +75,7 @@ def _is_one_page(series: TiffPageSeries) -> bool:
 def _equal_pages(path: Path, file: TiffFile) -> list[TiffPage]:
     # tifffile compares only a few pages of a long run, and takes any page of half the size for a pyramid's.
     every = [file.pages.get(index, aspage=True).aspage() for index in range(len(file.pages))]
-    pages = [page for page in every if not _is_accessory(page)] or every[:1]
+    pages = [page for page in every if not _is_thumbnail_or_mask(page)] or every[:1]
     expected = _traits(pages[0])
     for page in pages[1:]:
         for trait, value in _traits(page).items():
@@ -97,14 +99,14 @@ def _traits(page: TiffPage) -> dict[str, Any]:
     }
 
 
-def _layout(
+def _stack(
     path: Path,
     pages: TiffPageSeries | list[TiffPage],
     first: TiffPage,
     axes: str,
     shape: Sequence[int],
     exact: bool,
-) -> Layout:
+) -> PageStack:
     """`exact` is for a file that records its array's shape, so that an axis of length 1 is meant."""
     if 0 in shape:
         raise ValueError("it has no pixels")
@@ -118,4 +120,4 @@ def _layout(
             hint="Save it as an ImageJ or OME hyperstack, with at most one axis of each of those kinds.",
         )
     samples_last = sorted(kept, key=lambda entry: entry[0] == "S")
-    return Layout(pages, first, sizes, "".join(_OUR_AXES[axis] for axis, _ in samples_last))
+    return PageStack(pages, first, sizes, "".join(_OUR_AXES[axis] for axis, _ in samples_last))

@@ -40,12 +40,6 @@ def open_stream(path: Path) -> Iterator[io.BufferedReader]:
             yield file
 
 
-def read_to_end(stream: io.BufferedReader) -> None:
-    """Read and discard the rest, so that a gzip checksum is verified."""
-    while stream.read(BLOCK_BYTES):
-        pass
-
-
 def write_stream(path: Path, chunks: Iterable[Bytes], options: WriteOptions) -> None:
     """Write buffers, gzipped if the name says so. A buffer must not change once it has been yielded."""
     with path.open("wb") as file:

@@ -2,7 +2,6 @@
 
 import math
 import threading
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,25 +11,17 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.picture_metadata import mirrored_axes, upright, upright_pair
 from warpcli.io.read_errors import reading, require_memory_to_decode
 from warpcli.io.stored_values import reordered
-from warpcli.io.tiff.chunk_index import PageRun
+from warpcli.io.tiff.chunk_index import find_runs
 from warpcli.io.tiff.colour import Colour
-from warpcli.io.tiff.page_stack import PageStack
+from warpcli.io.tiff.page_stack import PageStack, find_stack, open_tiff
 from warpcli.io.tiff.plane_reading import PlaneReader
 from warpcli.runtime.context import warn
 from warpcli.runtime.memory import budget, show_size
 
 
 class TiffReader:
-    def __init__(
-        self,
-        path: Path,
-        stack: PageStack,
-        colour: Colour,
-        orientation: int,
-        index: Callable[[], list[PageRun]],
-    ) -> None:
-        """`index` goes through every page, so it is called only once samples are wanted."""
-        self._path, self._colour, self._orientation, self._index = path, colour, orientation, index
+    def __init__(self, path: Path, stack: PageStack, colour: Colour, orientation: int) -> None:
+        self._path, self._colour, self._orientation = path, colour, orientation
         self._sizes = dict(zip("tzyxc", stack.full_shape, strict=True))
         self._outer, self._inner = stack.plane_axes()
         self._lock = threading.Lock()
@@ -47,7 +38,7 @@ class TiffReader:
         stored = np.empty((len(numbers), *map(len, inner)), self._colour.stored_type)
         whole = all(len(spans[axis]) == size for axis, size in self._sizes.items() if axis != "t")
         with reading(self._path, "a TIFF"):
-            self._opened().fill(numbers, inner, stored, once=whole and "t" not in self._inner)
+            self._plane_reader().fill(numbers, inner, stored, once=whole and "t" not in self._inner)
         axes = self._outer + "".join(self._inner)
         stored = stored.reshape([*map(len, outer), *(len(spans[axis]) for axis in self._inner if axis)])
         return upright(self._colour.convert(reordered(stored, axes, "zyxc")), self._orientation)
@@ -69,10 +60,13 @@ class TiffReader:
             spans[axis] = range(self._sizes[axis] - spans[axis].stop, self._sizes[axis] - spans[axis].start)
         return spans
 
-    def _opened(self) -> PlaneReader:
+    def _plane_reader(self) -> PlaneReader:
+        """Find every chunk. That visits each page, so it waits until samples are wanted."""
         with self._lock:
             if self._planes is None:
-                planes = PlaneReader(self._path, self._index())
+                with open_tiff(self._path) as file:
+                    runs = find_runs(self._path, find_stack(self._path, file).pages)
+                planes = PlaneReader(self._path, runs)
                 if len(planes) != (needed := math.prod(self._sizes[axis] for axis in self._outer)):
                     raise ValueError(f"it describes {needed} planes, but holds {len(planes)}")
                 self._require_room(planes.largest_chunk)

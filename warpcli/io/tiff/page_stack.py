@@ -1,6 +1,8 @@
-"""Find which pages of a TIFF make up its image, and along which axes they are stacked."""
+"""Open a TIFF, and find which pages make up its image, and along which axes they are stacked."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,10 @@ from typing import Any
 from tifffile import TIFF, TiffFile, TiffPage, TiffPageSeries
 
 from warpcli.errors import InputError
+from warpcli.io.library_logs import caught_log
+from warpcli.io.read_errors import reading
 from warpcli.io.tiff.chunk_index import find_runs
+from warpcli.runtime.context import warn
 
 # Slide scanners keep a label, an overview and a thumbnail behind the image.
 _SLIDE_KINDS = ("svs", "ndpi", "qpi", "bif", "philips")
@@ -44,14 +49,39 @@ class PageStack:
         return "".join(outer), inner[::-1]
 
 
+@contextmanager
+def open_tiff(path: Path) -> Iterator[TiffFile]:
+    """Open a file, and fail where tifffile would log an error and go on with the pages that it found."""
+    with caught_log("tifffile") as complaints, reading(path, "a TIFF"), TiffFile(path) as file:
+        if not len(file.pages):
+            raise ValueError("it has no pages")
+        _raise_errors(complaints)
+        yield file
+        _raise_errors(complaints)
+    for record in complaints:
+        warn(f"{path}: {_wording(record)}")
+
+
+def _raise_errors(complaints: list[logging.LogRecord]) -> None:
+    # Raising from the filter itself would not do: tifffile catches exceptions around much of its logging.
+    for record in complaints:
+        # Newer versions only warn of a tag that is cut off, which may be the one that holds the axes.
+        if record.levelno >= logging.ERROR or "raised TiffFileError" in record.getMessage():
+            raise ValueError(_wording(record))
+
+
+def _wording(record: logging.LogRecord) -> str:
+    """Return a message without the `<tifffile.TiffPages @8>` that it starts with."""
+    return record.getMessage().split("> ", 1)[-1]
+
+
 def find_stack(path: Path, file: TiffFile) -> PageStack:
     series = [s for s in file.series if not _is_thumbnail_or_mask(s.keyframe)] or file.series
     main = series[0]
     written_by_page = main.kind == "shaped" and len(series) > 1 and all(_is_one_page(s) for s in series)
     if main.kind in ("generic", "uniform") or written_by_page:
         pages = _equal_pages(path, file)
-        first = pages[0]
-        return _stack(path, pages, first, "I" + first.axes, (len(pages), *first.shape), exact=False)
+        return _stack(path, pages)
     if len(series) > 1 and main.kind not in _SLIDE_KINDS:
         raise InputError(
             f"{path} holds {len(series)} separate images, and warpcli reads one to a file.",
@@ -60,7 +90,7 @@ def find_stack(path: Path, file: TiffFile) -> PageStack:
     if main.kind == "ome":
         # Its planes are listed, and may lie in other files.
         find_runs(path, main)
-    return _stack(path, main, main.keyframe, main.axes, main.shape, exact=main.kind == "shaped")
+    return _stack(path, main)
 
 
 def _is_thumbnail_or_mask(page: TiffPage) -> bool:
@@ -99,15 +129,13 @@ def _traits(page: TiffPage) -> dict[str, Any]:
     }
 
 
-def _stack(
-    path: Path,
-    pages: TiffPageSeries | list[TiffPage],
-    first: TiffPage,
-    axes: str,
-    shape: Sequence[int],
-    exact: bool,
-) -> PageStack:
-    """`exact` is for a file that records its array's shape, so that an axis of length 1 is meant."""
+def _stack(path: Path, pages: TiffPageSeries | list[TiffPage]) -> PageStack:
+    if isinstance(pages, list):
+        first, axes, shape = pages[0], "I" + pages[0].axes, (len(pages), *pages[0].shape)
+    else:
+        first, axes, shape = pages.keyframe, pages.axes, pages.shape
+    # Such a file records its array's shape, so an axis of length 1 is meant.
+    exact = isinstance(pages, TiffPageSeries) and pages.kind == "shaped"
     if 0 in shape:
         raise ValueError("it has no pixels")
     kept_at_1 = "YX" + ("ZTC" if exact else "") + ("Q" if exact and axes in ("QYX", "QYXS") else "")

@@ -14,8 +14,9 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
-from warpcli.io.gzip_streams import BEST_RATIO, is_gzipped, open_stream, read_to_end
+from warpcli.io.gzip_streams import BEST_RATIO, is_gzipped, open_stream
 from warpcli.io.image import SLAB_BYTES, Image, Reader
+from warpcli.io.parallel_deflate import BLOCK_BYTES
 from warpcli.io.read_errors import reading
 from warpcli.io.scratch_files import ScratchFile, scratch_shortage
 from warpcli.runtime.memory import Share, require_memory, room_for
@@ -193,7 +194,8 @@ def _inflate(
         last = [next_piece(size % piece_bytes or piece_bytes)]
         if footer:
             footer(stream.read(_FOOTER_BYTES))
-        read_to_end(stream)
+        while stream.read(BLOCK_BYTES):
+            pass
     # Popped, so that this suspended generator does not keep the stored copy of converted values alive.
     yield last.pop()
 

@@ -97,6 +97,24 @@ def cli():
     return run
 
 
+@pytest.fixture
+def refused(cli, tmp_path, monkeypatch):
+    """Run a line in `tmp_path`, now the current folder. It must fail, say `words` and change no file."""
+    monkeypatch.chdir(tmp_path)
+
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    def run(line, words, status=2):
+        before = files()
+        result = cli(*line.split())
+        assert result.exit_code == status, result.output
+        assert words in " ".join(result.stderr.split())
+        assert files() == before
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def sample_data():
     return Path(__file__).resolve().parents[1] / "sample_data"

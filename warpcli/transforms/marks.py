@@ -1,5 +1,6 @@
 """Find the tool that a file says it is from. A guess would risk a silently wrong image."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -23,7 +24,8 @@ def is_hdf5(start: bytes) -> bool:
 def marked_format(path: Path) -> str | None:
     """The format that a file says it is in; None for a bare matrix, an unmarked field or an image."""
     marks = _marks_of(path)
-    return next((name for name, tool in FORMATS.items() if tool.recognises(marks)), None)
+    tools = sorted(FORMATS.values(), key=lambda tool: tool.shares_marks)
+    return next((tool.name for tool in tools if tool.recognises(marks)), None)
 
 
 def _marks_of(path: Path) -> FileMarks:
@@ -56,8 +58,11 @@ def _marks_of_volume(path: Path) -> FileMarks:
         )
 
 
-def refuse_other_mark(path: Path, tool: Tool) -> None:
-    """Refuse a file that is given as `tool`'s, but says that it is another's."""
+def refuse_wrong_file(path: Path, tool: Tool) -> None:
+    """Refuse a file that is given as `tool`'s, but is of a kind that is not read, or is another tool's."""
+    if tool.unread and re.search(tool.unread.pattern, path.name):
+        what, hint = tool.unread.what.format(path=path), tool.unread.hint.format(path=path)
+        raise InputError(f"{path} {what}, which warpcli does not read.", hint)
     mark = marked_format(path)
     if mark not in (None, tool.name) and not (is_volume(path) and mark in tool.also_reads):
         raise InputError(
@@ -86,10 +91,8 @@ def no_transform(name: str, path: Path | None) -> InputError | None:
 
 def unmarked_refusal(name: str, path: Path | None, folder: Path | None = None) -> InputError:
     """The refusal of a transform that was given with no format, and does not say which it is in."""
-    given, candidates = (
-        folder or path or "NUMBERS",
-        formats_where(lambda tool: _kind_of_file(path) in tool.unmarked_in),
-    )
+    given = folder or path or "NUMBERS"
+    candidates = formats_where(lambda tool: _kind_of_file(path) in tool.unmarked_in)
     return no_transform(name, path) or InputError(
         f"{name} does not say which convention it is in; it could be {candidates}.",
         hint=f"Name the one that it was made in: -t FORMAT:{given}. "

@@ -1,6 +1,5 @@
 """Read what `-t` names into a link, with the reader of its tool."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ from warpcli.errors import InputError
 from warpcli.io.registry import is_store
 from warpcli.transforms.frame_folders import frame_files, is_frame_folder, joined
 from warpcli.transforms.link import Link, ReadContext
-from warpcli.transforms.marks import marked_format, refuse_other_mark, unmarked_refusal
+from warpcli.transforms.marks import marked_format, refuse_wrong_file, unmarked_refusal
 from warpcli.transforms.registry import FORMATS, formats_where
 from warpcli.transforms.syntax import Transform
 
@@ -39,9 +38,8 @@ def _read_file(spec: Transform, context: ReadContext) -> Link:
             f"{spec.path} is a Zarr store, which {name} does not keep its transforms in.",
             hint=f"A field in a store is read as {formats_where(lambda each: 'store' in each.unmarked_in)}.",
         )
-    # Of a file that is not there, the tool's reader may know more to say.
-    if spec.path and tool.foreign and os.path.lexists(spec.path):
-        refuse_other_mark(spec.path, tool)
+    if spec.path and tool.foreign:
+        refuse_wrong_file(spec.path, tool)
     link = tool.read(replace(spec, format=name, outside=spec.outside or tool.edge), context)
     for option in spec.options.keys() - {*link.options, *tool.options, *_FOR_EVERY_LINK}:
         raise InputError(

@@ -47,14 +47,11 @@ def register_tools(*tools: Tool) -> None:
         KEYS.update({name: values for name, values in tool.options.items() if values is not None})
 
 
-# The order decides ties: a file is of the first tool that recognises it, and `identify` names a map after
-# the first tool that gives it.
+# The order decides ties: `identify` names a map after the first tool that gives it.
 register_tools(*inline.TOOLS)
 register_tools(fsl.TOOL, niftyreg.TOOL, mrtrix.TOOL, afni.TOOL)
 register_tools(*array_libraries.TOOLS)
-register_tools(freesurfer.TOOL, spm.TOOL, elastix.TOOL, x5.TOOL)
-# Last, since the files of NiftyReg, SPM and X5 bear its marks too.
-register_tools(itk.TOOL)
+register_tools(itk.TOOL, freesurfer.TOOL, spm.TOOL, elastix.TOOL, x5.TOOL)
 
 
 def format_named(name: str) -> str:

@@ -47,6 +47,15 @@ class DirectionLayout(NamedTuple):
     tensor_order: Literal["lower triangle", "upper triangle", "diagonal first"]
 
 
+class UnreadFiles(NamedTuple):
+    """A tool's own kind of file that warpcli cannot read. The two texts may hold `{path}`."""
+
+    pattern: str
+    """A regular expression that is searched for in the file's name."""
+    what: str
+    hint: str
+
+
 class Tool(NamedTuple):
     """All that the rest of warpcli knows about one FORMAT of `-t`. `transforms/registry.py` lists them."""
 
@@ -80,6 +89,9 @@ class Tool(NamedTuple):
 
     # How its files are known.
     recognises: Callable[[FileMarks], bool] = lambda marks: False
+    shares_marks: bool = False
+    """Whether other tools' files can bear its marks too, so that those tools are asked first."""
+    unread: UnreadFiles | None = None
     also_reads: tuple[str, ...] = ()
     """The tools whose marked NIfTI fields it reads just as they do."""
     unmarked_in: tuple[Literal["text", "array", "volume", "store"], ...] = ()

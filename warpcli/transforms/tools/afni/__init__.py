@@ -1,7 +1,7 @@
 """AFNI. Its matrices and fields pull, in LPS mm, between grids whose obliquity has been dropped."""
 
 from warpcli.runtime.lazy_module import LazyModule
-from warpcli.transforms.tool import Tool
+from warpcli.transforms.tool import Tool, UnreadFiles
 
 _convention = LazyModule(f"{__name__}.convention")
 
@@ -15,6 +15,12 @@ TOOL = Tool(
     # ITK's field keeps the extension of an AFNI image that it was made from.
     recognises=lambda marks: (
         marks.has_extension(AFNI_EXTENSION, b"x_delta~y_delta") and not marks.is_vector_image
+    ),
+    shares_marks=True,
+    unread=UnreadFiles(
+        r"\+(orig|acpc|tlrc)\.?$|\.(HEAD|BRIK(\.\w+)?)$",
+        "is in AFNI's own HEAD and BRIK format",
+        "Make a NIfTI of it: 3dcopy {path} warp.nii.gz",
     ),
     unmarked_in=("text", "volume"),
     write_matrix=_convention.write_matrix,

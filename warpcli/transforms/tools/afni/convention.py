@@ -1,7 +1,6 @@
 """Turn AFNI's matrices and fields into pull maps in RAS mm, and back."""
 
 import itertools
-import re
 from pathlib import Path
 
 import numpy as np
@@ -66,11 +65,6 @@ def _between(ends: Ends, maps: list[MapLike]) -> list[MapLike]:
 
 def read(spec: Transform, context: ReadContext) -> Link:
     if path := spec.path:
-        if re.search(r"\+(orig|acpc|tlrc)\.?$|\.(HEAD|BRIK(\.\w+)?)$", path.name):
-            raise InputError(
-                f"{path} is in AFNI's own HEAD and BRIK format, which warpcli does not read.",
-                hint=f"Make a NIfTI of it: 3dcopy {path} warp.nii.gz",
-            )
         if is_volume(path):
             return _field_link(spec, path, context)
         _refuse_parameters(path)

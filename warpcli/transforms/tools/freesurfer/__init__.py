@@ -1,7 +1,7 @@
 """FreeSurfer. An LTA goes from source to target, in RAS mm or in voxels; a warp pulls, in RAS mm."""
 
 from warpcli.runtime.lazy_module import LazyModule
-from warpcli.transforms.tool import DISPLACEMENT_INTENT, FileMarks, Tool
+from warpcli.transforms.tool import DISPLACEMENT_INTENT, FileMarks, Tool, UnreadFiles
 
 _convention = LazyModule(f"{__name__}.convention")
 
@@ -19,6 +19,11 @@ TOOL = Tool(
     aliases=("lta",),
     edge="edge",
     recognises=_recognises,
+    unread=UnreadFiles(
+        r"(?i)\.(mgz|mgh|m3z|m3d)$",
+        "would be a warp in FreeSurfer's own {path.suffix} format",
+        "Have SynthMorph save the warp as .nii.gz, or convert it with mri_warp_convert.",
+    ),
     unmarked_in=("volume",),
     write_matrix=_convention.write_matrix,
     write_field=_convention.write_field,

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.maps import MapLike
@@ -20,11 +19,6 @@ from warpcli.transforms.tools.freesurfer.warp_header import require_ras_displace
 
 def read(spec: Transform, context: ReadContext) -> Link:
     path = spec.file()
-    if path.name.lower().endswith((".mgz", ".mgh", ".m3z", ".m3d")):
-        raise InputError(
-            f"{path} would be a warp in FreeSurfer's own {path.suffix} format, which warpcli does not read.",
-            hint="Have SynthMorph save the warp as .nii.gz, or convert it with mri_warp_convert.",
-        )
     return _field_link(spec, path, context) if is_volume(path) else _lta_link(read_lta(path))
 
 

@@ -29,6 +29,8 @@ TOOL = Tool(
         "lps": DirectionLayout("lps", "lower triangle"),
     },
     recognises=_recognises,
+    # The files of NiftyReg and SPM are vector images too, and X5's have a TransformGroup.
+    shares_marks=True,
     also_reads=("freesurfer",),
     unmarked_in=("volume",),
     write_matrix=_convention.write_matrix,

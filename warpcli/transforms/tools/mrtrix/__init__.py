@@ -1,7 +1,7 @@
 """MRtrix. Its matrices pull and its warps hold positions, both in RAS."""
 
 from warpcli.runtime.lazy_module import LazyModule
-from warpcli.transforms.tool import DirectionLayout, Tool
+from warpcli.transforms.tool import DirectionLayout, Tool, UnreadFiles
 
 _convention = LazyModule(f"{__name__}.convention")
 
@@ -11,6 +11,11 @@ TOOL = Tool(
     edge="fill",
     assumes_mm=True,
     layouts={"mrtrix": DirectionLayout("ras", "diagonal first")},
+    unread=UnreadFiles(
+        r"(?i)\.(mif|mif\.gz|mih)$",
+        "is in MRtrix's own image format",
+        "Make a NIfTI of it: mrconvert {path} warp.nii.gz",
+    ),
     unmarked_in=("text", "volume"),
     write_matrix=_convention.write_matrix,
     write_field=_convention.write_field,

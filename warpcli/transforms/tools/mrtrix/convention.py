@@ -19,14 +19,8 @@ from warpcli.transforms.syntax import Transform
 
 
 def read(spec: Transform, context: ReadContext) -> Link:
-    if path := spec.path:
-        if path.name.lower().endswith((".mif", ".mif.gz", ".mih")):
-            raise InputError(
-                f"{path} is in MRtrix's own image format, which warpcli does not read.",
-                hint=f"Make a NIfTI of it: mrconvert {path} warp.nii.gz",
-            )
-        if is_volume(path):
-            return _read_field(spec, path, context)
+    if spec.path and is_volume(spec.path):
+        return _read_field(spec, spec.path, context)
     return read_text_matrix(spec, SHAPES_3D)
 
 

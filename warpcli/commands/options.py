@@ -269,8 +269,7 @@ class IdentifyOptions(EndsOptions, EngineOptions, total=False):
     pass
 
 
-class InfoOptions(InputOptions, total=False):
-    pass
+InfoOptions: TypeAlias = InputOptions
 
 
 class RunnerOptions(WriteOptions, total=False):

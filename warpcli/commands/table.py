@@ -5,24 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from warpcli.commands.options import (
-    ApplyOptions,
-    BatchOptions,
-    ConvertOptions,
-    IdentifyOptions,
-    InfoOptions,
-    JacobianOptions,
-    OwnBatchOptions,
-    OwnRunOptions,
-    PointsOptions,
-    ResizeOptions,
-    RunnerOptions,
-    RunOptions,
-    SampleOptions,
-    ScatterOptions,
-    SplatOptions,
-    UpsampleOptions,
-)
+from warpcli.commands import options
 from warpcli.commands.parsing import Option, declared
 from warpcli.transforms.registry import FLAGS, FORMATS, KEYS
 
@@ -60,7 +43,7 @@ class Command:
         return {
             key: option
             for key, option in declared(self.options).items()
-            if key not in declared(RunnerOptions)
+            if key not in declared(options.RunnerOptions)
         }
 
     @cached_property
@@ -97,7 +80,7 @@ COMMANDS = {
             f"The FORMAT of -t is one of {', '.join(FORMATS)}. "
             f"Its OPTIONs are {', '.join([*FLAGS, *(f'{key}=' for key in KEYS)])}.",
             (INPUT, RESULT),
-            ApplyOptions,
+            options.ApplyOptions,
             (
                 "apply sample_data/card.png out/turned.png -t rotate:30 --fit",
                 f"apply {_SUBJECT}/T1w.nii.gz out/T1w_in_template.nii.gz {_TO_TEMPLATE}",
@@ -108,7 +91,7 @@ COMMANDS = {
             "resize",
             "Put the same field of view on a new grid.\n\nGive one of --shape, --spacing and --factor.",
             (INPUT, RESULT),
-            ResizeOptions,
+            options.ResizeOptions,
             (
                 "resize sample_data/card.png out/half.png --factor 0.5",
                 "resize sample_data/atlas.nii.gz out/atlas_2mm.nii.gz --spacing 2 -i label",
@@ -121,7 +104,7 @@ COMMANDS = {
             "In an input, {x} captures text, which then fills {x} in every other option. {stem}, {ext} and "
             "{dir} are built in.",
             (Argument("inputs", "inputs", "[INPUT]...", many=True),),
-            BatchOptions,
+            options.BatchOptions,
             (
                 "batch sample_data/photos -t 'pixel:{dir}/{stem}_homography.txt' --shape 400,300 "
                 "--out-dir out/flat",
@@ -129,22 +112,22 @@ COMMANDS = {
                 "-t '{dir}/1Warp.nii.gz' --out-dir out/study --resume --report out/study/report.csv",
             ),
             takes_transforms=True,
-            own_options=OwnBatchOptions,
+            own_options=options.OwnBatchOptions,
         ),
         Command(
             "run",
             "Run a YAML pipeline.\n\nIts keys are the commands' long options.",
             (Argument("pipeline", "pipeline", "PIPELINE.yaml", optional=True),),
-            RunOptions,
+            options.RunOptions,
             ("run configs/subjects_to_template.yaml --only sub=01 --resume", "run --schema"),
-            own_options=OwnRunOptions,
+            own_options=options.OwnRunOptions,
         ),
         Command(
             "convert",
             "Compose a chain, and write it in any tool's format.\n\n"
             "A linear chain is a matrix, if the format has one; any other, a field on the target's grid.",
             (RESULT,),
-            ConvertOptions,
+            options.ConvertOptions,
             (
                 f"convert out/fnirt.nii.gz {_TO_TEMPLATE} --to fsl --source {_SUBJECT}/T1w.nii.gz",
                 "convert out/grid.npy -t theta:sample_data/theta.txt --to grid --source sample_data/card.png",
@@ -156,7 +139,7 @@ COMMANDS = {
             "Move points the way the image moves.\n\n"
             "The table has columns x, y and maybe z: RAS mm for volumes, samples for pictures.",
             (Argument("input", "points", "INPUT.csv"), _TABLE),
-            PointsOptions,
+            options.PointsOptions,
             (f"points sample_data/landmarks.csv out/landmarks.csv {_TO_TEMPLATE}",),
             takes_transforms=True,
         ),
@@ -164,7 +147,7 @@ COMMANDS = {
             "jacobian",
             "Write how much a chain changes volume.\n\nIt is above 1 where the source is larger.",
             (RESULT,),
-            JacobianOptions,
+            options.JacobianOptions,
             (f"jacobian out/log_jacobian.nii.gz {_TO_TEMPLATE} --log",),
             takes_transforms=True,
         ),
@@ -173,7 +156,7 @@ COMMANDS = {
             "Read an image at points, and add its values to their table.\n\n"
             "With -t, the points lie on the warped image, which is not made.",
             (INPUT._replace(metavar="IMAGE"), Argument("points", "points", "POINTS.csv"), _TABLE),
-            SampleOptions,
+            options.SampleOptions,
             (f"sample {_SUBJECT}/labels.nii.gz sample_data/landmarks.csv out/regions.csv -i nearest",),
             takes_transforms=True,
         ),
@@ -181,7 +164,7 @@ COMMANDS = {
             "scatter",
             "Write the values of points into the grid of -r.\n\nWith no column named value, it counts them.",
             (Argument("input", "points", "POINTS.csv"), RESULT),
-            ScatterOptions,
+            options.ScatterOptions,
             (f"scatter sample_data/landmarks.csv out/density.nii.gz -r {_SUBJECT}/T1w.nii.gz",),
         ),
         Command(
@@ -189,7 +172,7 @@ COMMANDS = {
             "Warp forwards: push each pixel to where it goes.\n\n"
             "A forward optical flow, in which p goes to p + d(p), is -t flow.flo,invert. It may fold.",
             (INPUT, RESULT),
-            SplatOptions,
+            options.SplatOptions,
             (
                 "splat sample_data/card.png out/pushed.png -t pixel:sample_data/swirl.npy,invert "
                 "--coverage out/reached.png",
@@ -201,7 +184,7 @@ COMMANDS = {
             "Grow a sparse list of voxels onto a finer lattice.\n\n"
             "Rows are batch,x,y,z, in a .csv or an .npy, and grow as in TorchSparse.",
             (Argument("input", "voxels", "INPUT"), RESULT),
-            UpsampleOptions,
+            options.UpsampleOptions,
             ("upsample-voxels sample_data/voxels.csv out/fine.csv --kernel-size 3 --range 32,32,32",),
         ),
         Command(
@@ -209,7 +192,7 @@ COMMANDS = {
             "Find which convention and direction a transform is in.\n\n"
             "It tries each on small copies of --source and --target, and ranks them by how well they align.",
             (Argument("transform", "transform", "TRANSFORM"),),
-            IdentifyOptions,
+            options.IdentifyOptions,
             (f"identify {_SUBJECT}/0GenericAffine.mat --source {_SUBJECT}/T1w.nii.gz --target {_TEMPLATE}",),
         ),
         Command(
@@ -217,7 +200,7 @@ COMMANDS = {
             "Say what a file is and how warpcli reads it.\n\n"
             "A transform is named as for -t. With no file, list the engines and devices at hand.",
             (Argument("files", "files", "[FILE]...", many=True),),
-            InfoOptions,
+            options.InfoOptions,
             ("info", f"info {_SUBJECT}/T1w.nii.gz {_SUBJECT}/0GenericAffine.mat"),
         ),
     )

@@ -13,6 +13,14 @@ from warpcli.geometry.matrices import RAS_FROM_LPS, Array, affine, embed, extrac
 
 Shape: TypeAlias = tuple[int, int, int]
 
+# Beyond any image, and small enough that sizes multiply without overflow.
+LONGEST_SIDE = 1 << 20
+
+
+def are_sizes(numbers: Array, longest: int = LONGEST_SIDE) -> bool:
+    """Whether numbers from a file can be a grid's sizes: whole, and from 1 to `longest`."""
+    return bool(((numbers >= 1) & (numbers <= longest) & (numbers % 1 == 0)).all())
+
 
 def as_shape(sizes: Sequence[int] | Array) -> Shape:
     """Return two or three sizes as (x, y, z): a picture is a one-slice volume."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, show_shape
+from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import ArrayReader, Image, Meaning, ReadOptions
 from warpcli.io.image_files import require_family, write_image
@@ -14,7 +15,8 @@ from warpcli.io.large_fields import as_field
 from warpcli.io.read_errors import reading
 from warpcli.runtime.files_read import once_per_worker
 from warpcli.transforms.export import Export
-from warpcli.transforms.link import ReadContext
+from warpcli.transforms.link import Link, ReadContext, fixed
+from warpcli.transforms.syntax import Transform
 
 FLO_MAGIC = 202021.25
 
@@ -22,10 +24,10 @@ FLO_MAGIC = 202021.25
 def read_nifti_field(path: Path, context: ReadContext) -> tuple[Array, Grid]:
     """Return the vectors as `[z, y, x, component]`, and their grid. Two components make it 2D."""
     # `identify` reads one file in dozens of ways.
-    return once_per_worker(("field", path, context.anatomical), lambda: field_of(open_volume(path), context))
+    return once_per_worker(("field", path, context.anatomical), lambda: field_of(_open_volume(path), context))
 
 
-def open_volume(path: Path) -> Image:
+def _open_volume(path: Path) -> Image:
     """Open a field's file. `open_image` would keep its reader, and so its last frame, for the whole job."""
     return require_family(path).read(path, ReadOptions()).with_axes(ReadOptions())
 
@@ -56,6 +58,17 @@ def read_volume_field(path: Path, context: ReadContext, tool: str) -> tuple[Arra
     return field, grid
 
 
+def field_link(spec: Transform, field: Array, grid: Grid, *, absolute: bool, margin: float = 0.5) -> Link:
+    """Return the link of a field in RAS mm: displacements, or with `absolute` positions.
+
+    The rule `outside=` applies from `margin` voxels past the field's outermost voxel centres.
+    """
+    lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside, absolute=absolute, margin=margin)
+    kind = "deformation field" if absolute else "displacement field"
+    options = {"outside", "absolute"} if absolute else {"outside"}
+    return Link(str(spec.format), kind, fixed([lookup]), grid.ndim, target=grid, options=options)
+
+
 def read_flo(path: Path) -> Array:
     """Return Middlebury's optical flow as `[y, x, 2]`."""
     with reading(path, "a .flo file"):
@@ -71,9 +84,8 @@ def read_flo(path: Path) -> Array:
 def write_nifti_field(
     export: Export,
     vectors: Array,
-    grid: Grid,
     *,
-    five_axes: bool,
+    five_axes: bool = True,
     extension: tuple[int, bytes] | None = None,
     **header: object,
 ) -> None:
@@ -93,7 +105,7 @@ def write_nifti_field(
     stored = vectors[None] if five_axes else np.moveaxis(vectors, -1, 0)[..., None]
     image = Image(
         name=str(export.path),
-        grid=grid,
+        grid=export.ends.target,
         dtype=vectors.dtype,
         reader=ArrayReader(stored),
         axes="xyztc" if five_axes else "xyzt",

@@ -1,12 +1,13 @@
 """A link: one transform that has been read, and is not yet bound to the grids that it joins."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import MapLike
+from warpcli.geometry.matrices import Array
 from warpcli.transforms.registry import FORMATS
 from warpcli.transforms.tool import Tool
 
@@ -103,6 +104,18 @@ class Link:
     @property
     def tool(self) -> Tool:
         return FORMATS[self.format]
+
+    def between(self, conversions: Callable[[Ends], tuple[Array, Array]]) -> "Link":
+        """Turn a link whose maps are in its tool's own coordinates into one between worlds.
+
+        `conversions` returns the matrices `own_from_target` and `source_from_own`.
+        """
+
+        def maps(ends: Ends) -> list[MapLike]:
+            own_from_target, source_from_own = conversions(ends)
+            return [own_from_target, *self.maps(ends), source_from_own]
+
+        return replace(self, maps=maps)
 
 
 def fixed(maps: Sequence[MapLike]) -> Callable[[Ends], Sequence[MapLike]]:

@@ -1,6 +1,7 @@
 """Read bare matrices from text, arrays and `.npy` files, for the many formats that have them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -89,18 +90,15 @@ def pull_matrices(numbers: Array, name: str, shapes: Collection[tuple[int, int]]
     return matrices
 
 
-def matrix_kind(count: int) -> str:
-    return "matrix" if count == 1 else f"{count} matrices"
+def matrix_link(spec: Transform, matrices: Sequence[Array], options: Collection[str] = ()) -> Link:
+    """Return the 3D link of one pull matrix, or of one for each frame."""
+    kind = "matrix" if len(matrices) == 1 else f"{len(matrices)} matrices"
+    maps = for_frames([[matrix] for matrix in matrices], spec.name)
+    return Link(str(spec.format), kind, fixed(maps), 3, options=options)
 
 
 def read_text_matrix(spec: Transform, shapes: Collection[tuple[int, int]], *, also_2d: bool = False) -> Link:
-    """With `also_2d`, a matrix that leaves z alone serves 2D images too."""
+    """Read matrices that pull in RAS mm. With `also_2d`, those that leave z alone serve 2D images too."""
     matrices = pull_matrices(read_numbers(spec), spec.name, shapes)
     planar = also_2d and all(leaves_z(each) for each in matrices)
-    return Link(
-        str(spec.format),
-        matrix_kind(len(matrices)),
-        fixed(for_frames([[matrix] for matrix in matrices], spec.name)),
-        None if planar else 3,
-        likely_ndim=3,
-    )
+    return replace(matrix_link(spec, matrices), ndim=None if planar else 3, likely_ndim=3)

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, fields
+from os.path import lexists  # pathlib raises on a name that is too long, as an inline matrix may be.
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,6 @@ _PREFIX = re.compile(r"\s*([A-Za-z][A-Za-z0-9]+):(.*)", re.DOTALL)
 _NUMBERS = re.compile(r"[-+\u2212.,;\s\[\]()]*\d[-+\u2212\d.,;eE\s\[\]()]*")
 
 
-def _exists(text: str) -> bool:
-    # pathlib raises on a name that is too long, as an inline matrix may be.
-    return os.path.lexists(text)
-
-
 def _at_home(name: Any) -> str:
     # The shell leaves a ~ alone after `itk:` or `source=`; pathlib raises on an unknown user.
     return os.path.expanduser(str(name))  # noqa: PTH111
@@ -26,7 +22,7 @@ def _at_home(name: Any) -> str:
 def is_typed(name: str | None, text: str, path: str | None = None) -> bool:
     """Whether a text is the numbers themselves, and no file's name. `path` is where that file would be."""
     inline = FORMATS[name].inline if name else ""
-    return inline == "always" or (bool(inline or _NUMBERS.fullmatch(text)) and not _exists(path or text))
+    return inline == "always" or (bool(inline or _NUMBERS.fullmatch(text)) and not lexists(path or text))
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -149,7 +145,7 @@ def split_transform(text: Any, folder: str = "") -> tuple[str | None, Any, dict[
         )
 
     def is_file(name: str) -> bool:
-        return bool(name) and _exists(os.path.join(folder, name))  # noqa: PTH118
+        return bool(name) and lexists(os.path.join(folder, name))  # noqa: PTH118
 
     last_option = rf"(?is)(.*),\s*(?:({'|'.join(FLAGS)})\s*|({'|'.join(KEYS)})\s*=(.*))"
     rest = text

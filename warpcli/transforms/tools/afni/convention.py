@@ -1,6 +1,7 @@
 """Turn AFNI's matrices and fields into pull maps in RAS mm, and back."""
 
 import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +9,14 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.lookup import Lookup
-from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import LPS_FROM_RAS, Array, affine, inverse
 from warpcli.io.read_errors import first_bytes
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, matrix_text
 from warpcli.transforms.field_files import read_volume_field, write_nifti_field
-from warpcli.transforms.link import Ends, Link, ReadContext, Side
-from warpcli.transforms.matrix_files import SHAPES_3D, matrix_kind, pull_matrices, read_numbers
+from warpcli.transforms.link import Ends, Link, ReadContext, Side, fixed
+from warpcli.transforms.matrix_files import SHAPES_3D, matrix_link, pull_matrices, read_numbers
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.afni import AFNI_EXTENSION
 
@@ -52,15 +52,9 @@ def _afni_from_world(grid: Grid | None) -> Array:
     return np.asarray(LPS_FROM_RAS @ _cardinal(grid).world_from_index @ grid.index_from_world)
 
 
-def _spaces(ends: Ends) -> tuple[Array, Array]:
-    """Return `afni_from_world` of the source and of the target."""
-    return _afni_from_world(ends.known("source")), _afni_from_world(ends.known("target"))
-
-
-def _between(ends: Ends, maps: list[MapLike]) -> list[MapLike]:
-    """Wrap maps in AFNI's coordinates into maps between worlds."""
-    afni_from_source, afni_from_target = _spaces(ends)
-    return [afni_from_target, *maps, inverse(afni_from_source)]
+def _conversions(ends: Ends) -> tuple[Array, Array]:
+    """Return `afni_from_target` and `source_from_afni`."""
+    return _afni_from_world(ends.known("target")), inverse(_afni_from_world(ends.known("source")))
 
 
 def read(spec: Transform, context: ReadContext) -> Link:
@@ -89,15 +83,7 @@ def _matrix_link(spec: Transform) -> Link:
             f"{spec.name} holds {show_shape(numbers.shape)} numbers; expected 12 to a line, or 3x4.",
             hint="Give the .aff12.1D file of -1Dmatrix_save, not the motion parameters of -1Dfile.",
         )
-    matrices = pull_matrices(numbers, spec.name, SHAPES_3D)
-    maps = for_frames([[matrix] for matrix in matrices], spec.name)
-    return Link(
-        "afni",
-        matrix_kind(len(matrices)),
-        lambda ends: _between(ends, maps),
-        3,
-        options={"key"},
-    )
+    return matrix_link(spec, pull_matrices(numbers, spec.name, SHAPES_3D), {"key"}).between(_conversions)
 
 
 def _field_link(spec: Transform, path: Path, context: ReadContext) -> Link:
@@ -107,15 +93,9 @@ def _field_link(spec: Transform, path: Path, context: ReadContext) -> Link:
     # AFNI saves with the obliquity dropped, so a plain header does not tell that the base was plain.
     # It yields to the grid that target=, the job's images or a neighbour name.
     yields = not _is_oblique(grid) and (spec.target is not None or context.ndim is not None)
-    return Link(
-        "afni",
-        "displacement field",
-        lambda ends: _between(ends, [lookup]),
-        3,
-        target=None if yields else grid,
-        place=(lambda _, target: target or grid) if yields and not spec.invert else None,
-        options={"outside"},
-    )
+    place = (lambda _, target: target or grid) if yields and not spec.invert else None
+    link = Link("afni", "displacement field", fixed([lookup]), 3, place=place, options={"outside"})
+    return replace(link, target=None if yields else grid).between(_conversions)
 
 
 def _warn_of_unnamed(export: Export, *sides: Side) -> None:
@@ -126,7 +106,8 @@ def _warn_of_unnamed(export: Export, *sides: Side) -> None:
 
 def write_matrix(export: Export) -> None:
     _warn_of_unnamed(export, "source", "target")
-    afni_from_source, afni_from_target = _spaces(export.ends)
+    afni_from_source = _afni_from_world(export.ends.known("source"))
+    afni_from_target = _afni_from_world(export.ends.known("target"))
     matrices = afni_from_source @ np.array(export.matrices) @ inverse(afni_from_target)
     rows = matrix_text(matrices[:, :3].reshape(-1, 12))
     export.write_text(f"# Base to source in DICOM coordinates, a 3x4 matrix by rows to a line\n{rows}")
@@ -137,4 +118,4 @@ def write_field(export: Export) -> None:
     grid = export.ends.target
     vectors = export.vectors(_afni_from_world(export.ends.known("source")), _afni_from_world(grid))
     extension = AFNI_EXTENSION, _ATTRIBUTES.format(*grid.shape).encode()
-    write_nifti_field(export, vectors, grid, five_axes=True, extension=extension)
+    write_nifti_field(export, vectors, extension=extension)

@@ -1,6 +1,7 @@
 """Turn `theta`, `grid`, `pixel` and `world` matrices and fields into pull maps in RAS mm."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,7 +22,7 @@ from warpcli.transforms.matrix_files import (
     SHAPES_3D,
     as_matrices,
     is_nibabel,
-    matrix_kind,
+    matrix_link,
     read_numbers,
 )
 from warpcli.transforms.syntax import Transform
@@ -36,19 +37,21 @@ from warpcli.transforms.tools.array_libraries.coordinates import (
 _SHAPES = SHAPES_2D + SHAPES_3D
 
 
-def _between(name: str, context: ReadContext, ends: Ends, maps: Sequence[MapLike]) -> list[MapLike]:
-    """Wrap maps in a format's own coordinates into maps between worlds."""
-    if name == "world":
-        return list(maps)
-    space_from_target = space_from_world(name, ends.target, context.align_corners)
-    return [space_from_target, *maps, world_from_space(name, ends.source, context.align_corners)]
-
-
 def _stand_in(sizes: Sequence[int], context: ReadContext) -> Grid:
     return Grid.in_world(sizes, np.eye(4)) if context.anatomical else Grid.of_samples(sizes)
 
 
 def read(spec: Transform, context: ReadContext) -> Link:
+    name, align = str(spec.format), context.align_corners
+    link = _read_in_own_coordinates(spec, context)
+    if name == "world":
+        return link
+    return link.between(
+        lambda ends: (space_from_world(name, ends.target, align), world_from_space(name, ends.source, align))
+    )
+
+
+def _read_in_own_coordinates(spec: Transform, context: ReadContext) -> Link:
     name = str(spec.format)
     if is_nibabel(spec.data) and name != "theta":
         field, grid = field_of(open_image(spec.data), context)
@@ -81,18 +84,14 @@ def _matrix_link(spec: Transform, context: ReadContext, numbers: Array) -> Link:
     if name != "theta":
         # These store the way that the image travels; theta already pulls.
         matrices = [inverse(matrix, spec.name) for matrix in matrices]
-    maps = for_frames([[matrix] for matrix in matrices], spec.name)
     # A 4x4 that leaves z alone also serves a 2D image, whose world has the first two axes.
     planar = name == "world" and ndim == 3 and all(leaves_z(matrix) for matrix in matrices)
-    return Link(
-        name,
-        matrix_kind(len(matrices)),
-        lambda ends: _between(name, context, ends, maps),
-        None if planar else ndim,
+    return replace(
+        matrix_link(spec, matrices, {"order", "key"}),
+        ndim=None if planar else ndim,
         likely_ndim=ndim,
         stand_in=_stand_in((1,) * ndim, context) if name == "pixel" else None,
         follows_shape=name != "world",
-        options={"order", "key"},
     )
 
 
@@ -151,7 +150,7 @@ def _field_link(spec: Transform, context: ReadContext, fields: list[Array], grid
         lookups = [
             [Lookup.of(field, index_from_space, outside=spec.outside, absolute=absolute)] for field in fields
         ]
-        return _between(name, context, ends, for_frames(lookups, spec.name))
+        return for_frames(lookups, spec.name)
 
     kind = "field of positions" if absolute else "displacement field"
     return Link(

@@ -20,22 +20,21 @@ from warpcli.transforms.tools.array_libraries.coordinates import (
 
 
 def check_export(export: Export) -> None:
-    name, field = export.path.name.lower(), export.field
+    name = export.path.name.lower()
     flow = export.format == "pixel" and export.ndim == 2 and not export.absolute
     allowed = (".npy", ".nii", ".nii.gz", *[".flo"] * flow)
-    if field and not name.endswith(allowed):
-        raise InputError(f"{export.path} cannot hold this field.", f"End its name in {' or '.join(allowed)}.")
-    if (
-        not field
-        and not name.endswith(".npy")
-        and (family_of(export.path) or name.endswith((".flo", ".npz")))
-    ):
+    if export.field:
+        if not name.endswith(allowed):
+            hint = f"End its name in {' or '.join(allowed)}."
+            raise InputError(f"{export.path} cannot hold this field.", hint)
+        return
+    if not name.endswith(".npy") and (family_of(export.path) or name.endswith((".flo", ".npz"))):
         raise InputError(
             f"The chain is a matrix, which {export.path} cannot hold.",
             hint="End its name in .txt, .csv, .json or .npy; or add --field.",
         )
     stacks = name.endswith((".npy", ".json")) or (export.ndim == 3 and export.format != "theta")
-    if not field and len(export.matrices) > 1 and not stacks:
+    if len(export.matrices) > 1 and not stacks:
         raise InputError(
             f"Plain text cannot tell {len(export.matrices)} such matrices apart.",
             hint="End the name in .npy or .json.",
@@ -51,15 +50,13 @@ def _without_dpi(grid: Grid | None) -> Array:
 
 def _spaces(export: Export) -> tuple[Array, Array]:
     """From the world to the format's coordinates, at the source and at the target."""
-    align, ends = export.context.align_corners, export.ends
-    if export.format == "world":
+    name, align, ends = export.format, export.context.align_corners, export.ends
+    if name == "world":
         grids = ends.assumed["source"], ends.assumed["target"]
         if any(grid and grid.anatomical for grid in grids):
             return np.eye(4), np.eye(4)
         return _without_dpi(grids[0]), _without_dpi(grids[1] or grids[0])
-    return space_from_world(export.format, ends.source, align), space_from_world(
-        export.format, ends.target, align
-    )
+    return space_from_world(name, ends.source, align), space_from_world(name, ends.target, align)
 
 
 def write_matrix(export: Export) -> None:
@@ -104,4 +101,4 @@ def write_field(export: Export) -> None:
             export.path, batch if name == "grid" or len(batch) > 1 else batch[0], export.options.overwrite
         )
     else:
-        write_nifti_field(export, fields[0], export.ends.target, five_axes=False)
+        write_nifti_field(export, fields[0], five_axes=False)

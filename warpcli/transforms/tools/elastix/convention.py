@@ -10,7 +10,7 @@ from warpcli.geometry.maps import MapLike, as_map, merged
 from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS, Array, affine, inverse
 from warpcli.transforms.link import Ends, Link, ReadContext
 from warpcli.transforms.syntax import Transform
-from warpcli.transforms.tools.elastix.parameter_files import Parameters, read_with_initials
+from warpcli.transforms.tools.elastix.parameter_files import FIELD_HINT, Parameters, read_with_initials
 from warpcli.transforms.tools.itk.transform_types import grid_of, linear_map, spline_map
 
 # ITK's name for each linear type.
@@ -21,7 +21,6 @@ _LINEAR = {
     "AffineTransform": "AffineTransform",
 }
 _SPLINES = ("BSplineTransform", "RecursiveBSplineTransform")
-_FIELD_HINT = "Have transformix -def all write it as a field, and give that."
 
 
 def read(spec: Transform, context: ReadContext) -> Link:
@@ -74,7 +73,7 @@ def _own_map(file: Parameters, ndim: int, spec: Transform, context: ReadContext)
     """A file's transform, without its initial one."""
     kind, name = file.word("Transform"), str(file.path)
     if kind not in (*_LINEAR, *_SPLINES):
-        raise InputError(f"{name} holds a {kind[:60]}, which warpcli does not implement.", hint=_FIELD_HINT)
+        raise InputError(f"{name} holds a {kind[:60]}, which warpcli does not implement.", hint=FIELD_HINT)
     file.choice("UseBinaryFormatForTransformationParameters", ("false",))
     p = file.numbers("TransformParameters")
     if kind in _SPLINES:
@@ -92,7 +91,7 @@ def _added(initial: list[MapLike], own: MapLike, file: Parameters) -> MapLike:
     linear, *others = sorted([*merged(initial), as_map(own)], key=lambda term: term.as_matrix is None)
     if linear.as_matrix is None or len(others) > 1:
         where = file.where("HowToCombineTransforms")
-        raise InputError(f"{where}: warpcli does not implement Add with two B-splines.", hint=_FIELD_HINT)
+        raise InputError(f"{where}: warpcli does not implement Add with two B-splines.", hint=FIELD_HINT)
     extra = linear.as_matrix - np.eye(4)
     if spline := others[0].as_lookup:
         return replace(spline, matrix=spline.matrix + extra, beyond=spline.beyond + extra)

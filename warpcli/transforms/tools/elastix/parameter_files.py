@@ -18,7 +18,7 @@ _LINE = re.compile(r'\s*+(?:\(\s*+(\w++)((?:"[^"]*+"|[^"()])*+)\)\s*+)?(?://.*)?
 # Newer versions drop an s.
 _INITIAL_KEYS = ("InitialTransformParameterFileName", "InitialTransformParametersFileName")
 _NO_INITIAL = "NoInitialTransform"
-_AS_A_FIELD = "Have transformix -def all write a field, and give that."
+FIELD_HINT = "Have transformix -def all write a field, and give that."
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Parameters:
 
 
 def _text(path: Path) -> str:
-    return read_text(path, MOST_SPLINE_BYTES, _AS_A_FIELD)
+    return read_text(path, MOST_SPLINE_BYTES, FIELD_HINT)
 
 
 def read_parameters(path: Path) -> Parameters:
@@ -119,6 +119,6 @@ def read_with_initials(path: Path) -> list[Parameters]:
     files = [read_parameters(path)]
     while initial := _initial_path(files):
         if len(files) == MOST_LINKS:
-            raise InputError(f"{path} and its initial transforms are over {MOST_LINKS:,} links.", _AS_A_FIELD)
+            raise InputError(f"{path} and its initial transforms are over {MOST_LINKS:,} links.", FIELD_HINT)
         files.append(read_parameters(initial))
     return files

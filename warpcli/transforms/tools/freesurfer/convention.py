@@ -1,16 +1,13 @@
 """Turn FreeSurfer's LTA files and warps into pull maps in RAS mm, and back."""
 
-from pathlib import Path
-
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import affine, inverse
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import read_volume_field, write_nifti_field
-from warpcli.transforms.link import Ends, Link, ReadContext, Side, fixed
+from warpcli.transforms.field_files import field_link, read_volume_field, write_nifti_field
+from warpcli.transforms.link import Ends, Link, ReadContext, Side
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tool import DISPLACEMENT_INTENT
 from warpcli.transforms.tools.freesurfer.lta import Lta, lta_text, read_lta
@@ -19,7 +16,10 @@ from warpcli.transforms.tools.freesurfer.warp_header import require_ras_displace
 
 def read(spec: Transform, context: ReadContext) -> Link:
     path = spec.file()
-    return _field_link(spec, path, context) if is_volume(path) else _lta_link(read_lta(path))
+    if not is_volume(path):
+        return _lta_link(read_lta(path))
+    require_ras_displacements(path)
+    return field_link(spec, *read_volume_field(path, context, "FreeSurfer"), absolute=False)
 
 
 def _lta_link(lta: Lta) -> Link:
@@ -33,13 +33,6 @@ def _lta_link(lta: Lta) -> Link:
 
     kind = "voxel-to-voxel LTA" if lta.in_voxels else "RAS-to-RAS LTA"
     return Link("freesurfer", kind, maps, 3, source=lta.source, target=lta.target)
-
-
-def _field_link(spec: Transform, path: Path, context: ReadContext) -> Link:
-    require_ras_displacements(path)
-    field, grid = read_volume_field(path, context, "FreeSurfer")
-    lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside)
-    return Link("freesurfer", "displacement field", fixed([lookup]), 3, target=grid, options={"outside"})
 
 
 def _stated(export: Export, side: Side) -> Grid | None:
@@ -59,6 +52,4 @@ def write_field(export: Export) -> None:
     grid = export.ends.target
     extension = warp_extension(_stated(export, "source"), grid)
     vectors = export.vectors(affine(), affine())
-    write_nifti_field(
-        export, vectors, grid, five_axes=True, extension=extension, intent_code=DISPLACEMENT_INTENT
-    )
+    write_nifti_field(export, vectors, extension=extension, intent_code=DISPLACEMENT_INTENT)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Grid
+from warpcli.geometry.grid import Grid, are_sizes
 from warpcli.geometry.matrices import Array, affine, inverse, transform
 from warpcli.io.text import parse_numbers, read_text
 from warpcli.runtime.limits import MOST_MATRIX_BYTES
@@ -18,7 +18,6 @@ _VOXELS, _RAS = 0, 1
 _OTHER_TYPES = {2: "LINEAR_PHYSVOX_TO_PHYSVOX", 14: "REGISTER_DAT", 15: "FSLREG", 21: "LINEAR_COR_TO_COR"}
 _MATRIX, _SOURCE, _TARGET = "1 4 4", "src volume info", "dst volume info"
 _GRID_KEYS = ("volume", "voxelsize", "xras", "yras", "zras", "cras")
-_LONGEST_SIDE = 1 << 20
 _HINT = "Expected an LTA as FreeSurfer writes it; lta_convert makes one of .xfm and .dat files."
 
 
@@ -109,7 +108,7 @@ def _grid(section: _Section | None) -> Grid | None:
         return None
     shape, sizes, *directions, centre = np.array([section.numbers(key, 3) for key in _GRID_KEYS])
     what = f"The grid under '{section.heading}' in {section.path}"
-    if not ((shape >= 1) & (shape <= _LONGEST_SIDE) & (shape % 1 == 0) & (sizes > 0)).all():
+    if not (are_sizes(shape) and (sizes > 0).all()):
         raise InputError(f"{what} needs a volume of whole voxels, and a voxelsize above 0.", _HINT)
     with np.errstate(all="ignore"):
         linear = np.transpose(directions) * sizes

@@ -1,5 +1,6 @@
 """Turn FLIRT's matrices and FNIRT's fields into pull maps in RAS mm, and back."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, Shape, as_shape
 from warpcli.geometry.lookup import Lookup
-from warpcli.geometry.maps import MapLike, for_frames
+from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import Array, affine, inverse, transform
 from warpcli.io.image_files import volume_header
 from warpcli.io.registry import is_volume
@@ -15,7 +16,7 @@ from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, matrix_text, require_nifti_or_text
 from warpcli.transforms.field_files import read_volume_field, write_nifti_field
 from warpcli.transforms.link import Ends, Link, ReadContext
-from warpcli.transforms.matrix_files import matrix_kind, pull_matrices, read_numbers
+from warpcli.transforms.matrix_files import matrix_link, pull_matrices, read_numbers
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.fsl.spline_coefficients import read_coefficients
 
@@ -52,27 +53,19 @@ def _radiological(shape: Shape, voxel_sizes: Array) -> Grid:
     return Grid.in_world(shape, affine(voxel_sizes * (-1, 1, 1)))
 
 
-def _between(ends: Ends, maps: list[MapLike]) -> list[MapLike]:
-    """Wrap maps in FSL's millimetres into maps between worlds."""
+def _conversions(ends: Ends) -> tuple[Array, Array]:
+    """Return `fsl_from_target` and `source_from_fsl`."""
     source, target = ends.certain("source"), ends.certain("target")
-    return [_fsl_from_world(target), *maps, inverse(_fsl_from_world(source))]
+    return _fsl_from_world(target), inverse(_fsl_from_world(source))
 
 
 def read(spec: Transform, context: ReadContext) -> Link:
     if (path := spec.path) and is_volume(path):
-        return _read_nifti(spec, path, context)
+        return _read_nifti(spec, path, context).between(_conversions)
     matrices = pull_matrices(read_numbers(spec), spec.name)
     # FLIRT stores the way that the image travels.
-    maps = for_frames([[inverse(matrix)] for matrix in matrices], spec.name)
-    return Link(
-        "fsl",
-        matrix_kind(len(matrices)),
-        lambda ends: _between(ends, maps),
-        3,
-        stand_in=_radiological((1, 1, 1), np.ones(3)),
-        stays=len(matrices) > 1,
-        options={"key"},
-    )
+    link = matrix_link(spec, [inverse(matrix) for matrix in matrices], {"key"}).between(_conversions)
+    return replace(link, stand_in=_radiological((1, 1, 1), np.ones(3)), stays=len(matrices) > 1)
 
 
 def _read_nifti(spec: Transform, path: Path, context: ReadContext) -> Link:
@@ -91,10 +84,9 @@ def _coefficient_link(spec: Transform, path: Path) -> Link:
     spline = read_coefficients(path)
 
     def maps(ends: Ends) -> list[MapLike]:
-        wrapped = _between(ends, [spline.lookup(spec.outside or "edge")])
         target = ends.certain("target")
         spline.warn_of_other_target(spec.name, np.array(target.shape), _voxel_sizes(target))
-        return wrapped
+        return [spline.lookup(spec.outside or "edge")]
 
     stand_in = _radiological(as_shape(spline.shape), spline.voxel_sizes)
     return Link("fsl", "cubic B-spline", maps, 3, stand_in=stand_in, options={"outside"})
@@ -102,9 +94,9 @@ def _coefficient_link(spec: Transform, path: Path) -> Link:
 
 def _looks_absolute(field: Array, grid: Grid) -> bool:
     """How FSL takes an unmarked field: as whichever of the two leaves displacements that vary less."""
-    steps = [max(1, n // 16) for n in grid.shape]
-    vectors = field[:: steps[2], :: steps[1], :: steps[0]].astype(float)
-    nodes = np.moveaxis(np.indices(vectors.shape[:3])[::-1], 0, -1) * steps
+    strides = [max(1, n // 16) for n in grid.shape]
+    vectors = field[:: strides[2], :: strides[1], :: strides[0]].astype(float)
+    nodes = np.moveaxis(np.indices(vectors.shape[:3])[::-1], 0, -1) * strides
     finite = np.isfinite(vectors).all(axis=-1)
     vectors, points = vectors[finite], transform(_fsl_from_index(grid), nodes[finite])
     with np.errstate(all="ignore"):
@@ -122,8 +114,7 @@ def _field_link(spec: Transform, path: Path, context: ReadContext, *, marked: bo
     def maps(ends: Ends) -> list[MapLike]:
         index_from_fsl = inverse(_fsl_from_index(ends.certain("target")))
         outside = spec.outside or "fill"
-        lookup = Lookup.of(field, index_from_fsl, outside=outside, absolute=spec.absolute, margin=0)
-        return _between(ends, [lookup])
+        return [Lookup.of(field, index_from_fsl, outside=outside, absolute=spec.absolute, margin=0)]
 
     kind = "field of positions" if spec.absolute and not marked else "displacement field"
     # FNIRT's own intent always means displacements.
@@ -145,8 +136,7 @@ def write_matrix(export: Export) -> None:
 
 
 def write_field(export: Export) -> None:
-    grid = export.ends.target
-    subtracted = None if export.absolute else _fsl_from_world(grid)
+    subtracted = None if export.absolute else _fsl_from_world(export.ends.target)
     vectors = export.vectors(_fsl_from_world(export.ends.source), subtracted)
     intent = 0 if export.absolute else _FIELD_INTENT
-    write_nifti_field(export, vectors, grid, five_axes=False, intent_code=intent)
+    write_nifti_field(export, vectors, five_axes=False, intent_code=intent)

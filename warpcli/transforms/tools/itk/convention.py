@@ -1,6 +1,6 @@
 """Turn ITK's and ANTs' files into pull maps in RAS mm, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, require_nifti_or_text
 from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
-from warpcli.transforms.link import Link, ReadContext, fixed
+from warpcli.transforms.link import Ends, Link, ReadContext, fixed
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tool import DISPLACEMENT_INTENT, VECTOR_INTENT
 from warpcli.transforms.tools.itk.file_formats import WRITERS, Entry, read_entries
@@ -50,14 +50,12 @@ def read(spec: Transform, context: ReadContext) -> Link:
     else:
         in_lps, target = for_frames([[part] for part in maps], spec.name), grids[0]
         kind = types[0][0] if len(maps) == 1 else f"{len(maps)} transforms"
-    return Link(
-        "itk",
-        kind,
-        fixed([LPS_FROM_RAS, *in_lps, RAS_FROM_LPS]),
-        types[0][1],
-        target=target,
-        options={"outside"} if any(kind in (DENSE, SPLINE) for kind, _ in types) else (),
-    )
+    options = {"outside"} if any(kind in (DENSE, SPLINE) for kind, _ in types) else ()
+    return Link("itk", kind, _in_ras(*in_lps), types[0][1], target=target, options=options)
+
+
+def _in_ras(*in_lps: MapLike) -> Callable[[Ends], Sequence[MapLike]]:
+    return fixed([LPS_FROM_RAS, *in_lps, RAS_FROM_LPS])
 
 
 def _read_entry(entry: Entry, spec: Transform, context: ReadContext) -> tuple[MapLike, Grid | None]:
@@ -90,14 +88,8 @@ def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
     if intent == DISPLACEMENT_INTENT:
         # ITK turns the vectors of this one intent from RAS on reading.
         lookup = replace(lookup, from_vector=LPS_FROM_RAS[:3, :3])
-    return Link(
-        "itk",
-        "displacement field",
-        fixed([LPS_FROM_RAS, lookup, RAS_FROM_LPS]),
-        grid.ndim,
-        target=grid,
-        options={"outside", "absolute"},
-    )
+    options = {"outside", "absolute"}
+    return Link("itk", "displacement field", _in_ras(lookup), grid.ndim, target=grid, options=options)
 
 
 def check_export(export: Export) -> None:
@@ -128,4 +120,4 @@ def write_field(export: Export) -> None:
     if export.path.suffix == ".h5":
         _write_entries(export, [Entry(f"{DENSE}_float_{n}_{n}", vectors.ravel(), numbers_of(grid))])
     else:
-        write_nifti_field(export, vectors, grid, five_axes=True, intent_code=VECTOR_INTENT)
+        write_nifti_field(export, vectors, intent_code=VECTOR_INTENT)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Grid, show_shape
+from warpcli.geometry.grid import LONGEST_SIDE, Grid, are_sizes, show_shape
 from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import (
     LPS_FROM_RAS,
@@ -47,8 +47,6 @@ _LINEAR = {
     "ScaleSkewVersor3DTransform": {3: 15},
     "ComposeScaleSkewVersor3DTransform": {3: 12},
 }
-# Beyond any image, and small enough that sizes multiply without overflow.
-_LONGEST_SIDE = 1 << 20
 
 
 def split_type(entry: Entry, name: str) -> tuple[str, int]:
@@ -147,11 +145,11 @@ def grid_of(numbers: Array, ndim: int, context: ReadContext, what: str) -> Grid:
     sizes, origin, spacing, direction = np.split(numbers.astype(float), [ndim, 2 * ndim, 3 * ndim])
     with np.errstate(all="ignore"):
         matrix = RAS_FROM_LPS @ affine(direction.reshape(ndim, ndim) * spacing, origin)
-    if (sizes % 1).any() or sizes.min() < 1 or sizes.max() > _LONGEST_SIDE or spacing.min() <= 0:
+    if not are_sizes(sizes) or spacing.min() <= 0:
         raise InputError(
             f"{what} has the size {' '.join(f'{n:g}' for n in sizes)} "
             f"and the spacing {' '.join(f'{step:g}' for step in spacing)}.",
-            hint=f"Expected whole sizes from 1 to {_LONGEST_SIDE}, and a positive spacing.",
+            hint=f"Expected whole sizes from 1 to {LONGEST_SIDE}, and a positive spacing.",
         )
     if is_singular(matrix):
         raise InputError(
@@ -171,8 +169,7 @@ def numbers_of(grid: Grid) -> Array:
 
 def dense_map(field: Array, grid: Grid, outside: str | None, *, absolute: bool = False) -> Lookup:
     """The map of `[z, y, x, component]` vectors. By default it ends half a voxel past the outermost."""
-    index_from_lps = grid.index_from_world @ RAS_FROM_LPS
-    return Lookup.of(field, index_from_lps, outside=outside, absolute=absolute)
+    return Lookup.of(field, grid.index_from_world @ RAS_FROM_LPS, outside=outside, absolute=absolute)
 
 
 def spline_map(p: Array, grid: Grid, outside: str | None, name: str) -> Lookup:
@@ -184,5 +181,4 @@ def spline_map(p: Array, grid: Grid, outside: str | None, name: str) -> Lookup:
         )
     require_count(p, (grid.ndim * grid.box.size,), "the Parameters of its B-spline", name)
     field = np.moveaxis(p.reshape(grid.ndim, *grid.shape[::-1]), 0, -1)
-    index_from_lps = grid.index_from_world @ RAS_FROM_LPS
-    return Lookup.of(field, index_from_lps, outside=outside, margin=-1, spline=True)
+    return Lookup.of(field, grid.index_from_world @ RAS_FROM_LPS, outside=outside, margin=-1, spline=True)

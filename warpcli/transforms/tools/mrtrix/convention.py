@@ -49,13 +49,12 @@ def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
         # In the outer half voxel MRtrix keeps the edge's position, not its displacement. Across a single
         # slice that would flatten space, and leave neither an inverse nor a Jacobian.
         lookup = replace(lookup, from_excess=lookup.from_excess * np.equal(grid.shape, 1))
-    return Link(
-        "mrtrix", "deformation field", fixed([lookup]), 3, target=grid, options={"outside", "absolute"}
-    )
+    options = {"outside", "absolute"}
+    return Link("mrtrix", "deformation field", fixed([lookup]), 3, target=grid, options=options)
 
 
 write_matrix = write_text_matrix
 
 
 def write_field(export: Export) -> None:
-    write_nifti_field(export, export.vectors(np.eye(4), None), export.ends.target, five_axes=False)
+    write_nifti_field(export, export.vectors(np.eye(4), None), five_axes=False)

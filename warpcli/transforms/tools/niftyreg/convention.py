@@ -15,7 +15,7 @@ from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
 from warpcli.transforms.export import Export, write_text_matrix
-from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
+from warpcli.transforms.field_files import field_link, read_nifti_field, write_nifti_field
 from warpcli.transforms.link import Link, ReadContext, fixed
 from warpcli.transforms.marks import marked_format
 from warpcli.transforms.matrix_files import pull_matrices, read_text_matrix
@@ -23,7 +23,6 @@ from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tool import VECTOR_INTENT
 
 _DEFORMATION, _DISPLACEMENT, _CONTROL_POINTS = 0, 1, 2
-_KINDS = {_DEFORMATION: "deformation field", _DISPLACEMENT: "displacement field"}
 _REFUSED = {
     3: "a velocity field of positions",
     4: "a velocity field of displacements",
@@ -48,22 +47,19 @@ def _read_nifti(spec: Transform, path: Path, context: ReadContext) -> Link:
         )
     header = volume_header(path)
     kind = header["intent_p1"].item()
-    if kind not in (*_KINDS, _CONTROL_POINTS):
+    if kind not in (_DEFORMATION, _DISPLACEMENT, _CONTROL_POINTS):
         raise InputError(
             f"{path} is {_REFUSED.get(kind, 'of an unknown kind')} (intent_p1 = {kind:g}), "
             "which warpcli does not read.",
             hint=f"Make a deformation field of it: reg_transform -ref FIXED -def {path} def.nii.gz",
         )
     field, grid = read_nifti_field(path, context)
-    outside, absolute = spec.outside, kind != _DISPLACEMENT
-    options = {"outside", "absolute"} if absolute else {"outside"}
-    if kind == _CONTROL_POINTS:
-        matrices = _extension_matrices(path, header)
-        maps: list[MapLike] = [*matrices[:1], _spline(path, field, grid, outside), *matrices[1:]]
-        # The knots are no place for an output, so this link names no target.
-        return Link("niftyreg", "control point grid", fixed(maps), grid.ndim, options=options)
-    maps = [Lookup.of(field, grid.index_from_world, outside=outside, absolute=absolute)]
-    return Link("niftyreg", _KINDS[kind], fixed(maps), grid.ndim, target=grid, options=options)
+    if kind != _CONTROL_POINTS:
+        return field_link(spec, field, grid, absolute=kind == _DEFORMATION)
+    matrices = _extension_matrices(path, header)
+    maps: list[MapLike] = [*matrices[:1], _spline(path, field, grid, spec.outside), *matrices[1:]]
+    # The knots are no place for an output, so this link names no target.
+    return Link("niftyreg", "control point grid", fixed(maps), grid.ndim, options={"outside", "absolute"})
 
 
 def _extension_matrices(path: Path, header: Any) -> list[Array]:
@@ -101,12 +97,7 @@ write_matrix = write_text_matrix
 
 
 def write_field(export: Export) -> None:
+    vectors = export.vectors(np.eye(4), None)
     write_nifti_field(
-        export,
-        export.vectors(np.eye(4), None),
-        export.ends.target,
-        five_axes=True,
-        intent_code=VECTOR_INTENT,
-        intent_name="NREG_TRANS",
-        intent_p1=_DEFORMATION,
+        export, vectors, intent_code=VECTOR_INTENT, intent_name="NREG_TRANS", intent_p1=_DEFORMATION
     )

@@ -7,14 +7,13 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import show_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
-from warpcli.transforms.link import Link, ReadContext, fixed
+from warpcli.transforms.field_files import field_link, read_nifti_field, write_nifti_field
+from warpcli.transforms.link import Link, ReadContext
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tool import VECTOR_INTENT
 
@@ -23,13 +22,11 @@ _MAKE_ONE = "Write a y_*.nii from it with SPM's Deformations utility."
 
 def read(spec: Transform, context: ReadContext) -> Link:
     path = spec.file()
-    _require_deformation(spec, path)
-    field, grid = read_nifti_field(path, context)
-    lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside, absolute=True, margin=0)
-    return Link("spm", "deformation field", fixed([lookup]), 3, target=grid, options={"outside", "absolute"})
+    _require_deformation(path)
+    return field_link(spec, *read_nifti_field(path, context), absolute=True, margin=0)
 
 
-def _require_deformation(spec: Transform, path: Path) -> None:
+def _require_deformation(path: Path) -> None:
     """Not all of SPM's writers set the intent, so a file without it passes."""
     if not is_volume(path):
         raise InputError(
@@ -56,12 +53,7 @@ def _require_deformation(spec: Transform, path: Path) -> None:
 def write_field(export: Export) -> None:
     if export.path.suffix.lower() == ".gz":
         warn(f"SPM works on uncompressed files, so gunzip {export.path} before it is used there.")
+    vectors = export.vectors(np.eye(4), None)
     write_nifti_field(
-        export,
-        export.vectors(np.eye(4), None),
-        export.ends.target,
-        five_axes=True,
-        intent_code=VECTOR_INTENT,
-        intent_name="Mapping",
-        descrip="Deformation field",
+        export, vectors, intent_code=VECTOR_INTENT, intent_name="Mapping", descrip="Deformation field"
     )

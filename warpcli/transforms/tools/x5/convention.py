@@ -1,34 +1,24 @@
 """Turn X5 files into pull maps in RAS mm, and back."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import h5py
 import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, show_shape
-from warpcli.geometry.lookup import Lookup
-from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.hdf5 import open_hdf5
 from warpcli.transforms.export import Export
-from warpcli.transforms.link import Link, ReadContext, fixed
-from warpcli.transforms.matrix_files import matrix_kind
+from warpcli.transforms.field_files import field_link
+from warpcli.transforms.link import Link, ReadContext
+from warpcli.transforms.matrix_files import matrix_link
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.x5.hdf5_groups import Group, as_text
 
 _TYPES = ("linear", "nonlinear")
 _DISPLACEMENTS, _POSITIONS = "displacements", "deformations"
-
-
-class _Content(NamedTuple):
-    kind: str
-    maps: Sequence[MapLike]
-    target: Grid | None
-    source: Grid | None = None
-    options: Collection[str] = ()
 
 
 def read(spec: Transform, context: ReadContext) -> Link:
@@ -40,19 +30,15 @@ def read(spec: Transform, context: ReadContext) -> Link:
         layout = {"0": _fslpy, "1": _nitransforms}.get(version.partition(".")[0])
         if layout is None:
             raise root.refuse("Version", f"is '{version[:40]}', not 1 or 0.1.0")
-        kind, maps, target, source, options = layout(spec, root)
-    return Link("x5", kind, fixed(maps), 3, source=source, target=target, options=options)
+        return layout(spec, root)
 
 
-def _field(field: Array, grid: Grid, absolute: bool, outside: str) -> _Content:
+def _field_link(spec: Transform, field: Array, grid: Grid, absolute: bool, edge: str) -> Link:
     # Both writers' own resampling leaves the field at its last voxel centre.
-    lookup = Lookup.of(field, grid.index_from_world, outside=outside, absolute=absolute, margin=0)
-    if absolute:
-        return _Content("deformation field", [lookup], grid, options={"outside", "absolute"})
-    return _Content("displacement field", [lookup], grid, options={"outside"})
+    return field_link(replace(spec, outside=spec.outside or edge), field, grid, absolute=absolute, margin=0)
 
 
-def _fslpy(spec: Transform, root: Group) -> _Content:
+def _fslpy(spec: Transform, root: Group) -> Link:
     linear = root.choice("Type", _TYPES) == "linear"
     a, b = (
         space.grid(np.asarray(space.attribute("Size")), "Mapping/Matrix") for space in map(root.group, "AB")
@@ -60,23 +46,23 @@ def _fslpy(spec: Transform, root: Group) -> _Content:
     transform = root.group("Transform")
     transform.choice("Type", ["affine" if linear else "deformation"])
     if linear:
-        return _Content("matrix", [inverse(transform.matrix("Matrix"))], target=b, source=a)
+        return replace(matrix_link(spec, [inverse(transform.matrix("Matrix"))]), target=b, source=a)
     absolute = transform.choice("SubType", ["relative", "absolute"]) == "absolute"
     field = transform.field("Matrix")
     grid = Grid.in_world(field.shape[2::-1], transform.matrix("Mapping/Matrix"))
     # Both kinds go from A to B, so for a field, which pulls, A is the target.
-    return _field(field, grid, absolute, spec.outside or "fill")._replace(target=a, source=b)
+    return replace(_field_link(spec, field, grid, absolute, "fill"), target=a, source=b)
 
 
-def _nitransforms(spec: Transform, root: Group) -> _Content:
+def _nitransforms(spec: Transform, root: Group) -> Link:
     names, entries = _chosen_entries(spec, root), root.group("TransformGroup")
     read = {name: _entry(spec, entries.group(name)) for name in dict.fromkeys(names)}
     # A point meets the first entry first.
     parts = [read[name] for name in names]
-    return _Content(
-        parts[0].kind if len(parts) == 1 else f"chain of {len(parts)} transforms",
-        [each for part in parts for each in part.maps],
-        parts[0].target,
+    return replace(
+        parts[0],
+        kind=parts[0].kind if len(parts) == 1 else f"chain of {len(parts)} transforms",
+        maps=lambda ends: [each for part in parts for each in part.maps(ends)],
         options={"key"}.union(*(part.options for part in parts)),
     )
 
@@ -84,10 +70,8 @@ def _nitransforms(spec: Transform, root: Group) -> _Content:
 def _chosen_entries(spec: Transform, root: Group) -> list[str]:
     """The entries of the file's one chain or, if it has none, its one entry; `key` picks among several."""
     chained = "TransformChain" in root.node
-    group, what = (
-        root.group("TransformChain" if chained else "TransformGroup"),
-        "chain" if chained else "entry",
-    )
+    group = root.group("TransformChain" if chained else "TransformGroup")
+    what = "chain" if chained else "entry"
     choices = {name: group.text(name) if chained else name for name in group.node}
     if not choices:
         raise root.refuse(group.node.name[1:], "is empty")
@@ -101,17 +85,15 @@ def _chosen_entries(spec: Transform, root: Group) -> list[str]:
     return choices[key].split("/")
 
 
-def _entry(spec: Transform, entry: Group) -> _Content:
+def _entry(spec: Transform, entry: Group) -> Link:
     if entry.choice("Type", _TYPES) == "linear":
-        matrices = entry.matrices("Transform")
-        maps = for_frames([[matrix] for matrix in matrices], spec.name)
-        return _Content(matrix_kind(len(matrices)), maps, _domain(entry))
+        return replace(matrix_link(spec, entry.matrices("Transform")), target=_domain(entry))
     entry.choice("SubType", ["densefield"])
     absolute = entry.choice("Representation", [_DISPLACEMENTS, _POSITIONS]) == _POSITIONS
     field, grid = entry.field("Transform"), _domain(entry)
     if grid is None or grid.shape != field.shape[2::-1]:
         raise entry.refuse("Domain", f"is not a grid of {show_shape(field.shape[2::-1])}, as its field is")
-    return _field(field, grid, absolute, spec.outside or "identity")
+    return _field_link(spec, field, grid, absolute, "identity")
 
 
 def _domain(entry: Group) -> Grid | None:

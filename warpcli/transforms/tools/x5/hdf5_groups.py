@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Grid, show_shape
+from warpcli.geometry.grid import Grid, are_sizes, show_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.hdf5 import attribute, is_plain
 from warpcli.transforms.matrix_files import pull_matrices
@@ -87,8 +87,7 @@ class Group:
         return matrix
 
     def grid(self, sizes: Array, mapping: str) -> Grid:
-        whole = sizes.shape == (3,) and sizes.dtype.kind in "iuf" and (sizes == np.round(sizes)).all()
-        if not (whole and sizes.min() >= 1 and sizes.max() <= _LONGEST_SIDE):
+        if sizes.shape != (3,) or sizes.dtype.kind not in "iuf" or not are_sizes(sizes, _LONGEST_SIDE):
             raise self.refuse("Size", "is not the three sizes of a 3D grid")
         return Grid.in_world(sizes.tolist(), self.matrix(mapping))
 

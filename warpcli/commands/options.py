@@ -183,6 +183,7 @@ class ResampleOptions(KernelOptions, TypeOptions, InputOptions, PreviewOptions, 
 
 
 class RouteOptions(ChainOptions, GridOptions, InputOptions, PreviewOptions, total=False):
+    """What `apply` and `splat` share: the input, the chain, the output grid and the extra outputs."""
     coverage: Annotated[FileName | None, Option(
         OUTPUT, "FILE", file_name, "Also write the mask of the voxels that every frame covers.",
         role="output")]
@@ -273,6 +274,7 @@ InfoOptions: TypeAlias = InputOptions
 
 
 class RunnerOptions(WriteOptions, total=False):
+    """How `batch` and `run` choose, run and report their jobs."""
     only: Annotated[Any, Option(
         JOBS, "NAME=V[,V...]", each(assignment), "Keep the jobs whose placeholder has one of these values.",
         (), repeats=True)]
@@ -287,6 +289,7 @@ class RunnerOptions(WriteOptions, total=False):
 
 
 class OwnBatchOptions(RunnerOptions, total=False):
+    """The options that `batch` has besides those of `apply`."""
     out_dir: Annotated[FileName | None, Option(
         OUTPUT, "DIR", file_name, "The folder below which the outputs go.", role="output")]
     out_name: Annotated[str | None, Option(

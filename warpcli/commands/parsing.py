@@ -18,7 +18,7 @@ LEAST_SIZE = 1 << 16
 
 @dataclass(frozen=True)
 class Option:
-    """One declaration serves the command line, YAML, manifests and Python.
+    """The declaration of one option, which serves the command line, YAML, manifests and Python.
 
     `parse` raises ValueError with what it expected. An option with no `metavar` is a flag. `role` marks
     a value that names a file.
@@ -72,6 +72,7 @@ def settle(table: type, given: Mapping[str, Any], defaults: Mapping[str, Any]) -
 
 
 def flag(group: str, help: str, *, negatable: bool = False) -> Option:
+    """Declare an option that takes no value, and is off by default."""
     return Option(group, None, boolean, help, default=False, negatable=negatable)
 
 
@@ -83,6 +84,8 @@ def boolean(value: Any) -> bool:
 
 
 class Choice:
+    """A parser that accepts one of `names`, or an alias, which it turns into the name that it stands for."""
+
     def __init__(self, *names: str, **aliases: str) -> None:
         self.meanings = {name: name for name in names} | aliases
 
@@ -101,6 +104,8 @@ class Choice:
 
 
 def whole(low: int, high: float = math.inf) -> Callable[[Any], int]:
+    """Return a parser of whole numbers from `low` to `high`."""
+
     def parse(value: Any) -> int:
         text = str(value).strip()
         if not re.fullmatch(r"\d{1,18}", text) or not low <= int(text) <= high:
@@ -111,7 +116,7 @@ def whole(low: int, high: float = math.inf) -> Callable[[Any], int]:
 
 
 def number(value: Any) -> float:
-    """A whole number stays an int, so that a wide label keeps every digit."""
+    """Parse a number. A whole one stays an int, so that a 64-bit label keeps every digit."""
     text = str(value).strip().replace("\u2212", "-")
     try:
         return int(text) if re.fullmatch(r"[-+]?\d+", text) and -(2**63) <= int(text) < 2**64 else float(text)
@@ -140,6 +145,7 @@ def several(parse: Parser, *counts: int) -> Callable[[Any], tuple[Any, ...]]:
 
 
 def size(value: Any) -> int:
+    """Parse an amount of memory, such as 512M, into bytes."""
     found = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])i?)?b?", str(value).strip().lower())
     if not found or (count := int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))) < LEAST_SIZE:
         raise ValueError("Give a size with its unit, as in 512M or 8G.")
@@ -191,6 +197,7 @@ def words(parse: Parser) -> Callable[[Any], tuple[Any, ...]]:
 
 
 def assignment(value: Any) -> tuple[str, str]:
+    """Parse NAME=VALUE."""
     name, equals, text = str(value).partition("=")
     if not (name.strip() and equals):
         raise ValueError("Write NAME=VALUE.")

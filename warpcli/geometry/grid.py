@@ -54,8 +54,8 @@ class Box(NamedTuple):
     def tiles(self, shape: Shape) -> Iterator["Box"]:
         """Cut into blocks of at most `shape`, x fastest."""
         cuts = [
-            [(start + at, min(step, size - at)) for at in range(0, size, step)]
-            for start, size, step in zip(self.start, self.shape, shape, strict=True)
+            [(start + at, min(side, size - at)) for at in range(0, size, side)]
+            for start, size, side in zip(self.start, self.shape, shape, strict=True)
         ]
         for z, y, x in itertools.product(*cuts[::-1]):
             yield Box((x[0], y[0], z[0]), (x[1], y[1], z[1]))
@@ -109,7 +109,7 @@ class Grid:
     kind: Literal["anatomical", "calibrated", "plain"]
     placement: Placement | None = None
     units: tuple[Unit, ...] = ()
-    """A store's, along (x, y[, z]). Its outputs are written in them, and ITK's transforms count in them."""
+    """A Zarr store's units along (x, y[, z]), in which its outputs and ITK's transforms count."""
 
     @staticmethod
     def of_samples(
@@ -188,7 +188,7 @@ class Grid:
         return self.regridded(shape, affine(step, centre - step * (np.array(shape) - 1) / 2))
 
     def resized(self, shape: Shape) -> "Grid":
-        """The same outer edges around another number of samples."""
+        """A grid with the same field of view, and `shape` samples."""
         return self.centred(shape, np.divide(self.shape, shape), self.centre)
 
     def flattened(self) -> "Grid":
@@ -198,7 +198,7 @@ class Grid:
 
 
 def same_place(source: Grid, target: Grid) -> Array:
-    """The `source_from_target` that moves nothing: by index where a picture has no real size."""
+    """Return the `source_from_target` that moves nothing. Pictures with no real size are matched by index."""
     kinds = {source.kind, target.kind}
     if "plain" in kinds and "anatomical" not in kinds:
         return source.world_from_index @ target.index_from_world

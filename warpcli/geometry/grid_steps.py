@@ -78,4 +78,5 @@ def resampling_steps(options: Mapping[str, Any]) -> list[GridStep]:
 
 
 def after_steps(grid: Grid, steps: Sequence[GridStep]) -> Grid:
+    """Return the grid that results from applying each grid step in turn."""
     return reduce(lambda so_far, step: step(so_far), steps, grid)

@@ -178,6 +178,7 @@ def inverted(maps: Sequence[MapLike], name: str) -> list[Map]:
 
 
 def _as_one(first: Map, second: Map) -> Map | None:
+    """Return one map that does `first` and then `second`, if they can be merged."""
     before, after = first.as_matrix, second.as_matrix
     if before is not None and after is not None:
         return Matrix(after @ before)
@@ -198,7 +199,7 @@ def merged(maps: Sequence[MapLike]) -> list[Map]:
 
 
 def for_frames(entries: Sequence[Sequence[MapLike]], name: str) -> list[MapLike]:
-    """The maps for a series that has these entries, one for each frame. A single one serves every frame."""
+    """Return maps that use `entries[n]` for frame `n`. A single entry serves every frame."""
     return list(entries[0]) if len(entries) == 1 else [PerEntry(entries, name)]
 
 

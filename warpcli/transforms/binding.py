@@ -24,7 +24,7 @@ def bind(
     _check_dimensions(links, source, reference)
     links = links_in_mm(links, source, reference)
     grids = _MeetingGrids(links, source, reference, regrid)
-    bound = [_bound(link, joints) for link, joints in zip(links, grids.joints, strict=True)]
+    bound = [_bound(link, its_grids) for link, its_grids in zip(links, grids.of_links, strict=True)]
     maps = [part for link in reversed(bound) for part in link.maps]
     if not links and grids.first and grids.last:
         maps = [same_place(grids.first, grids.last)]
@@ -37,7 +37,7 @@ def bind(
     return Chain(bound, maps, source or (bound[0].start if bound else None), target)
 
 
-class _Joints(NamedTuple):
+class _LinkGrids(NamedTuple):
     """The grids on which an image enters and leaves one link: as something names them, and as assumed."""
 
     start: Grid | None
@@ -64,7 +64,7 @@ class _MeetingGrids:
         regrid: Sequence[GridStep],
     ) -> None:
         placed, known = _placer(links, source, reference), _KnownGrids()
-        self.joints: list[_Joints] = []
+        self.of_links: list[_LinkGrids] = []
         self.first = named_before = assumed_before = known(placed(source))
         self.output = reference or source
         self.last = known(placed(self.output))
@@ -80,14 +80,14 @@ class _MeetingGrids:
             if not following and link.link.follows_shape and assumed_end and assumed_end is self.last:
                 assumed_end = after_steps(assumed_end, regrid)
             output = None if following else self.output
-            self.joints.append(_Joints(start, end, assumed_start, assumed_end, not following, output))
+            self.of_links.append(_LinkGrids(start, end, assumed_start, assumed_end, not following, output))
             named_before, assumed_before = end, assumed_end
 
 
 def _with_own_grid(
     unbound: Unbound, start: Grid | None, end: Grid | None, before: Grid | None
 ) -> tuple[Grid | None, Grid | None]:
-    """Let a field that has a size but no place take its place, and motion correction keep its grid."""
+    """Return the start and end, with a grid for a field that has none, and for motion correction."""
     link = unbound.link
     if link.place and (near := start or before or end):
         if unbound.spec.invert:
@@ -97,10 +97,10 @@ def _with_own_grid(
     return start, end or (start if link.stays else None)
 
 
-def _bound(unbound: Unbound, joints: _Joints) -> Bound:
+def _bound(unbound: Unbound, its_grids: _LinkGrids) -> Bound:
     """Ask the link's tool for its maps between these grids."""
     spec, link = unbound.spec, unbound.link
-    start, end, assumed_start, assumed_end, is_last, output = joints
+    start, end, assumed_start, assumed_end, is_last, output = its_grids
     if link.tool.foreign:
         _refuse_unplaced(spec, assumed_start, assumed_end, output)
     sides: tuple[Side, Side] = ("target", "source") if spec.invert else ("source", "target")
@@ -114,7 +114,7 @@ def _bound(unbound: Unbound, joints: _Joints) -> Bound:
 
 
 class _KnownGrids:
-    """Headers hold float32, so one grid comes with slightly different numbers. The first stands for all."""
+    """Replaces a grid by the first one seen that differs from it only by the float32 rounding of headers."""
 
     def __init__(self) -> None:
         self._grids: list[Grid] = []

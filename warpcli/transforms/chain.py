@@ -44,12 +44,13 @@ class Chain:
 
     @property
     def grids(self) -> list[Grid]:
+        """Every grid that is known, from the source to the target."""
         between = [grid for link in self.links for grid in (link.start, link.end)]
         return [grid for grid in (self.source, *between, self.target) if grid]
 
     @property
     def stated_ndim(self) -> int | None:
-        """The dimension that a grid or a link insists on."""
+        """The dimension of a grid, or of a link that fits only one; None if there is neither."""
         said = [grid.ndim for grid in self.grids] + [bound.link.ndim for bound in self.links]
         return next(filter(None, said), None)
 
@@ -72,11 +73,12 @@ class Chain:
 
     @property
     def anatomical(self) -> bool:
-        """With no grid to say, a 2D chain is for pictures and a 3D one for volumes."""
+        """Whether it joins volumes, not pictures. With no grid, only a 2D chain is for pictures."""
         grid = self.source or self.target
         return grid.anatomical if grid else self.ndim != 2
 
 
 def likely_ndim(links: Sequence[Link]) -> int | None:
+    """Return the dimension that a link requires or, failing that, suggests."""
     said = [link.ndim for link in links] + [link.likely_ndim for link in links]
     return next(filter(None, said), None)

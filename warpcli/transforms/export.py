@@ -20,6 +20,8 @@ class Vectors(Protocol):
 
 @dataclass(frozen=True)
 class Export:
+    """What `convert` hands to a tool's writer: the composed chain, its grids, and where to write it."""
+
     path: Path
     format: str
     field: bool
@@ -46,11 +48,12 @@ class Export:
 
 
 def matrix_text(matrix: Array) -> str:
-    """Rows of numbers with every digit."""
+    """Return a line of text for each row, with enough digits to read the same numbers back."""
     return "".join(" ".join(repr(float(value) + 0.0) for value in row) + "\n" for row in matrix)
 
 
 def write_text_matrix(export: Export) -> None:
+    """Write the pull matrix as it is, for a tool that works in RAS mm."""
     export.write_text(matrix_text(export.matrices[0]))
 
 

@@ -1,4 +1,4 @@
-"""Fields of vectors in NIfTI and `.flo` files, before anything is known of what they mean."""
+"""Read and write fields of vectors in NIfTI and `.flo` files, for the many formats that have them."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -51,7 +51,7 @@ def field_of(image: Image, context: ReadContext) -> tuple[Array, Grid]:
 
 
 def read_volume_field(path: Path, context: ReadContext, tool: str) -> tuple[Array, Grid]:
-    """For a tool that has no 2D fields."""
+    """As `read_nifti_field`, but refuse a 2D field. `tool` is the name for that message."""
     field, grid = read_nifti_field(path, context)
     if grid.ndim != 3:
         raise InputError(f"{path} has two components, but a field of {tool} has three.", "Check its format.")
@@ -89,9 +89,9 @@ def write_nifti_field(
     extension: tuple[int, bytes] | None = None,
     **header: object,
 ) -> None:
-    """Write `[z, y, x, component]` as X,Y,Z,1,3 or X,Y,Z,3; `header` gives NIfTI's marks.
+    """Write `[z, y, x, component]` vectors on the target's grid, as X,Y,Z,1,3 or else X,Y,Z,3.
 
-    `extension` is the code and the content of a header extension.
+    `header` sets entries of the NIfTI header, and `extension` is the code and content of a header extension.
     """
     from nibabel.nifti1 import Nifti1Extension
 
@@ -102,15 +102,15 @@ def write_nifti_field(
         marks.extensions.append(Nifti1Extension(*extension))
     for name, value in header.items():
         marks[name] = value
-    stored = vectors[None] if five_axes else np.moveaxis(vectors, -1, 0)[..., None]
+    samples = vectors[None] if five_axes else np.moveaxis(vectors, -1, 0)[..., None]
     image = Image(
         name=str(export.path),
         grid=export.ends.target,
         dtype=vectors.dtype,
-        reader=ArrayReader(stored),
+        reader=ArrayReader(samples),
         axes="xyztc" if five_axes else "xyzt",
-        frames=len(stored),
-        channels=stored.shape[-1],
+        frames=len(samples),
+        channels=samples.shape[-1],
         meaning=Meaning(intent=int(marks["intent_code"]), header=marks),
     )
     write_image(export.path, image, export.options)

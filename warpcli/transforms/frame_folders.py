@@ -20,6 +20,7 @@ def is_frame_folder(path: Path) -> bool:
 
 
 def frame_files(folder: Path) -> list[Path]:
+    """Return the folder's files in the order of their frames."""
     with reading(folder, "a folder of transforms"):
         files = [path for path in folder.iterdir() if not path.name.startswith(".")]
     files.sort(key=lambda path: natural_order(path.name))
@@ -39,13 +40,14 @@ def _alike(a: Grid | None, b: Grid | None) -> bool:
 
 
 def joined(links: Sequence[Link], folder: Path) -> Link:
+    """Return one link for the whole series, given the link of each frame."""
     first = links[0]
     for link in links:
         same_grids = _alike(link.source, first.source) and _alike(link.target, first.target)
         if (link.format, link.kind) != (first.format, first.kind) or not same_grids:
             raise InputError(
                 f"{folder} mixes transforms of different kinds, or for different grids.",
-                hint="Keep one transform for each frame there, all from the same step.",
+                hint="Keep one transform for each frame there, all from the same registration.",
             )
 
     def maps(ends: Ends) -> list[MapLike]:

@@ -16,7 +16,7 @@ Side = Literal["source", "target"]
 
 @dataclass(frozen=True)
 class ReadContext:
-    """What the reader of a transform may know of the job."""
+    """The facts about the job that can change how a transform is read."""
 
     anatomical: bool = True
     """Whether the image is a NIfTI or MGZ, rather than a picture, stack or array."""
@@ -26,19 +26,21 @@ class ReadContext:
 
 @dataclass(frozen=True)
 class Ends:
-    """The grids at the two ends of a link.
+    """The grids of a link's source (the moving image) and target (the fixed one), as far as they are known.
 
-    A tool asks only for those that its maths needs, and is refused if one is not known as surely as it asks.
+    A tool asks only for those that its maths needs. `certain` accepts only a named grid, `source` and
+    `target` accept an assumed one too, and all three refuse the job if there is none.
     """
 
     name: str
     named: dict[Side, Grid | None]
-    """Stated by a file, an option, the input, the reference or a neighbour."""
+    """The grids that a file, an option, the input, the reference or a neighbouring link states."""
     assumed: dict[Side, Grid | None]
-    """The same, or else the grid before the link; at the chain's end, the output's."""
+    """The named grids, with a gap filled by the grid before the link or, at the chain's end, the output's."""
     output_side: Side | None = None
     """The side on which the chain ends, if this link is its last."""
     naming: str = "add ,{side}=IMAGE to the transform"
+    """For a refusal's hint: how the user can name a missing grid."""
 
     def _require(self, grid: Grid | None, side: Side) -> Grid:
         if grid is None:
@@ -50,7 +52,7 @@ class Ends:
         return grid
 
     def require_mm(self) -> None:
-        """For a tool that ignores a header's unit, whose numbers would be a thousand times off here."""
+        """Refuse images that are not in mm, for a tool that ignores a header's unit."""
         for side in ("source", "target"):
             grid = self.known(side)
             if grid and grid.placement and grid.placement.unit not in ("mm", "unknown"):
@@ -61,11 +63,11 @@ class Ends:
                 )
 
     def known(self, side: Side) -> Grid | None:
-        """The grid that something names, or the output's; never the one before the link."""
+        """Return the named grid, or the output's at the chain's end; else None."""
         return self.assumed[side] if side == self.output_side else self.named[side]
 
     def certain(self, side: Side) -> Grid:
-        """The grid that something names. For a map that an assumed grid could make silently wrong."""
+        """Return the named grid, or refuse. For a map that an assumed grid could make silently wrong."""
         return self._require(self.named[side], side)
 
     @property
@@ -79,27 +81,31 @@ class Ends:
 
 @dataclass(frozen=True)
 class Link:
+    """What a tool's reader returns. Many transforms become maps only once their images' grids are known."""
+
     format: str
     kind: str
     """What the file holds, in a few words: "matrix", "displacement field"."""
     maps: Callable[[Ends], Sequence[MapLike]]
-    """From the target's world to the source's."""
+    """Given the grids at its ends, returns the maps from the target's world to the source's, in RAS mm."""
     ndim: int | None
-    """The dimension of the images that it fits, where it fits only one."""
+    """2 or 3 if it fits only images of that dimension; None if it fits both."""
     likely_ndim: int | None = None
-    """What it suggests of an array's axes, where it fits both."""
+    """If it fits both: the dimension to assume for an input array whose axes nothing else settles."""
     source: Grid | None = None
+    """The moving image's grid, if the file states it."""
     target: Grid | None = None
+    """The fixed image's grid, if the file states it."""
     place: Callable[[Grid, Grid | None], Grid] | None = None
-    """For a field with a size but no place: its grid, given the source and any named target."""
+    """For a field that does not say where it lies: returns its grid, given the source's and the target's."""
     stand_in: Grid | None = None
-    """A grid that can play both images where the link is only to be described."""
+    """A made-up grid for both ends, with which `info` can describe the link when no image is given."""
     stays: bool = False
-    """Where nothing names its target, that is its source."""
+    """Whether the image keeps its own grid if nothing names a target, as in motion correction."""
     follows_shape: bool = False
-    """At the chain's end it refers to the grid of `--shape` or `--spacing`."""
+    """Whether, as the last link, its numbers refer to the output grid after `--shape` or `--spacing`."""
     options: Collection[str] = ()
-    """Which of `absolute`, `outside`, `order`, `components` and `key` it heeded."""
+    """Which of `absolute`, `outside`, `order`, `components` and `key` apply to it. The others are refused."""
 
     @property
     def tool(self) -> Tool:
@@ -119,5 +125,5 @@ class Link:
 
 
 def fixed(maps: Sequence[MapLike]) -> Callable[[Ends], Sequence[MapLike]]:
-    """For maps that need no grid."""
+    """Return a `Link.maps` for maps that are the same whatever the grids."""
     return lambda _: maps

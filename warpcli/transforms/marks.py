@@ -1,4 +1,7 @@
-"""Find the tool that a file says it is from. A guess would risk a silently wrong image."""
+"""Tell which tool wrote a file by its marks: its header, first lines or suffix.
+
+A file with no mark is refused, since a guess would risk a silently wrong image.
+"""
 
 import re
 import shlex
@@ -78,7 +81,7 @@ def _kind_of_file(path: Path | None) -> str:
 
 
 def no_transform(name: str, path: Path | None) -> InputError | None:
-    """The refusal of an unmarked file that no format would read."""
+    """Return the error for an unmarked file that cannot be a transform in any format; else None."""
     if (family := family_of(path)) and not family.holds_transforms:
         return InputError(f"{name} is an image, not a transform.", hint="To land on its grid, pass it to -r.")
     if path and not (is_volume(path) or is_store(path)) and is_hdf5(first_bytes(path)):
@@ -90,7 +93,7 @@ def no_transform(name: str, path: Path | None) -> InputError | None:
 
 
 def unmarked_refusal(name: str, path: Path | None, folder: Path | None = None) -> InputError:
-    """The refusal of a transform that was given with no format, and does not say which it is in."""
+    """Return the error for a transform that was given with no format, and does not state its own."""
     given = folder or path or "NUMBERS"
     candidates = formats_where(lambda tool: _kind_of_file(path) in tool.unmarked_in)
     return no_transform(name, path) or InputError(

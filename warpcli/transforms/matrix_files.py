@@ -83,6 +83,7 @@ def as_matrices(
 
 
 def pull_matrices(numbers: Array, name: str, shapes: Collection[tuple[int, int]] = ((4, 4),)) -> list[Array]:
+    """Return one 4x4 for each matrix that the numbers hold, and refuse any that is singular."""
     matrices, _ = as_matrices(numbers, name, shapes)
     for matrix in matrices:
         # Only a failed registration leaves one that has no inverse.

@@ -37,6 +37,7 @@ KEYS: dict[str, tuple[str, ...]] = {
 
 
 def register_tools(*tools: Tool) -> None:
+    """Make these tools known to every command."""
     for tool in tools:
         FORMATS[tool.name] = tool
         ALIASES.update(dict.fromkeys(tool.aliases, tool.name))
@@ -55,6 +56,7 @@ register_tools(itk.TOOL, freesurfer.TOOL, spm.TOOL, elastix.TOOL, x5.TOOL)
 
 
 def format_named(name: str) -> str:
+    """Return the format that a name or an alias stands for, or refuse it."""
     name = ALIASES.get(name.lower(), name.lower())
     if name not in FORMATS:
         raise InputError(f"'{name}' is not a transform format.", did_you_mean(name, [*FORMATS, *ALIASES]))

@@ -30,7 +30,7 @@ def _in_own_units(grid: Grid | None) -> Grid | None:
 
 
 def _link_in_mm(link: Link, source: tuple[Unit, ...], target: tuple[Unit, ...]) -> Link:
-    """A link whose numbers are in the units of its two sides, and its own grid in those of its target."""
+    """Convert to mm a link that counts in the units `source` and `target`; its own grid is in the latter."""
 
     def seen(grids: dict[Side, Grid | None]) -> dict[Side, Grid | None]:
         return {side: _in_own_units(grid) for side, grid in grids.items()}

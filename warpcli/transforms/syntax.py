@@ -20,7 +20,7 @@ def _at_home(name: Any) -> str:
 
 
 def is_typed(name: str | None, text: str, path: str | None = None) -> bool:
-    """Whether a text is the numbers themselves, and no file's name. `path` is where that file would be."""
+    """Whether the text after `FORMAT:` is the transform itself, and not the name of a file (at `path`)."""
     inline = FORMATS[name].inline if name else ""
     return inline == "always" or (bool(inline or _NUMBERS.fullmatch(text)) and not lexists(path or text))
 

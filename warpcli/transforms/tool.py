@@ -41,7 +41,7 @@ class FileMarks(NamedTuple):
 
 
 class DirectionLayout(NamedTuple):
-    """How a tool stores the components of vectors and tensors in an image: one choice of `--layout`."""
+    """How a tool arranges the components of vectors and tensors in an image: one choice of `--layout`."""
 
     axes: Literal["ras", "lps", "voxel", "left-handed voxel"]
     tensor_order: Literal["lower triangle", "upper triangle", "diagonal first"]
@@ -68,7 +68,7 @@ class Tool(NamedTuple):
     inline: Literal["always", "unless a file", ""] = ""
     """Whether what follows `FORMAT:` is the transform itself, even if it does not look like a matrix."""
     edge: str | None = None
-    """Its default for `outside=`. None if that depends on the kind of file."""
+    """Its default for `outside=`, the rule beyond a field's edge. None if that depends on the file."""
 
     # What its numbers mean.
     coordinates: Literal["tool", "world", "samples", "normalised", "centred", "shift"] = "tool"
@@ -86,14 +86,16 @@ class Tool(NamedTuple):
     series_keeps_grid: bool = False
     """Whether a transform for each frame leaves a series on its own grid, as motion correction does."""
     layouts: Mapping[str, DirectionLayout] = {}
+    """The choices that it adds to `--layout`."""
 
     # How its files are known.
     recognises: Callable[[FileMarks], bool] = lambda marks: False
+    """Whether a file says that this tool wrote it, so that `-t` needs no FORMAT."""
     shares_marks: bool = False
     """Whether other tools' files can bear its marks too, so that those tools are asked first."""
     unread: UnreadFiles | None = None
     also_reads: tuple[str, ...] = ()
-    """The tools whose marked NIfTI fields it reads just as they do."""
+    """Other tools whose NIfTI fields may be given as its own, since it reads them the same way."""
     unmarked_in: tuple[Literal["text", "array", "volume", "store"], ...] = ()
     """The kinds of file that may hold its transforms without saying so. `identify` tries it on those."""
     options_to_try: Mapping[str, Any] = {}

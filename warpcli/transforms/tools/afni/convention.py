@@ -31,7 +31,7 @@ _ATTRIBUTES = """<?xml version='1.0' ?>
 
 
 def _cardinal(grid: Grid) -> Grid:
-    """The grid with its first voxel and voxel sizes kept, and its axes on the nearest world axes."""
+    """The grid as AFNI sees it: the same first voxel and sizes, with axes along the nearest world axes."""
     # A sheared grid's axes are first made perpendicular, in their order.
     axes, lengths = np.linalg.qr(grid.world_from_index[:3, :3])
     axes *= np.sign(np.diag(lengths))
@@ -46,7 +46,7 @@ def _is_oblique(grid: Grid) -> bool:
 
 
 def _afni_from_world(grid: Grid | None) -> Array:
-    """A grid that nothing names is taken as not oblique."""
+    """Return the matrix from RAS to AFNI's coordinates. An unknown grid is taken as not oblique."""
     if grid is None or not _is_oblique(grid):
         return LPS_FROM_RAS
     return np.asarray(LPS_FROM_RAS @ _cardinal(grid).world_from_index @ grid.index_from_world)
@@ -91,7 +91,7 @@ def _field_link(spec: Transform, path: Path, context: ReadContext) -> Link:
     index_from_afni = grid.index_from_world @ inverse(_afni_from_world(grid))
     lookup = Lookup.of(field, index_from_afni, outside=spec.outside)
     # AFNI saves with the obliquity dropped, so a plain header does not tell that the base was plain.
-    # It yields to the grid that target=, the job's images or a neighbour name.
+    # So a grid that target=, the job's images or a neighbouring link names takes its place.
     yields = not _is_oblique(grid) and (spec.target is not None or context.ndim is not None)
     place = (lambda _, target: target or grid) if yields and not spec.invert else None
     link = Link("afni", "displacement field", fixed([lookup]), 3, place=place, options={"outside"})

@@ -38,5 +38,6 @@ def space_from_world(name: str, grid: Grid, align_corners: bool) -> Array:
 
 
 def indexed_as_nibabel(name: str, context: ReadContext, order: str | None) -> bool:
-    """Whether an array field is `[i, j, k]`. On a NIfTI it is, but a grid is indexed as its tensor was."""
+    """Whether a field in an array is indexed `[x, y, z]`, as nibabel's volumes are, and not `[z, y, x]`."""
+    # A `grid` is indexed as the tensor that it was made for.
     return context.anatomical and (name != "grid" or order == "zyx")

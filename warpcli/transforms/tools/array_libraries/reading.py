@@ -82,7 +82,7 @@ def _matrix_link(spec: Transform, context: ReadContext, numbers: Array) -> Link:
     if spec.order == "zyx":
         matrices = [reversed_axes(matrix, ndim) for matrix in matrices]
     if name != "theta":
-        # These store the way that the image travels; theta already pulls.
+        # These go from source to target; theta already pulls.
         matrices = [inverse(matrix, spec.name) for matrix in matrices]
     # A 4x4 that leaves z alone also serves a 2D image, whose world has the first two axes.
     planar = name == "world" and ndim == 3 and all(leaves_z(matrix) for matrix in matrices)
@@ -96,7 +96,7 @@ def _matrix_link(spec: Transform, context: ReadContext, numbers: Array) -> Link:
 
 
 def _field_axes(spec: Transform, context: ReadContext, shape: tuple[int, ...]) -> str:
-    """An array field's axes, with `t` for the batch and `c` for the components."""
+    """Name the axes of a field that is a bare array, as in "tzyxc": `t` is the batch, `c` the components."""
     readings = [
         (ndim, side)
         for side in ([spec.components] if spec.components else ["last", "first"])
@@ -116,6 +116,7 @@ def _field_axes(spec: Transform, context: ReadContext, shape: tuple[int, ...]) -
 
 
 def _place(spec: Transform, sizes: tuple[int, ...], source: Grid, target: Grid | None) -> Grid:
+    """Return the grid of a field that has no header. Displacements must match one image in size."""
     if spec.absolute or spec.format == "grid":
         grid = target or source
         return grid if grid.sizes == sizes else grid.resized(as_shape(sizes))

@@ -42,7 +42,7 @@ def check_export(export: Export) -> None:
 
 
 def _without_dpi(grid: Grid | None) -> Array:
-    """`world` is read in samples on a picture, whatever DPI it states."""
+    """Return the matrix that undoes a picture's DPI, since `world` counts in samples on a picture."""
     if grid is None or grid.kind != "plain":
         return np.eye(4)
     return np.asarray(Grid.of_samples(grid.sizes).world_from_index @ grid.index_from_world)

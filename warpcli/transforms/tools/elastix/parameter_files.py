@@ -82,7 +82,7 @@ def read_parameters(path: Path) -> Parameters:
 
 
 def _initial_path(files: list[Parameters]) -> Path | None:
-    """The last file's initial transform, named as elastix was given it: from some folder, and maybe stale."""
+    """Find the last file's initial transform. elastix records its path as typed, so that may be stale."""
     file = files[-1]
     key = next((key for key in _INITIAL_KEYS if key in file.lines), None)
     if key is None or (name := file.word(key)) == _NO_INITIAL:
@@ -115,7 +115,7 @@ def _initial_path(files: list[Parameters]) -> Path | None:
 
 
 def read_with_initials(path: Path) -> list[Parameters]:
-    """A file, then its initial transform, then that one's."""
+    """Read a file, then its initial transform, then that one's, and so on."""
     files = [read_parameters(path)]
     while initial := _initial_path(files):
         if len(files) == MOST_LINKS:

@@ -30,7 +30,7 @@ class Lta(NamedTuple):
 
 
 def grid_rows(grid: Grid) -> Array:
-    """The shape, the voxel size, the three directions, and the place of the index `shape / 2`."""
+    """Describe a grid as FreeSurfer does: shape, voxel size, three directions, and the RAS of `shape / 2`."""
     directions = grid.world_from_index[:3, :3] / grid.spacing
     centre = transform(grid.world_from_index, np.divide(grid.shape, 2))
     return np.array([grid.shape, grid.spacing, *directions.T, centre])

@@ -33,7 +33,7 @@ def _tags(content: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def require_ras_displacements(path: Path) -> None:
-    """A warp with no tags, as SynthMorph first saved them, holds those too."""
+    """Refuse a warp whose tags say that it holds anything else. Early SynthMorph warps have no tags."""
     with reading(path, "a FreeSurfer warp"):
         stated = [
             struct.unpack_from(">ii", data)

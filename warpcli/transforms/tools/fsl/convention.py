@@ -49,7 +49,7 @@ def _fsl_from_world(grid: Grid) -> Array:
 
 
 def _radiological(shape: Shape, voxel_sizes: Array) -> Grid:
-    """A grid stored as FSL's templates are."""
+    """Return a grid whose x axis runs from right to left, as in FSL's templates."""
     return Grid.in_world(shape, affine(voxel_sizes * (-1, 1, 1)))
 
 
@@ -63,7 +63,7 @@ def read(spec: Transform, context: ReadContext) -> Link:
     if (path := spec.path) and is_volume(path):
         return _read_nifti(spec, path, context).between(_conversions)
     matrices = pull_matrices(read_numbers(spec), spec.name)
-    # FLIRT stores the way that the image travels.
+    # FLIRT's matrix goes from source to target, the opposite of a pull map.
     link = matrix_link(spec, [inverse(matrix) for matrix in matrices], {"key"}).between(_conversions)
     return replace(link, stand_in=_radiological((1, 1, 1), np.ones(3)), stays=len(matrices) > 1)
 
@@ -93,7 +93,7 @@ def _coefficient_link(spec: Transform, path: Path) -> Link:
 
 
 def _looks_absolute(field: Array, grid: Grid) -> bool:
-    """How FSL takes an unmarked field: as whichever of the two leaves displacements that vary less."""
+    """Whether FSL would take an unmarked field for positions: it picks the reading that varies less."""
     strides = [max(1, n // 16) for n in grid.shape]
     vectors = field[:: strides[2], :: strides[1], :: strides[0]].astype(float)
     nodes = np.moveaxis(np.indices(vectors.shape[:3])[::-1], 0, -1) * strides

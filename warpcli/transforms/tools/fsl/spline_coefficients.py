@@ -17,7 +17,10 @@ _HINT = "Expected the file of fnirt --cout, with its header untouched."
 
 @dataclass(frozen=True, eq=False)
 class Spline:
-    """`shape` and `voxel_sizes` are those of the target that was registered; `knots` is in its voxels."""
+    """FNIRT's cubic B-spline and the affine matrix that it is added to.
+
+    `shape` and `voxel_sizes` are those of the registration's target; `knots` is the spacing in its voxels.
+    """
 
     coefficients: Array
     knots: Array
@@ -41,7 +44,7 @@ class Spline:
         )
 
     def warn_of_other_target(self, name: str, shape: Array, voxel_sizes: Array) -> None:
-        """Another resolution is fine; another field of view moves the knots over the anatomy."""
+        """Warn if the target's field of view is not the registration's. Another resolution is fine."""
         made_for, given = self.shape * self.voxel_sizes, shape * voxel_sizes
         if (np.abs(made_for - given) > 1.5 * np.maximum(self.voxel_sizes, voxel_sizes)).any():
             sizes = [show_shape([round(mm) for mm in extent]) for extent in (made_for, given)]

@@ -1,4 +1,4 @@
-"""The containers of ITK's transforms: each is a list of a type, its parameters and its fixed parameters."""
+"""Read and write ITK's text, MATLAB and HDF5 files. Each lists transforms by type and parameters."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -61,6 +61,7 @@ def split_type(entry: Entry, name: str) -> tuple[str, int]:
 
 
 def require_count(values: Array, counts: tuple[int, ...], what: str, name: str) -> None:
+    """Refuse values that are not all finite, or whose number is not one of `counts`."""
     if len(values) not in counts or not np.isfinite(values).all():
         raise InputError(
             f"{name} has {len(values)} numbers for {what}; it needs {counts[0]}, all finite.",
@@ -127,6 +128,7 @@ def _linear(kind: str, ndim: int, p: Array, fixed: Array, name: str) -> Array:
 
 
 def linear_map(kind: str, ndim: int, p: Array, fixed: Array, name: str) -> Array:
+    """Return the 4x4, in LPS, of a linear type with the Parameters `p` and these FixedParameters."""
     if ndim not in _LINEAR.get(kind, {}):
         raise InputError(
             f"{name} holds a {ndim}D {kind}, which warpcli does not implement.",
@@ -141,7 +143,7 @@ def linear_map(kind: str, ndim: int, p: Array, fixed: Array, name: str) -> Array
 
 
 def grid_of(numbers: Array, ndim: int, context: ReadContext, what: str) -> Grid:
-    """The grid of a size, origin, spacing and direction by rows, one after the other."""
+    """Return the grid that ITK lists as its size, origin, spacing and direction (by rows), in LPS."""
     sizes, origin, spacing, direction = np.split(numbers.astype(float), [ndim, 2 * ndim, 3 * ndim])
     with np.errstate(all="ignore"):
         matrix = RAS_FROM_LPS @ affine(direction.reshape(ndim, ndim) * spacing, origin)
@@ -160,7 +162,7 @@ def grid_of(numbers: Array, ndim: int, context: ReadContext, what: str) -> Grid:
 
 
 def numbers_of(grid: Grid) -> Array:
-    """What `grid_of` reads."""
+    """List a grid as ITK does: the inverse of `grid_of`."""
     ndim, lps_from_index = grid.ndim, LPS_FROM_RAS @ grid.world_from_index
     spacing = grid.spacing[:ndim]
     direction = lps_from_index[:ndim, :ndim] / spacing

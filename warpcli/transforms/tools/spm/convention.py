@@ -27,7 +27,7 @@ def read(spec: Transform, context: ReadContext) -> Link:
 
 
 def _require_deformation(path: Path) -> None:
-    """Not all of SPM's writers set the intent, so a file without it passes."""
+    """Refuse SPM's other kinds of transform. The intent is not checked: not all of SPM's writers set it."""
     if not is_volume(path):
         raise InputError(
             f"{path} is not a NIfTI deformation; warpcli does not read SPM's _sn.mat or other .mat files.",

@@ -13,7 +13,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.hdf5 import attribute, is_plain
 from warpcli.transforms.matrix_files import pull_matrices
 
-# Deflate packs no tighter, so a dataset that claims more than this has not been stored.
+# Deflate packs no tighter, so a dataset that claims more than this is not all in the file.
 _BEST_COMPRESSION = 1100
 _LONGEST_SIDE = 2**31 - 1
 
@@ -24,6 +24,8 @@ def as_text(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Group:
+    """An HDF5 group whose members and attributes are checked as they are read."""
+
     path: Path
     node: Any
     """An open `h5py.Group`."""
@@ -92,7 +94,7 @@ class Group:
         return Grid.in_world(sizes.tolist(), self.matrix(mapping))
 
     def field(self, key: str) -> Array:
-        """X,Y,Z,3 as `[z, y, x, component]`."""
+        """Read an X,Y,Z,3 dataset as `[z, y, x, component]`."""
         vectors = self.numbers(key)
         if vectors.shape[3:] != (3,):
             raise self.refuse(key, f"is {show_shape(vectors.shape)}, not a field of X,Y,Z,3")

@@ -130,8 +130,9 @@ def test_a_job_opens_each_file_once_for_its_header_and_once_for_its_content(samp
     ]
     script = (
         "import sys, warpcli; image, *chain, reference = sys.argv[1:];"
-        "sys.addaudithook(lambda event, args: event == 'open' and print(args[0]));"
-        "warpcli.apply(image, [f'{link},source={image}' for link in chain], reference=reference)"
+        "names = []; sys.addaudithook(lambda event, args: event == 'open' and names.append(args[0]));"
+        "warpcli.apply(image, [f'{link},source={image}' for link in chain], reference=reference);"
+        "print(*names, sep='\\n')"
     )
     opened = Counter(subprocess.check_output([sys.executable, "-c", script, *files], text=True).splitlines())
     assert [opened[str(file)] for file in files] == [2, 2, 2, 1]

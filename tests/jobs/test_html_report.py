@@ -113,7 +113,7 @@ def test_failures_come_first_then_outliers_then_warned_jobs(cli):
 
 
 def report_of(scores, webp=""):
-    jobs = [Job(step, "apply", {"output": f"{step}{at}.png"}) for at, (step, _) in enumerate(scores)]
+    jobs = [Job("apply", {"output": f"{step}{at}.png"}, step=step) for at, (step, _) in enumerate(scores)]
     report = Report(Path("r.html"), jobs)
     for at, (job, (_, score)) in enumerate(zip(jobs, scores, strict=True)):
         report.add(at, row_of(job, Outcome("done")))

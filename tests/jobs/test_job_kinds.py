@@ -5,6 +5,6 @@ from warpcli.jobs.job import Job
 
 
 def test_the_commands_that_write_an_image_and_those_that_resample_one():
-    jobs = [Job("step", name, {}) for name, command in COMMANDS.items() if command.is_step]
+    jobs = [Job(name, {}, step="step") for name, command in COMMANDS.items() if command.is_step]
     assert {job.command for job in jobs if job.resamples} == {"apply", "resize", "splat"}
     assert {job.command for job in jobs if job.writes_image and not job.resamples} == {"jacobian", "scatter"}

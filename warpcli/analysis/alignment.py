@@ -1,4 +1,4 @@
-"""How well two images line up, whatever their contrasts."""
+"""Score how well two images line up, whatever their contrasts, by normalised mutual information."""
 
 import math
 

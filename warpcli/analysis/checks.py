@@ -1,4 +1,4 @@
-"""Signs that a job will give a wrong image and no error. Each looks at a few thousand samples at most."""
+"""Warn of likely mistakes that would give a wrong image and no error."""
 
 import re
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def _lattice(grid: Grid, *, few: bool = False) -> Array:
     return np.stack(np.meshgrid(*ticks), axis=-1).reshape(1, 1, -1, 3)
 
 
-class _Glance:
+class _MapSummary:
     """The first frame's map from the output's indices to the input's, seen at a few places."""
 
     def __init__(self, source: Grid, target: Grid, chain: Chain, locator: Locator) -> None:
@@ -102,10 +102,10 @@ def _extent(indices: Array, grid: Grid) -> str:
     )
 
 
-def _check_overlap(image: Image, glance: _Glance) -> None:
-    if (overlap := glance.overlap) < _LITTLE_OVERLAP:
-        affine_part = not is_singular(glance.matrix)
-        read = transform(glance.matrix, glance.target.corners(0.5)) if affine_part else glance.positions
+def _check_overlap(image: Image, summary: _MapSummary) -> None:
+    if (overlap := summary.overlap) < _LITTLE_OVERLAP:
+        affine_part = not is_singular(summary.matrix)
+        read = transform(summary.matrix, summary.target.corners(0.5)) if affine_part else summary.positions
         warn(
             f"The output hardly overlaps {image.name} ({overlap:.0%}): it reads {_extent(read, image.grid)}, "
             f"but the image spans {_extent(image.grid.corners(0.5), image.grid)}. Check -r, and each "
@@ -135,9 +135,9 @@ def check_order(links: Sequence[Bound], check: str = "") -> None:
             )
 
 
-def _check_directions(image: Image, glance: _Glance, options: ApplyOptions) -> None:
+def _check_directions(image: Image, summary: _MapSummary, options: ApplyOptions) -> None:
     kind = _DIRECTED_INTENTS.get(image.meaning.intent)
-    if kind and image.frames * image.channels > 1 and not options["reorient"] and glance.turns:
+    if kind and image.frames * image.channels > 1 and not options["reorient"] and summary.turns:
         warn(
             f"{image.name} holds {kind}s, which are moved but not turned. Add --reorient {kind}.",
             check="directions",
@@ -150,7 +150,7 @@ def _check_directions(image: Image, glance: _Glance, options: ApplyOptions) -> N
             f"{stem}.bvecs",
             *[str(path.with_name("bvecs"))] * (Path(stem).name == "data"),
         ]
-        if (found := next((name for name in beside if Path(name).is_file()), None)) and glance.turns:
+        if (found := next((name for name in beside if Path(name).is_file()), None)) and summary.turns:
             warn(
                 f"{image.name} is turned, but its gradient directions are not. Add --bvecs {found} OUT.bvec.",
                 check="directions",
@@ -168,19 +168,19 @@ def check_labels(image: Image, options: ResampleOptions) -> None:
 
 
 def check_warp(image: Image, grid: Grid, chain: Chain, locator: Locator, options: ApplyOptions) -> None:
-    glance, ignored = _Glance(image.grid, grid, chain, locator), options["ignore"]
+    summary, ignored = _MapSummary(image.grid, grid, chain, locator), options["ignore"]
     if "order" not in ignored:
         check_order(chain.links, "order")
     # Under the repeating paddings there is image everywhere.
     if "overlap" not in ignored and options["padding"] in ("zeros", "cutoff", "border"):
-        _check_overlap(image, glance)
+        _check_overlap(image, summary)
     if "directions" not in ignored:
-        _check_directions(image, glance, options)
+        _check_directions(image, summary, options)
     aliases = not (options["antialias"] or KERNELS[options["interp"]].copies)
-    if "shrinking" not in ignored and aliases and glance.shrinking > _MOST_SHRINKING:
+    if "shrinking" not in ignored and aliases and summary.shrinking > _MOST_SHRINKING:
         warn(
-            f"{image.name} shrinks {glance.shrinking:.3g} times, so fine detail aliases. Add --antialias.",
+            f"{image.name} shrinks {summary.shrinking:.3g} times, so fine detail aliases. Add --antialias.",
             check="shrinking",
         )
-    if not glance.copies:
+    if not summary.copies:
         check_labels(image, options)

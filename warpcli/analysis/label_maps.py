@@ -1,4 +1,4 @@
-"""Whether an image's values look like names rather than amounts."""
+"""Tell a label map, whose values name regions, from an image of intensities."""
 
 import numpy as np
 

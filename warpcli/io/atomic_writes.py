@@ -68,6 +68,9 @@ def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
             path.parent.mkdir(parents=True, exist_ok=True)
             yield partial
             check_output(path, overwrite)
+            with suppress(OSError):
+                # File times tick in milliseconds. Off the tick, even a prompt rewrite changes the stamp.
+                os.utime(partial, ns=(partial.stat().st_mtime_ns + 1,) * 2)
             before_rename(path, partial)
             partial.replace(path)
     finally:

@@ -1,6 +1,6 @@
 """The `Image` record that every family of files gives, and the options for reading and writing one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
@@ -47,6 +47,13 @@ class ArrayReader:
     def read(self, frame: int, box: Box) -> Array:
         block: Array = self.array[frame][box.slices]
         return block
+
+
+class Computed:
+    """A reader whose samples a function gives."""
+
+    def __init__(self, read: Callable[..., Array]) -> None:
+        self.read = read
 
 
 @dataclass(frozen=True)

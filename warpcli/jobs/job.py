@@ -1,12 +1,11 @@
 """A job, which is one call of a command in a batch or pipeline, and its outcome."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from warpcli.commands import COMMANDS
-from warpcli.operations.common.calls import Call, Rename
-from warpcli.transforms.syntax import Transform
+from warpcli.operations.common.calls import Call
 
 
 @dataclass(frozen=True)
@@ -17,13 +16,11 @@ class Policy:
     overwrite: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job(Call):
+    """One call in a batch or pipeline."""
+
     step: str
-    command: str
-    values: Mapping[str, Any]
-    """The command's arguments and options, by their keys in a pipeline."""
-    transforms: Sequence[Transform] = ()
     refusal: str = ""
     """Why it cannot be done, where planning has already shown that."""
     found: bool = False
@@ -52,17 +49,6 @@ class Job:
     def resamples(self) -> bool:
         """Whether its output is its input image on another grid."""
         return self.writes_image and COMMANDS[self.command].reads_image
-
-    @property
-    def call(self) -> Call:
-        return Call(self.command, self.values, self.transforms)
-
-    def renamed(self, rename: Rename) -> "Job":
-        _, values, transforms = self.call.renamed(rename)
-        return replace(self, values=values, transforms=transforms)
-
-    def files(self, wanted: str) -> list[str]:
-        return self.call.files(wanted)
 
 
 class Thumbnail(NamedTuple):

@@ -66,7 +66,7 @@ class Record:
         return seen_from(self._folder, path, self._real_folder)
 
     def _provenance(self, read: Mapping[str, Stamp]) -> Provenance:
-        return self._job.call.provenance(read, self._relative)
+        return self._job.provenance(read, self._relative)
 
     @property
     def warnings(self) -> list[str]:

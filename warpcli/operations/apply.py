@@ -14,7 +14,7 @@ from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.set_up import open_job, warped_image
 from warpcli.operations.common.sidecars import add_bvecs, add_coverage, add_preview
-from warpcli.resample.coverage import Coverage
+from warpcli.resample.coverage import coverage_mask
 
 
 @operation
@@ -51,7 +51,7 @@ def apply(
         job = open_job(image, specs, here)
         warped, warp = warped_image(job, options)
     check_warp(job.image, job.grid, job.chain, job.locator, options)
-    add_coverage(destination, job.grid, Coverage(warp))
+    add_coverage(destination, job.grid, coverage_mask(warp))
     add_bvecs(destination, job)
     warped = add_preview(destination, warped, job)
     details = describe_resampling(job.image, job.chain, job.locator, options["interp"], warp.sampling.padding)

@@ -7,24 +7,22 @@ from typing import Unpack
 
 import numpy as np
 
-from warpcli.analysis.checks import check_order
 from warpcli.commands import ConvertOptions, FileName, Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.maps import frame_count, of_frame
 from warpcli.geometry.matrices import Array, is_affine
 from warpcli.io.atomic_writes import check_output
-from warpcli.io.image import WriteOptions
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_job, grid_in_words, in_words
-from warpcli.operations.common.inputs import as_specs, open_chain
+from warpcli.operations.common.inputs import open_chain
+from warpcli.operations.common.outputs import write_options
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import frame_matrices, lower
-from warpcli.resample.tiles import for_each_tile
+from warpcli.resample.tiles import filled_by_tiles
 from warpcli.runtime.context import warn
-from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import require_memory
 from warpcli.runtime.progress import Progress
 from warpcli.transforms.chain import Chain
@@ -61,14 +59,7 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
     name, path, locator = options["to"], Path(output), locator_for(options)
     if name is None:
         raise InputError("convert needs the format to write.", hint="Give --to, as in --to itk.")
-    chain = open_chain(
-        as_specs(transforms),
-        options["source"],
-        options["target"],
-        align_corners=options["align_corners"],
-        ndim=options["ndim"],
-    )
-    check_order(chain.links)
+    chain = open_chain(transforms, options)
     tool = FORMATS[name]
     chain = chain_in_store_units(chain) if tool.in_store_units else chain
     ndim, matrices = chain.ndim or 3, frame_matrices(chain.maps)
@@ -81,11 +72,7 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
         ndim,
         ends,
         ReadContext(chain.anatomical, ndim, options["align_corners"]),
-        WriteOptions(
-            options["overwrite"],
-            compression=options["compression"],
-            threads=options["threads"] or usable_cores(),
-        ),
+        write_options(options),
         matrices or [],
         partial(_vectors, name, chain, locator, ends),
         options["order"],
@@ -138,19 +125,19 @@ def _vectors(
 ) -> Array:
     grid = ends.target
     require_memory(grid.box.size * grid.ndim * 4, "The field", hint="Give a coarser --target.")
-    steps = lower([grid.world_from_index, *of_frame(chain.maps, frame), a])
+    lowered = lower([grid.world_from_index, *of_frame(chain.maps, frame), a])
     # Planes, as most files hold them.
     out = np.moveaxis(np.empty((grid.ndim, *grid.shape[::-1]), np.float32), 0, -1)
     progress = Progress(grid.box.size)
 
-    def fill(tile: Box) -> None:
-        positions = locator.locate(steps, tile)
+    def of_tile(tile: Box) -> Array:
+        positions = locator.locate(lowered, tile)
         if b is not None:
             positions -= locator.locate([b @ grid.world_from_index], tile)
-        out[tile.slices] = positions[..., : grid.ndim]
         progress.advance(tile.size)
+        return positions[..., : grid.ndim]
 
-    for_each_tile(locator.engine, grid.box, fill)
+    filled_by_tiles(locator.engine, grid.box, out, of_tile)
     if "blanks" not in FORMATS[name].holds and (blank := np.isnan(out[..., 0]).mean()):
         warn(
             f"The chain is blank at {100 * blank:.3g}% of the target, written as NaN, which other programs "

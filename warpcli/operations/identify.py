@@ -140,7 +140,7 @@ def _open_images(specs: list[Transform], options: IdentifyOptions) -> tuple[Imag
 
 
 def _ndim_of(specs: list[Transform]) -> int | None:
-    """What tells an array's channel axis from z, if all the readings agree on it."""
+    """The transform's dimension, if all its readings agree. It tells an array's channel axis from z."""
     said = set()
     for spec in specs:
         with suppress(InputError), dropping_warnings():
@@ -205,7 +205,7 @@ def _doubt(candidates: list[_Candidate], unmoved: float) -> str | None:
 
 
 def _is_peak(trial: Trial) -> bool:
-    """One of many wrong readings can stand out too, but a registration ends where every move is a loss."""
+    """Whether every small move lowers the score, as it does where a registration has ended."""
     left = trial.nudged()
     return bool(left) and max(left) < 1 and sum(left) / len(left) < _CLOSE
 

@@ -1,20 +1,20 @@
 """`jacobian`: how much a chain changes volume."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 import numpy as np
 
-from warpcli.analysis.checks import check_order
 from warpcli.commands import FileName, JacobianOptions, Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import frame_count
 from warpcli.geometry.matrices import Array
-from warpcli.io.image import Image
+from warpcli.io.image import Computed, Image
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_job
-from warpcli.operations.common.inputs import as_path, as_specs, open_chain
+from warpcli.operations.common.inputs import as_path, open_chain
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
@@ -23,32 +23,13 @@ from warpcli.runtime.context import warn
 from warpcli.runtime.progress import Progress
 
 
-@dataclass(frozen=True)
-class _Determinants:
-    jacobians: Jacobians
-    progress: Progress
-    folded: dict[tuple[int, Box], int] = field(default_factory=dict)
-    """How many of each block's determinants are not positive."""
-
-    def read(self, frame: int, box: Box) -> Array:
-        values = self.jacobians.determinants(frame, box)[..., None]
-        self.progress.advance(box.size)
-        self.folded[frame, box] = int(np.count_nonzero(values <= 0))
-        return values
-
-
-@dataclass(frozen=True)
-class _Written:
-    determinants: Image
-    log: bool
-
-    def read(self, frame: int, box: Box) -> Array:
-        values = self.determinants.read(frame, box)
-        if self.log:
-            if (values <= 0).any():
-                warn("The logarithm is NaN where the chain folds or mirrors. Leave out --log to see that.")
-            values = np.log(np.where(values > 0, values, np.nan))
-        return values.astype(np.float32)
+def _as_written(determinants: Image, log: bool, frame: int, box: Box) -> Array:
+    values = determinants.read(frame, box)
+    if log:
+        if (values <= 0).any():
+            warn("The logarithm is NaN where the chain folds or mirrors. Leave out --log to see that.")
+        values = np.log(np.where(values > 0, values, np.nan))
+    return values.astype(np.float32)
 
 
 @operation
@@ -75,23 +56,21 @@ def jacobian(
     [[0.25, 0.25]]
     """
     locator = locator_for(options)
-    chain = open_chain(
-        as_specs(transforms),
-        options["source"],
-        options["reference"],
-        align_corners=options["align_corners"],
-        ndim=options["ndim"],
-        source_is_target=True,
-    )
-    check_order(chain.links)
+    chain = open_chain(transforms, {**options, "target": options["reference"]}, source_is_target=True)
     if (grid := chain.target) is None:
         raise InputError("Nothing names the grid of the output.", hint="Give an image on that grid with -r.")
     frames = frame_count(chain.maps)
-    reader = _Determinants(
-        Jacobians(locator, grid, chain.maps, chain.source), Progress(grid.box.size * frames)
-    )
+    jacobians, progress = Jacobians(locator, grid, chain.maps, chain.source), Progress(grid.box.size * frames)
+    folded_in_block = {}
+
+    def determinants(frame: int, box: Box) -> Array:
+        values = jacobians.determinants(frame, box)[..., None]
+        progress.advance(box.size)
+        folded_in_block[frame, box] = int(np.count_nonzero(values <= 0))
+        return values
+
     axes = grid.axes if frames == 1 else "xyzt" if grid.anatomical else f"t{grid.axes}"
-    image = Image("the Jacobian", grid, np.dtype(np.float32), reader, axes, frames)
+    image = Image("the Jacobian", grid, np.dtype(np.float32), Computed(determinants), axes, frames)
     destination = Output(as_path(output), options)
     if options["preview"]:
         from warpcli.operations.common.preview_output import Preview
@@ -99,7 +78,7 @@ def jacobian(
         preview = Preview(image, destination, chain, locator)
         image = preview.watched
         destination.add_sidecar(
-            "preview", preview.path, lambda: preview.write_jacobian(sum(reader.folded.values()))
+            "preview", preview.path, lambda: preview.write_jacobian(sum(folded_in_block.values()))
         )
-    written = replace(image, reader=_Written(image, options["log"]))
+    written = replace(image, reader=Computed(partial(_as_written, image, options["log"])))
     return destination.deliver(written, describe_job(chain, locator), locator)

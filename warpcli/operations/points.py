@@ -6,7 +6,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from warpcli.analysis.checks import check_order
 from warpcli.commands import FileName, PointsOptions, Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.maps import MapLike, as_map
@@ -61,7 +60,6 @@ def points(
         check_points_output(path, options["overwrite"] or options["dry_run"])
     given = open_points(points)
     chain = _open_chain(as_specs(transforms), given.ndim, options)
-    check_order(chain.links)
     ndim = chain.stated_ndim or given.ndim
     positions = positions_in(given, ndim, "the chain with its images")
     source, target = _spaces(chain, ndim, options)
@@ -100,7 +98,7 @@ def _open_chain(specs: Sequence[Transform], ndim: int, options: PointsOptions) -
                 f"What {specs[0].name} does to a point depends on the image, and none is named.",
                 hint=f"{_NAME_THE_SOURCE}.",
             )
-    return open_chain(specs, source, options["target"], align_corners=options["align_corners"], ndim=ndim)
+    return open_chain(specs, {**options, "source": source, "ndim": ndim})
 
 
 def _needs_an_image(first: Transform, ndim: int) -> bool:

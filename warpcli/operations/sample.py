@@ -21,7 +21,7 @@ from warpcli.operations.common.point_units import count_outside, point_space, po
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import sampling_for
 from warpcli.operations.common.set_up import open_job
-from warpcli.resample.at_points import probe
+from warpcli.resample.at_points import values_at_points
 
 
 @operation
@@ -82,7 +82,7 @@ def sample(
     if options["dry_run"]:
         return Result(details, in_words(details))
     maps = [space.world_from_point, *chain.maps, opened.grid.index_from_world]
-    values, inside = probe(opened, maps, positions, sampling, locator)
+    values, inside = values_at_points(opened, maps, positions, sampling, locator)
     values = values.reshape(len(positions), len(columns))
     outside = count_outside(given, inside, opened.name, space, "read the padding")
     if path:

@@ -69,7 +69,7 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
     kept = within(indices, grid)
     dropped = count_outside(given, kept, reference.name, space, "are dropped")
     _warn_of_missing(given, kept & np.isnan(values).any(axis=1))
-    image = _shell(reference, values.shape[1], options["onto"])
+    image = _empty_output(reference, values.shape[1], options["onto"])
     fill = fill_for(options["fill"], replace(image, channels=values.shape[1]), _FLOAT32)
     if not options["dry_run"]:
         found, holes = _summed(locator, grid, indices[kept], values[kept], options["reduce"])
@@ -92,8 +92,8 @@ def _warn_of_missing(given: Points, missing: Array) -> None:
         )
 
 
-def _shell(reference: Image, columns: int, onto: bool) -> Image:
-    """The output, but for its samples."""
+def _empty_output(reference: Image, columns: int, onto: bool) -> Image:
+    """Describe the output: its grid, axes and type. Its reader is set later."""
     if onto:
         if (held := reference.frames * reference.channels) != columns:
             raise InputError(

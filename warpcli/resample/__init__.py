@@ -1,1 +1,1 @@
-"""From links and grids to samples: binding, lowering, inversion, tiles and frames."""
+"""Compute an output from an image, a grid and maps: lowering, tiles, windows and frames."""

@@ -1,6 +1,7 @@
-"""An image's values at points."""
+"""Move points through maps, and interpolate an image at them."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from warpcli.io.image import Image
 from warpcli.resample.interpolation import Interpolator, Sampling
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_matrix, lower
-from warpcli.resample.tiles import for_each_tile
+from warpcli.resample.tiles import filled_by_tiles, for_each_tile
 from warpcli.runtime.progress import Progress
 
 
@@ -25,20 +26,16 @@ def within(indices: Array, grid: Grid) -> Array:
 
 
 def located(locator: Locator, maps: Sequence[MapLike], points: Array) -> Array:
-    """Take `[point, 3]` through the maps."""
+    """Return where the maps take `[point, 3]` positions."""
     lowered, block = lower(maps), points[None, None]
     if not len(points) or np.array_equal(as_matrix(lowered), np.eye(4)):  # type: ignore[arg-type]
         return points
-    moved = np.empty(block.shape)
-
-    def move(tile: Box) -> None:
-        moved[tile.slices] = locator.locate(lowered, block[tile.slices])
-
-    for_each_tile(locator.engine, Box((0, 0, 0), (len(points), 1, 1)), move)
+    row, moved = Box((0, 0, 0), (len(points), 1, 1)), np.empty(block.shape)
+    filled_by_tiles(locator.engine, row, moved, lambda tile: locator.locate(lowered, block[tile.slices]))
     return moved.reshape(-1, 3)
 
 
-def probe(
+def values_at_points(
     image: Image, maps: Sequence[MapLike], points: Array, sampling: Sampling, locator: Locator
 ) -> tuple[Array, Array]:
     """Return the values as `[point, frame, channel]`, and which points lie within the image in every frame.
@@ -47,12 +44,14 @@ def probe(
     """
     values = np.empty((image.frames, 1, 1, len(points), image.channels), sampling.dtype)
     inside, progress = np.ones(len(points), bool), Progress(image.frames)
+    row = Box((0, 0, 0), (len(points), 1, 1))
     for frame in range(image.frames if len(points) else 0):
         if frame < frame_count(maps):
             indices = located(locator, of_frame(maps, frame), points)[None, None]
+            inside &= within(indices[0, 0], image.grid)
         block = image.read(frame)
         interpolator = Interpolator(locator.engine, sampling, sampling.padded(block, image.grid))
-        _read(locator, interpolator, image.grid, indices, values[frame], inside)
+        for_each_tile(locator.engine, row, partial(_sample_tile, interpolator, indices, values[frame]))
         if sampling.alpha or sampling.kernel.family == "bspline":
             _copy_whole(block, image.grid, indices[0, 0], values[frame, 0, 0])
         progress.advance(1)
@@ -60,17 +59,11 @@ def probe(
 
 
 def _copy_whole(block: Array, grid: Grid, indices: Array, out: Array) -> None:
-    """A point on a sample is that sample, which premultiplying or a prefilter would give back changed."""
+    """Copy the samples on which points lie exactly, since premultiplying or a prefilter changes digits."""
     whole = within(indices, grid) & (indices == np.floor(indices)).all(axis=1)
     x, y, z = indices[whole].astype(np.int64).T
     out[whole] = block[z if grid.ndim == 3 else 0, y, x]
 
 
-def _read(
-    locator: Locator, interpolator: Interpolator, grid: Grid, indices: Array, out: Array, inside: Array
-) -> None:
-    def read(tile: Box) -> None:
-        interpolator.sample([], indices[tile.slices], out[tile.slices])
-        inside[tile.slices[2]] &= within(indices[tile.slices][0, 0], grid)
-
-    for_each_tile(locator.engine, Box((0, 0, 0), (len(inside), 1, 1)), read)
+def _sample_tile(interpolator: Interpolator, indices: Array, out: Array, tile: Box) -> None:
+    interpolator.sample([], indices[tile.slices], out[tile.slices])

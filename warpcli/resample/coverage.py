@@ -1,36 +1,33 @@
-"""Which of an output's voxels lie within the input."""
+"""Find which of an output's voxels lie within the input."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import frame_count, of_frame
 from warpcli.geometry.matrices import Array
+from warpcli.io.image import Computed, Reader
 from warpcli.resample.at_points import within
 from warpcli.resample.lowering import lower
-from warpcli.resample.tiles import for_each_tile
+from warpcli.resample.tiles import filled_by_tiles
 from warpcli.resample.warped_image import Warp
 
 
-@dataclass(frozen=True)
-class Coverage:
-    """The store of the mask that every frame covers."""
+def covered_by_input(warp: Warp, frames: Iterable[int], box: Box) -> Array:
+    """Return `[z, y, x, 1]`: whether each voxel of a block of the output reads the input in all `frames`."""
+    of_frames = [lower(of_frame(warp.index_maps, frame)) for frame in frames]
 
-    warp: Warp
+    def inside(tile: Box) -> Array:
+        masks = (within(warp.locator.locate(lowered, tile), warp.image.grid) for lowered in of_frames)
+        return reduce(np.logical_and, masks)
 
-    def of_frames(self, frames: Sequence[int], box: Box) -> Array:
-        inside = np.ones((*box.shape[::-1], 1), bool)
-        plans = [lower(of_frame(self.warp.index_maps, frame)) for frame in frames]
+    return filled_by_tiles(warp.locator.engine, box, np.empty(box.shape[::-1], bool), inside)[..., None]
 
-        def fill(tile: Box) -> None:
-            for lowered in plans:
-                positions = self.warp.locator.locate(lowered, tile)
-                inside[tile.within(box).slices] &= within(positions, self.warp.image.grid)[..., None]
 
-        for_each_tile(self.warp.locator.engine, box, fill)
-        return inside
-
-    def read(self, frame: int, box: Box) -> Array:
-        return self.of_frames(range(frame_count(self.warp.index_maps)), box).view(np.uint8)
+def coverage_mask(warp: Warp) -> Reader:
+    """The samples of `--coverage`: 1 where every frame reads the input."""
+    return Computed(
+        lambda _, box: covered_by_input(warp, range(frame_count(warp.index_maps)), box).view(np.uint8)
+    )

@@ -1,4 +1,4 @@
-"""An input that is too large to hold: each tile reads only the window that its positions need."""
+"""Interpolate an input that is too large to hold. Each tile reads only the window that it needs."""
 
 import itertools
 import math
@@ -22,7 +22,7 @@ from warpcli.runtime.memory import Share, room_for
 
 
 def voxel_bytes(image: Image, sampling: Sampling) -> int:
-    """What a sampler holds for each voxel of its input."""
+    """The bytes that an interpolator holds for each voxel of its input."""
     # Sums for a spline's coefficients or weighed colours; else perhaps a copy in the type that is read.
     in_sums = sampling.kernel.family == "bspline" or sampling.alpha
     converted = sampling.dtype != image.dtype or image.dtype.name not in (
@@ -60,7 +60,7 @@ def _runs(first: int, count: int, n: int) -> list[tuple[int, int, int]]:
 
 
 class WindowInterpolator:
-    """As `Sampler`, with the same bits: positions and padding stay those of the whole image."""
+    """Gives the same bits as `Interpolator`: positions and padding stay those of the whole image."""
 
     def __init__(self, engine: Engine, sampling: Sampling, image: Image, frame: int) -> None:
         self._engine, self._image, self._frame = engine, image.for_any_order(), frame

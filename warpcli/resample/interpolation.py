@@ -1,4 +1,4 @@
-"""How to read one frame: the kernel, the padding, and what comes before and after the sums."""
+"""Interpolate one frame that is held in memory, with its kernel, padding, alpha and clipping."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +18,8 @@ from warpcli.resample.spline_prefilter import coefficients
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
+    """How an image is to be interpolated, and the type of the result."""
+
     kernel: Kernel
     padding: str
     fill: Array
@@ -27,7 +29,7 @@ class Sampling:
     clip: bool = False
     alpha: bool = False
     limits: Sequence[Array] | None = None
-    """The whole frame's range, for clipping where a source is only a window of it."""
+    """The whole frame's range, for clipping where a block is only a window of it."""
 
     def padded(self, block: Array, grid: Grid) -> PaddedImage:
         padding = self.padding

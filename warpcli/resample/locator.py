@@ -8,7 +8,7 @@ from warpcli.engines.interface import Engine, EngineMap, Where
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import Inverse, MapLike, as_map
 from warpcli.geometry.matrices import Array
-from warpcli.resample.fields.field_windows import is_large, with_field_windows
+from warpcli.resample.fields.field_windows import is_large, locate_in_windows
 from warpcli.resample.fields.inversion import FieldInverter, Inverter, PointInverter
 
 
@@ -16,7 +16,7 @@ class Locator:
     """Hands matrices and lookups to the engine, and lets every other kind of map move the points itself."""
 
     def __init__(self, engine: Engine) -> None:
-        self.engine = with_field_windows(engine)
+        self.engine = engine
         self._inverters: dict[int, Inverter] = {}
         self._lock = threading.Lock()
 
@@ -25,7 +25,7 @@ class Locator:
         with self._lock:
             if (key := id(inverse.forward)) not in self._inverters:
                 self._inverters[key] = (
-                    FieldInverter(self.engine, lookup, inverse)
+                    FieldInverter(self, lookup, inverse)
                     if (lookup := inverse.forward.as_lookup)
                     else PointInverter(self, inverse)
                 )
@@ -37,8 +37,9 @@ class Locator:
         for part in map(as_map, maps):
             if (own := part.as_lookup or part.as_matrix) is None:
                 where, left = part.move(self.engine.locate(left, where), self), []
-            elif is_large(part):
-                where, left = self.engine.locate([*left, own], where), []
+            elif (lookup := part.as_lookup) and is_large(lookup):
+                start = self.engine.locate(left, where) if left else where
+                where, left = locate_in_windows(self.engine, lookup, start), []
             else:
                 left.append(own)
         return left, where

@@ -9,7 +9,7 @@ from warpcli.engines.dtypes import cast
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.maps import MapLike, frame_count
 from warpcli.geometry.matrices import Array
-from warpcli.resample.coverage import Coverage
+from warpcli.resample.coverage import covered_by_input
 from warpcli.resample.fields.jacobians import Jacobians
 from warpcli.resample.warped_image import Warp
 from warpcli.runtime.context import warn
@@ -21,7 +21,7 @@ _FACTOR_BYTES = 32
 
 
 def _spans(warp: Warp, chain: Chain, whole: bool) -> list[tuple[Jacobians, Jacobians]]:
-    """The maps up to the end and up to the start of each part that counts: its determinant is their ratio."""
+    """For each modulated part, the Jacobians up to its end and up to its start. Their ratio is its own."""
 
     def up_to(maps: Sequence[MapLike], space: Grid | None) -> Jacobians:
         return Jacobians(warp.locator, warp.grid, maps, space)
@@ -38,11 +38,10 @@ def _spans(warp: Warp, chain: Chain, whole: bool) -> list[tuple[Jacobians, Jacob
 
 
 class Modulated:
-    """The store of a warp in floats, times the determinant of the whole chain or of its marked links."""
+    """The reader of a warp times the Jacobian determinant of its `whole` chain, or of the marked links."""
 
     def __init__(self, warp: Warp, chain: Chain, whole: bool, dtype: np.dtype[Any]) -> None:
         self._warp, self._dtype, self._spans = warp, dtype, _spans(warp, chain, whole)
-        self._coverage = Coverage(warp)
         fits = warp.grid.box.size * 8 <= room_for(Share.SHARED_FACTORS)
         self._shared = warp.image.frames > 1 and frame_count(chain.maps) == 1 and fits
         self._kept: dict[Box, Array] = {}
@@ -58,7 +57,7 @@ class Modulated:
         # The fill is no part of the image's total.
         untouched = ~np.isfinite(factors)
         if self._warp.sampling.padding in ("zeros", "cutoff") and self._warp.sampling.fill.any():
-            untouched |= ~self._coverage.of_frames([frame], box)
+            untouched |= ~covered_by_input(self._warp, [frame], box)
         factors[untouched] = 1
         if self._shared:
             self._kept[box] = factors

@@ -1,8 +1,8 @@
-"""Vectors and tensors, turned by the rotation that a warp makes where they lie (finite strain)."""
+"""Turn the vectors or tensors in each voxel by the rotation that the warp makes there (finite strain)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations, combinations_with_replacement
 from typing import TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array
-from warpcli.io.image import Image
+from warpcli.io.image import Computed, Image
 from warpcli.resample.tiles import tile_shape
 from warpcli.runtime.memory import require_memory
 from warpcli.transforms.tool import DirectionLayout
@@ -92,44 +92,29 @@ class Turn:
         return turned[..., rows, columns]
 
 
-class TurnedChannels:
-    """The store of a warped image whose channels are the components."""
+def with_turned_channels(warped: Image, turn: Turn, jacobians: JacobiansOf) -> Image:
+    """Turn a warped image whose channels are the components, as it is read."""
 
-    def __init__(self, warped: Image, turn: Turn, jacobians: JacobiansOf) -> None:
-        self._warped, self._turn, self._jacobians = warped, turn, jacobians
-
-    def read(self, frame: int, box: Box) -> Array:
-        values = self._warped.read(frame, box)
+    def read(frame: int, box: Box) -> Array:
+        values = warped.read(frame, box)
         out = np.empty(values.shape, values.dtype)
         for tile in box.tiles(tile_shape(box, _TILE)):
             place = tile.within(box).slices
-            out[place] = self._turn(values[place], self._jacobians(frame, tile))
+            out[place] = turn(values[place], jacobians(frame, tile))
         return out
 
-
-class TurnedFrames:
-    """The store of a warped image whose frames are the components. Each needs all, so all are kept."""
-
-    def __init__(self, warped: Image, turn: Turn, jacobians: JacobiansOf) -> None:
-        require_memory(
-            2 * warped.frames * warped.frame_bytes,
-            f"Reorienting {warped.name}",
-            hint="Ask for a smaller grid.",
-        )
-        stacked = replace(warped, reader=_FramesAsChannels(warped), frames=1, channels=warped.frames)
-        self._whole = replace(stacked, reader=TurnedChannels(stacked, turn, jacobians))
-
-    @cached_property
-    def _components(self) -> Array:
-        return self._whole.read()
-
-    def read(self, frame: int, box: Box) -> Array:
-        return self._components[box.slices][..., frame : frame + 1]
+    return replace(warped, reader=Computed(read))
 
 
-@dataclass(frozen=True)
-class _FramesAsChannels:
-    image: Image
+def with_turned_frames(warped: Image, turn: Turn, jacobians: JacobiansOf) -> Image:
+    """Turn a warped image whose frames are the components. Each needs all the others, so all are held."""
+    require_memory(
+        2 * warped.frames * warped.frame_bytes, f"Reorienting {warped.name}", "Ask for a smaller grid."
+    )
 
-    def read(self, frame: int, box: Box) -> Array:
-        return np.concatenate([self.image.read(index, box) for index in range(self.image.frames)], axis=-1)
+    def as_channels(_: int, box: Box) -> Array:
+        return np.concatenate([warped.read(frame, box) for frame in range(warped.frames)], axis=-1)
+
+    stacked = replace(warped, reader=Computed(as_channels), frames=1, channels=warped.frames)
+    components = cache(with_turned_channels(stacked, turn, jacobians).read)
+    return replace(warped, reader=Computed(lambda frame, box: components()[box.slices][..., frame, None]))

@@ -1,4 +1,4 @@
-"""A warp that only stretches and shifts each axis is made one axis at a time."""
+"""Resample one axis at a time, which is faster where a warp only stretches and shifts each axis."""
 
 import numpy as np
 

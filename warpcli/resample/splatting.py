@@ -1,4 +1,4 @@
-"""Values pushed onto a grid: the sums, and an image warped from the input's side."""
+"""Push values onto a grid and sum them there: the transpose of interpolation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -46,7 +46,7 @@ def reduced(sums: Array, mean: bool) -> tuple[Array, Array]:
 
 @dataclass
 class Splat:
-    """The store of `image` pushed onto `grid`; `maps` go from the image's indices to the grid's."""
+    """The reader of `image` pushed onto `grid`; `maps` go from the image's indices to the grid's."""
 
     image: Image
     grid: Grid

@@ -1,4 +1,4 @@
-"""B-spline coefficients: those whose spline passes through every sample of the padded image."""
+"""Turn samples into the coefficients of the B-spline that passes through them."""
 
 import math
 from dataclasses import replace

@@ -5,6 +5,7 @@ from functools import partial
 
 from warpcli.engines.interface import Engine
 from warpcli.geometry.grid import Box, Shape
+from warpcli.geometry.matrices import Array
 from warpcli.runtime.memory import Share, room_for
 from warpcli.runtime.threads import run_all
 
@@ -60,3 +61,13 @@ def for_each_tile(engine: Engine, box: Box, work: Callable[[Box], object], *, wi
         # Several tiles for each thread, so that none waits long for the last.
         size = min(size, max(4 * _SMALLEST, box.size // (4 * engine.workers)))
     run_all(partial(_attempt, work), list(box.tiles(tile_shape(box, size))), engine.workers)
+
+
+def filled_by_tiles(engine: Engine, box: Box, out: Array, compute: Callable[[Box], Array]) -> Array:
+    """Return `out`, a `[z, y, x, ...]` array for `box`, with each tile's part set to what `compute` gives."""
+
+    def fill(tile: Box) -> None:
+        out[tile.within(box).slices] = compute(tile)
+
+    for_each_tile(engine, box, fill)
+    return out

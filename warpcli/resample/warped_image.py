@@ -22,7 +22,7 @@ from warpcli.resample.interpolation import Interpolator, Sampling
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_affine, as_matrix, lower
 from warpcli.resample.separable import is_separable
-from warpcli.resample.tiles import POSITION_BYTES, for_each_tile
+from warpcli.resample.tiles import POSITION_BYTES, filled_by_tiles, for_each_tile
 from warpcli.runtime.memory import Share, room_for
 from warpcli.runtime.progress import Progress
 from warpcli.runtime.threads import Background
@@ -35,7 +35,7 @@ _AFTER_SHRINKING = 2
 
 
 class _Frame:
-    """What the tiles of one frame share."""
+    """One frame's maps and interpolator, which all its tiles share."""
 
     def __init__(self, warp: "Warp", index: int) -> None:
         self.index, self._warp = index, warp
@@ -67,7 +67,7 @@ class _Frame:
             self.windows = POSITION_BYTES if matrix is None else 2 * voxel_bytes(image, sampling)
 
     def _shrunk(self, image: Image) -> Image:
-        """Do first, and cheaply, the shrinking that all positions share: a wide kernel has too many taps."""
+        """Shrink the input axis by axis by as much as every position does, since a wide kernel is slow."""
         warp, matrix = self._warp, as_affine(self._lowered)
         if matrix is not None and is_separable(matrix):
             return image
@@ -99,22 +99,18 @@ def _real_widths(widths: Array) -> Array | None:
 
 
 def shared_once(maps: Sequence[MapLike], grid: Grid, locator: Locator) -> Sequence[MapLike]:
-    """Maps from a grid's indices, with the fields that all frames meet first already read through."""
+    """Evaluate once the fields that every frame meets first. `maps` start from the grid's indices."""
     count = next((at for at, part in enumerate(maps) if frame_count([part]) > 1), len(maps))
     shared = lower(maps[:count])
     if as_matrix(shared) is not None or grid.box.size * 24 > room_for(Share.SHARED_POSITIONS):
         return maps
     positions = np.moveaxis(np.empty((3, *grid.shape[::-1])), 0, -1)
-
-    def fill(tile: Box) -> None:
-        positions[tile.slices] = locator.locate(shared, tile)
-
-    for_each_tile(locator.engine, grid.box, fill)
+    filled_by_tiles(locator.engine, grid.box, positions, partial(locator.locate, shared))
     return [Lookup.of(positions, np.eye(4), outside="edge", absolute=True), *maps[count:]]
 
 
 class Warp:
-    """The store of `image` warped onto `grid`; `maps` go from that grid's world to the image's."""
+    """The reader of `image` warped onto `grid`. `maps` go from that grid's world to the image's."""
 
     def __init__(
         self,
@@ -139,7 +135,7 @@ class Warp:
         return shared_once(self._maps, self.grid, self.locator) if self.image.frames > 1 else self._maps
 
     def samples(self, frame: int) -> Array:
-        """The input's frame. The next is decoded meanwhile, which a GPU would else wait for."""
+        """Return a frame of the input, and start decoding the next, for which a GPU would otherwise wait."""
         index, ahead = self._ahead or (None, None)
         block = ahead.result() if ahead and index == frame else self.image.read(frame)
         following = frame + 1 < self.image.frames

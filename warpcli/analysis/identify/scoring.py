@@ -1,4 +1,4 @@
-"""Try maps between small copies of two images, and score how well each lines them up."""
+"""Score how well a map lines two images up, on small grey copies of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ class SmallGreyCopy:
 
 
 def _small_shape(grid: Grid) -> tuple[int, int, int]:
-    """The finest axes shrink first, so that thick slices stay apart."""
+    """Return the shape of a small copy. The finest axes shrink first, so that thick slices stay apart."""
     size = grid.spacing[: grid.ndim].min()
     while True:
         shape = np.ceil(grid.shape * np.minimum(grid.spacing / size, 1))
@@ -85,7 +85,7 @@ def _small_shape(grid: Grid) -> tuple[int, int, int]:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """The points of `start`, and the `indices` of `end` at which a map puts them."""
+    """One map, tried on two images: the `indices` of `end` to which it takes the points of `start`."""
 
     start: SmallGreyCopy
     end: SmallGreyCopy
@@ -127,7 +127,7 @@ class Trial:
         return shares
 
     def same_as(self, other: "Trial") -> bool:
-        """Blanks apart: each tool has its own rule for the rim of a field."""
+        """Whether two maps agree wherever neither is blank. Tools differ in their rule for a field's rim."""
         if self.start is not other.start:
             return False
         gaps = np.abs(self.indices - other.indices).max(axis=1)

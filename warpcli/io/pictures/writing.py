@@ -100,9 +100,20 @@ def _by_pillow(path: Path, image: Image, meaning: Meaning, options: WriteOptions
             samples, palette = colours[samples[..., 0]], None
     if form is _GIF and palette is None:
         samples, palette = _gif_indices(path, samples)
+    settings = _settings(form, meaning, palette, options)
+    if form is _WEBP:
+        # imageio cannot give the other formats a palette, and a JPEG job cannot wait for it to load.
+        import imageio.v3 as iio
+
+        grey_or_colour = samples[..., 0] if samples.shape[2] == 1 else samples
+        return memoryview(
+            iio.imwrite(
+                "<bytes>", grey_or_colour, plugin="pillow", extension=".webp", is_batch=False, **settings
+            )
+        )
     # Given a real file, Pillow writes to its descriptor and overlooks a short write to a full disk.
     encoded = io.BytesIO()
-    _to_pillow(form, samples, palette).save(encoded, form.name, **_settings(form, meaning, palette, options))
+    _to_pillow(form, samples, palette).save(encoded, form.name, **settings)
     return encoded.getbuffer()
 
 

@@ -87,7 +87,7 @@ class Step:
         filled = {key: self._value(key, values) for key in self.values}
         named = filled if path is None else {"input": path} | filled
         links = [link.fill(values) for link in self.transforms]
-        return Job(self.name, self.command.name, named, links, found=found)
+        return Job(self.command.name, named, links, step=self.name, found=found)
 
     def jobs(self, files: PlannedFiles, only: OnlyFilter) -> Iterator[Job]:
         rows = filter(only.keeps, crossed(self.foreach))
@@ -139,7 +139,7 @@ class Step:
         known: dict[str, Any] = {"input": shown}
         if all(name in row for template in _templates_of(self.values["output"]) for name in template.names):
             known["output"] = self.values["output"].path(row)
-        return Job(self.name, self.command.name, known, refusal=f"{problem} Check the row's values.")
+        return Job(self.command.name, known, step=self.name, refusal=f"{problem} Check the row's values.")
 
 
 def _templates_of(value: Any) -> list[Template]:

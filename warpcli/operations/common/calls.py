@@ -4,10 +4,10 @@ import hashlib
 import os
 import pickle
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 from warpcli.commands import COMMANDS, JOBS, RUNNING
 from warpcli.commands.parsing import declared
@@ -15,9 +15,6 @@ from warpcli.io.file_names import split_path
 from warpcli.runtime.file_stamps import Stamp
 from warpcli.runtime.provenance import Provenance
 from warpcli.transforms.syntax import Transform
-
-Rename = Callable[[str, str], str]
-"""From a path and its role, `input` or `output`, to another path."""
 
 
 def is_path(value: Any) -> bool:
@@ -31,24 +28,26 @@ def last_target(transforms: Sequence[Transform]) -> Any:
     return transforms[-1].source if transforms[-1].invert else transforms[-1].target
 
 
-class Call(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Call:
     command: str
     values: Mapping[str, Any]
     """The command's arguments and options, by their keys in a pipeline."""
-    transforms: Sequence[Transform]
+    transforms: Sequence[Transform] = ()
 
-    def renamed(self, rename: Rename) -> "Call":
+    def renamed(self, rename: Callable[[str], str]) -> Self:
+        """The same call, with every path in it renamed."""
         roles, values = COMMANDS[self.command].roles, dict(self.values)
         for key, value in values.items():
             if len(role := roles.get(key, ())) > 1:
-                values[key] = value and tuple(map(rename, map(os.fspath, value), role))
+                values[key] = value and tuple(map(rename, map(os.fspath, value)))
             elif role and is_path(value):
-                values[key] = rename(os.fspath(value), role[0])
+                values[key] = rename(os.fspath(value))
         transforms = []
         for spec in self.transforms:
-            moved: dict[str, Any] = {key: Path(rename(name, "input")) for key, name in _files_of(spec)}
+            moved: dict[str, Any] = {key: Path(rename(name)) for key, name in _files_of(spec)}
             transforms.append(replace(spec, **moved))
-        return Call(self.command, values, transforms)
+        return replace(self, values=values, transforms=transforms)
 
     def files(self, wanted: str) -> list[str]:
         """The paths that it names as `input`, or as `output`; the main one comes first."""
@@ -63,7 +62,7 @@ class Call(NamedTuple):
     def provenance(self, read: Mapping[str, Stamp], relative: Callable[[str], str]) -> Provenance:
         """All that decides the output: this call and the files that it `read`, as `relative` names them."""
         stamps = {relative(name): list(then) for name, then in read.items() if then}
-        return Provenance(self.renamed(lambda name, _: relative(name))._facts(), stamps)
+        return Provenance(self.renamed(relative)._facts(), stamps)
 
     def _facts(self) -> dict[str, Any]:
         """The call as JSON. Defaults are left out, so that a new option makes nothing stale."""
@@ -81,20 +80,20 @@ class Call(NamedTuple):
         return {"command": self.command, "options": values, "transforms": transforms}
 
 
-def absolute(name: str, role: str = "") -> str:
+def absolute(name: str) -> str:
     # Not `abspath`, which would take `link/..` to another place than the system does.
     return os.path.join(os.getcwd(), name)  # noqa: PTH109, PTH118
 
 
 def seen_from(start: str, path: str, real_folder: Callable[[str], str] = os.path.realpath) -> str:
-    """A path as it is found from the real folder `start`."""
+    """Return a path relative to the real folder `start`."""
     folder, name = split_path(path)
-    return _way(start, real_folder(folder)) + name
+    return _path_prefix(start, real_folder(folder)) + name
 
 
 @lru_cache(256)
-def _way(start: str, folder: str) -> str:
-    """What goes before a name in `folder`, to find it from `start`."""
+def _path_prefix(start: str, folder: str) -> str:
+    """The relative path from `start` to `folder`, with a separator at its end."""
     if folder == start:
         return ""
     same_drive = os.path.splitdrive(folder)[0] == os.path.splitdrive(start)[0]
@@ -118,7 +117,7 @@ def _files_of(spec: Transform) -> list[tuple[str, str]]:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON. An array that Python gave is known by its digest."""
+    """Return a value as JSON. An array stands there as its digest."""
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, os.PathLike | float):

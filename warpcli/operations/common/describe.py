@@ -1,4 +1,4 @@
-"""Grids, images and chains in words and as JSON."""
+"""Describe grids, images and chains, for `--json`, `--dry-run` and `info`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from warpcli.transforms.chain import Bound, Chain
 
 
 def numbers(values: Any) -> Any:
-    """As nested lists, without the digits that only rounding made."""
+    """Return an array as nested lists, rounded to 7 digits."""
     tidy = np.vectorize(lambda value: float(f"{value:.7g}") if abs(value) > 1e-12 else 0.0)
     return tidy(values).tolist()
 

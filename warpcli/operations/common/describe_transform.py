@@ -1,4 +1,4 @@
-"""What `info` says of a transform."""
+"""Describe a transform for `info`: its format and grids, and how it moves the image."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -110,7 +110,7 @@ def _describe_field(maps: Sequence[Map], grid: Grid | None) -> dict[str, Any]:
         longest.append(np.fmax.reduce(np.linalg.norm(moves, axis=-1), axis=None, initial=0))
 
     for_each_tile(locator.engine, grid.box, look)
-    found = measure_folding(locator.engine, locator, from_index, grid)
+    found = measure_folding(locator, from_index, grid)
     described = {"largest_displacement": numbers(max(longest)), "folds": found.folded > 0}
     if found.blank < 1:
         extremes = np.divide([found.lowest, found.highest], np.linalg.det(grid.world_from_index))

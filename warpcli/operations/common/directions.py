@@ -1,7 +1,6 @@
 """`--reorient` and `--bvecs`: which directions an input holds, and whether they can be turned."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,7 @@ from warpcli.geometry.matrices import Array, is_singular
 from warpcli.io.image import Image
 from warpcli.io.tables.bvecs import bvecs_text, read_bvecs
 from warpcli.resample.fields.jacobians import Jacobians
-from warpcli.resample.reorientation import Turn, TurnedChannels, TurnedFrames
+from warpcli.resample.reorientation import Turn, with_turned_channels, with_turned_frames
 from warpcli.transforms.registry import LAYOUTS
 
 if TYPE_CHECKING:
@@ -58,13 +57,13 @@ def reoriented(warped: Image, job: "ImageJob", kind: str, layout: str | None) ->
             f"--reorient needs a float output, but this one is {warped.dtype}.", hint="Add --dtype float32."
         )
     if source.channels > 1:
-        return replace(warped, reader=TurnedChannels(warped, turn, jacobians))
+        return with_turned_channels(warped, turn, jacobians)
     if frame_count(job.chain.maps) > 1:
         raise InputError(
             f"The frames of {source.name} are the components of one {kind}, but the chain moves each apart.",
             hint="Give one transform for them all.",
         )
-    return replace(warped, reader=TurnedFrames(warped, turn, jacobians))
+    return with_turned_frames(warped, turn, jacobians)
 
 
 def turned_bvecs(path: Path, source: Image, target: Grid, matrices: Sequence[Array] | None) -> str:

@@ -1,35 +1,31 @@
-"""Open a job's image, its reference and its transforms."""
+"""Open a job's image, its reference and its transforms, and settle which of an array's axes are space."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from warpcli.analysis.checks import check_order
 from warpcli.commands import Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import MapLike, as_map, frame_count
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_header
+from warpcli.operations.common.calls import is_path
 from warpcli.runtime.files_read import once_per_worker
 from warpcli.runtime.limits import check_links
 from warpcli.runtime.memory import Share, room_for
+from warpcli.runtime.plurals import counted
 from warpcli.runtime.threads import Background
 from warpcli.transforms.binding import bind
 from warpcli.transforms.chain import Chain, Unbound, likely_ndim
 from warpcli.transforms.link import Link, ReadContext
 from warpcli.transforms.reading import read_link
 from warpcli.transforms.syntax import Transform, parse_transform
-
-
-@dataclass(frozen=True)
-class Inputs:
-    image: Image
-    links: Sequence[Unbound]
-    reference: Grid | None
 
 
 def as_specs(transforms: Transforms | None) -> list[Transform]:
@@ -45,12 +41,14 @@ def as_path(name: str | os.PathLike[str] | None) -> Path | None:
 
 
 def open_grid(image: Any, options: ReadOptions) -> Grid | None:
-    """The grid of an image that lends only that. As an array, its channels do not matter."""
-    if image is None:
-        return None
-    if isinstance(image, str | os.PathLike):
-        return once_per_worker((os.fspath(image), options), partial(_read_grid, image, options))
-    return _read_grid(image, options)
+    """Return the grid of an image whose samples are not needed, or None if there is no image."""
+
+    def read() -> Grid:
+        return open_reference(image, replace(options, grid_only=True)).grid
+
+    if is_path(image):
+        return once_per_worker((os.fspath(image), options), read)
+    return None if image is None else read()
 
 
 def open_link(spec: Transform, context: ReadContext) -> Link:
@@ -68,11 +66,8 @@ def open_reference(image: Any, options: ReadOptions) -> Image:
     return opened.with_axes(options)
 
 
-def _read_grid(image: Any, options: ReadOptions) -> Grid:
-    return open_reference(image, replace(options, grid_only=True)).grid
-
-
 def unbound(specs: Sequence[Transform], links: Sequence[Link], options: ReadOptions) -> list[Unbound]:
+    """Pair each link with the grids that it names, opening the images of `source=` and `target=`."""
     result = []
     for spec, link in zip(specs, links, strict=True):
         source = link.source or open_grid(spec.source, options)
@@ -86,12 +81,14 @@ def open_inputs(
     specs: Sequence[Transform],
     reference: Any,
     options: ReadOptions,
-    *,
-    align_corners: bool = False,
+    align_corners: bool,
     ndim_hint: int | None = None,
     prefetch: bool = False,
-) -> Inputs:
-    """`ndim_hint` tells an array's channel axis from z where `options` do not."""
+) -> tuple[Image, list[Unbound], Grid | None]:
+    """Return the image, the links, and the reference's grid.
+
+    Where `options` do not tell an array's channel axis from z, `ndim_hint` does, or else the transforms.
+    """
     opened = open_header(image, options)
     presumed = None if opened.doubt(options) else opened.with_axes(options)
     if presumed and prefetch and presumed.frame_bytes <= room_for(Share.PREFETCH):
@@ -106,7 +103,7 @@ def open_inputs(
         options = replace(options, ndim=2)
     settled = opened.with_axes(options)
     grids = replace(options, ndim=settled.grid.ndim, level=0)
-    return Inputs(settled, unbound(specs, links, grids), open_grid(reference, grids))
+    return settled, unbound(specs, links, grids), open_grid(reference, grids)
 
 
 def read_links(specs: Sequence[Transform], ndim: int | None, align_corners: bool = False) -> list[Link]:
@@ -123,27 +120,23 @@ def read_links(specs: Sequence[Transform], ndim: int | None, align_corners: bool
 
 
 def open_chain(
-    specs: Sequence[Transform],
-    source: Any,
-    target: Any,
-    *,
-    align_corners: bool = False,
-    ndim: int | None = None,
-    source_is_target: bool = False,
+    transforms: Transforms, options: Mapping[str, Any], *, source_is_target: bool = False
 ) -> Chain:
-    """Bind a chain for a job in which images, if there are any, lend only their grids.
+    """Open, bind and check a chain, for a job whose `source` and `target` lend only their grids.
 
     With `source_is_target`, a chain whose start nothing names starts on the grid on which it ends.
     """
+    specs, source, target = as_specs(transforms), options["source"], options["target"]
+    ndim, align_corners = options["ndim"], options["align_corners"]
     if not specs and (source is None or target is None):
         raise InputError("There is no transform.", hint="Give one or more with -t.")
     start = end = None
     if source is not None:
-        inputs = open_inputs(source, specs, target, ReadOptions(ndim), align_corners=align_corners)
-        links, start, end = inputs.links, inputs.image.grid, inputs.reference
+        image, links, end = open_inputs(source, specs, target, ReadOptions(ndim), align_corners)
+        start = image.grid
     elif target is not None:
-        inputs = open_inputs(target, specs, None, ReadOptions(ndim), align_corners=align_corners)
-        links, end = inputs.links, inputs.image.grid
+        image, links, _ = open_inputs(target, specs, None, ReadOptions(ndim), align_corners)
+        end = image.grid
     else:
         read = read_links(specs, ndim, align_corners)
         links = unbound(specs, read, ReadOptions(ndim or likely_ndim(read)))
@@ -151,6 +144,7 @@ def open_chain(
         start = end or links[-1].end
     chain = bind(links, start, end)
     check_frames(chain.maps, frame_count(chain.maps), "another link")
+    check_order(chain.links)
     return chain
 
 
@@ -160,6 +154,6 @@ def check_frames(maps: Sequence[MapLike], frames: int, name: str) -> None:
         if (count := part.entry_count("frame")) not in (1, frames):
             raise InputError(
                 f"{part.name} holds {count} transforms, one for each frame, "
-                f"but {name} has {frames} frame{'s' * (frames > 1)}.",
+                f"but {name} has {counted(frames, 'frame')}.",
                 hint="Give one for each frame, or a single one for them all.",
             )

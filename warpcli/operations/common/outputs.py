@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Shape, show_shape
 from warpcli.io.atomic_writes import check_folder
@@ -24,6 +25,16 @@ from warpcli.runtime.memory import require_memory, show_size
 
 # An output that the disk could not hold even if it shrank this much comes from a mistake.
 _LIKELY_RATIO = 100
+
+
+def write_options(options: Mapping[str, Any]) -> WriteOptions:
+    given = {
+        key: options[key]
+        for key in ("overwrite", "quality", "compression", "channels", "levels")
+        if key in options
+    }
+    labels = KERNELS[options.get("interp", "linear")].copies
+    return WriteOptions(threads=options["threads"] or usable_cores(), labels=labels, **given)
 
 
 class Output:
@@ -46,19 +57,6 @@ class Output:
         """Whether files that are in the way are no reason to refuse the job."""
         return bool(self.options["overwrite"] or self.options["dry_run"])
 
-    @property
-    def write_options(self) -> WriteOptions:
-        options = self.options
-        return WriteOptions(
-            options["overwrite"],
-            options["quality"],
-            options["compression"],
-            options["threads"] or usable_cores(),
-            options.get("channels"),
-            options["levels"],
-            labels=options.get("interp") in ("nearest", "label"),
-        )
-
     @contextmanager
     def setting_up(self) -> Iterator[Mapping[str, Any]]:
         """Surround the setting up of the job, and yield the options with which to do that."""
@@ -72,7 +70,7 @@ class Output:
         self._sidecars[option] = path, write
 
     def _write(self, path: Path, image: Image) -> None:
-        write_image(path, image, self.write_options)
+        write_image(path, image, write_options(self.options))
 
     def _amend(self, details: dict[str, Any], locator: Locator) -> None:
         """Add what is known only once the samples have been made."""

@@ -1,4 +1,4 @@
-"""The units that points are read and written in."""
+"""Work out whether points are in RAS mm, LPS mm or samples, and check them against their image."""
 
 from typing import NamedTuple
 

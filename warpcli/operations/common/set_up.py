@@ -35,7 +35,7 @@ def open_job(
     image: ImageLike, transforms: Transforms, options: Mapping[str, Any], ndim_hint: int | None = None
 ) -> ImageJob:
     """Open the input and its transforms, and work out the output grid."""
-    inputs = open_inputs(
+    opened, links, reference = open_inputs(
         image,
         as_specs(transforms),
         options.get("reference"),
@@ -44,13 +44,12 @@ def open_job(
         ndim_hint=ndim_hint or _axes_counted(options),
         prefetch=not options["dry_run"],
     )
-    source = inputs.image.grid
-    chain = bind(inputs.links, source, inputs.reference, resampling_steps(options))
-    check_frames(chain.maps, inputs.image.frames, inputs.image.name)
+    chain = bind(links, opened.grid, reference, resampling_steps(options))
+    check_frames(chain.maps, opened.frames, opened.name)
     # Only now, so that the image inflates while torch loads.
     locator = locator_for(options)
-    later_steps = [partial(fitted, source, chain.maps, locator)] if options.get("fit") else []
-    return ImageJob(inputs.image, chain, after_steps(chain.target or source, later_steps), locator)
+    later_steps = [partial(fitted, opened.grid, chain.maps, locator)] if options.get("fit") else []
+    return ImageJob(opened, chain, after_steps(chain.target or opened.grid, later_steps), locator)
 
 
 def _axes_counted(options: Mapping[str, Any]) -> int | None:

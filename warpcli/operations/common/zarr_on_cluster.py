@@ -60,7 +60,7 @@ class _BlockWriter:
     def _image(self) -> Image:
         if unseen := first_unseen(self._address, self._request.inputs):
             raise unseen.error()
-        _, values, transforms = self._request.call
+        values, transforms = self._request.call.values, self._request.call.transforms
         options = cast(ApplyOptions, {**values, "threads": self._threads})
         # The client has given these warnings itself.
         with dropping_warnings():

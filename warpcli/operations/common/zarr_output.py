@@ -13,7 +13,7 @@ from warpcli.io.atomic_writes import check_output
 from warpcli.io.image import Image
 from warpcli.io.zarr import writing
 from warpcli.operations.common.calls import Call, absolute, is_path, seen_from
-from warpcli.operations.common.outputs import Output
+from warpcli.operations.common.outputs import Output, write_options
 from warpcli.resample.locator import Locator
 from warpcli.runtime.context import current_job, job_context, warn
 from warpcli.runtime.files_read import tracking_reads
@@ -36,7 +36,7 @@ class ZarrOutput(Output):
 
     def __init__(self, path: Path, options: Mapping[str, Any], call: Call) -> None:
         super().__init__(path, options)
-        self._call = call._replace(values={**call.values, **_NO_SIDECARS})
+        self._call = replace(call, values={**call.values, **_NO_SIDECARS})
         self._scheduler, self._resumed = options["scheduler"], options["resume"] or current_job().resume
         if (self._scheduler or options["resume"]) and not _is_of_files(call):
             flag = "--scheduler" if self._scheduler else "--resume"
@@ -79,7 +79,7 @@ class ZarrOutput(Output):
     def read_back(self, image: Image) -> tuple[Image, Shape] | None:
         if not (self._scheduler or self._resumed):
             return None
-        chunks = writing.chunks_of(self.path, image, self.write_options)
+        chunks = writing.chunks_of(self.path, image, write_options(self.options))
         return replace(image, reader=chunks), chunks.layout.chunk
 
     def add_sidecar(self, option: str, path: Path, write: Callable[[], None]) -> None:
@@ -91,7 +91,7 @@ class ZarrOutput(Output):
         if self._is_finished:
             return
         with ExitStack() as stack:
-            options, writer = self.write_options, None
+            options, writer = write_options(self.options), None
             if self._scheduler:
                 from warpcli.operations.common.zarr_on_cluster import spreading
 

@@ -1,14 +1,12 @@
-"""Positions through fields that are too large to hold: each block reads only the nodes that it meets."""
+"""Move positions through a field that is too large to hold, reading only the nodes that they meet."""
 
 import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
 
 import numpy as np
 
-from warpcli.engines.interface import FAR, NODE_TOLERANCE, Engine, EngineMap, Where, block_shape
+from warpcli.engines.interface import FAR, NODE_TOLERANCE, Engine, Where, block_shape
 from warpcli.geometry.grid import Box, as_shape
 from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.maps import MapLike, as_map
@@ -44,48 +42,30 @@ def bounds(where: Where, matrix: Array | None = None) -> Array:
     return np.array([corners.min(0), corners.max(0)])
 
 
-class _WindowedEngine:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._engine, name)
-
-    def locate(self, lowered: Sequence[EngineMap], where: Where) -> Array:
-        for at, part in enumerate(lowered):
-            if (lookup := as_map(part).as_lookup) and is_large(lookup):
-                moved = self._through(lookup, self._engine.locate(lowered[:at], where) if at else where)
-                return self.locate(rest, moved) if (rest := lowered[at + 1 :]) else moved
-        return self._engine.locate(lowered, where)
-
-    def _through(self, lookup: Lookup, where: Where) -> Array:
-        if 0 in block_shape(where):
-            return np.empty((*block_shape(where), 3))
-        low, high = np.nan_to_num(bounds(where, lookup.index_from_point))
-        # A spline is clamped a knot further in, and reads a knot further out.
-        reach, last = 3 * lookup.spline, np.subtract(lookup.shape, 1)
-        first = np.clip(np.floor(low + _ON_NODE) - reach, 0, np.maximum(last - reach, 0))
-        end = np.clip(np.ceil(high - _ON_NODE) + reach, np.minimum(last, reach), last)
-        window = Box(as_shape(first), as_shape(end - first + 1))
-        size = window.size * lookup.field.shape[-1] * lookup.field.dtype.itemsize
-        fits = size <= room_for(Share.FIELD) // (2 * self._engine.workers)
-        # Points that lie far apart would pay for every chunk between them.
-        sparse = math.prod(-(-n // _USUAL_CHUNK_SIDE) for n in window.shape) > math.prod(block_shape(where))
-        if (fits and not sparse) or (high - low).max() < 4:
-            part = replace(lookup, field=copied_out(lookup.field[window.slices]), origin=window.start)
-            return self._engine.locate([part], where)
-        out = np.empty((*block_shape(where), 3))
-        if isinstance(where, Box):
-            for half in where.halves():
-                out[half.within(where).slices] = self._through(lookup, half)
-            return out
-        points = where.reshape(-1, 3)
-        order = np.argsort(points[:, np.nanargmax(np.ptp(bounds(where), axis=0))])
-        for half_of in np.array_split(order, 2):
-            out.reshape(-1, 3)[half_of] = self._through(lookup, points[half_of][None, None])[0, 0]
+def locate_in_windows(engine: Engine, lookup: Lookup, where: Where) -> Array:
+    """Move positions through a large field, halving them until the window that they need fits in memory."""
+    if 0 in block_shape(where):
+        return np.empty((*block_shape(where), 3))
+    low, high = np.nan_to_num(bounds(where, lookup.index_from_point))
+    # A spline is clamped a knot further in, and reads a knot further out.
+    reach, last = 3 * lookup.spline, np.subtract(lookup.shape, 1)
+    first = np.clip(np.floor(low + _ON_NODE) - reach, 0, np.maximum(last - reach, 0))
+    end = np.clip(np.ceil(high - _ON_NODE) + reach, np.minimum(last, reach), last)
+    window = Box(as_shape(first), as_shape(end - first + 1))
+    size = window.size * lookup.field.shape[-1] * lookup.field.dtype.itemsize
+    fits = size <= room_for(Share.FIELD) // (2 * engine.workers)
+    # Points that lie far apart would pay for every chunk between them.
+    sparse = math.prod(-(-n // _USUAL_CHUNK_SIDE) for n in window.shape) > math.prod(block_shape(where))
+    if (fits and not sparse) or (high - low).max() < 4:
+        part = replace(lookup, field=copied_out(lookup.field[window.slices]), origin=window.start)
+        return engine.locate([part], where)
+    out = np.empty((*block_shape(where), 3))
+    if isinstance(where, Box):
+        for half in where.halves():
+            out[half.within(where).slices] = locate_in_windows(engine, lookup, half)
         return out
-
-
-def with_field_windows(engine: Engine) -> Engine:
-    """The same engine, whose `locate` takes large fields too."""
-    return cast(Engine, _WindowedEngine(engine))
+    points = where.reshape(-1, 3)
+    order = np.argsort(points[:, np.nanargmax(np.ptp(bounds(where), axis=0))])
+    for half_of in np.array_split(order, 2):
+        out.reshape(-1, 3)[half_of] = locate_in_windows(engine, lookup, points[half_of][None, None])[0, 0]
+    return out

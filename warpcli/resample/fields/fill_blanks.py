@@ -1,23 +1,25 @@
-"""Carry a field on into its blanks, so that a search can start in one or pass through it."""
+"""Fill a field's NaN regions from their rims, so that inversion can search through them."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from warpcli.engines.interface import Engine
 from warpcli.geometry.grid import Box
 from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array
-from warpcli.resample.tiles import for_each_tile
+from warpcli.resample.tiles import filled_by_tiles
+
+if TYPE_CHECKING:
+    from warpcli.resample.locator import Locator
 
 
-def without_holes(engine: Engine, by_index: Lookup) -> Lookup:
+def without_holes(locator: "Locator", by_index: Lookup) -> Lookup:
     """The same map of a field's indices, with the displacement at each hole's rim going on inwards."""
     box = Box((0, 0, 0), by_index.shape)
     moves = np.empty((*box.shape[::-1], 3), np.float32)
-
-    def fill(tile: Box) -> None:
-        moves[tile.slices] = engine.locate([by_index], tile) - tile.indices()
-
-    for_each_tile(engine, box, fill)
+    filled_by_tiles(
+        locator.engine, box, moves, lambda tile: locator.locate([by_index], tile) - tile.indices()
+    )
     return Lookup.of(_grown(moves), np.eye(4), outside="edge")
 
 

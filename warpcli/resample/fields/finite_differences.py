@@ -1,23 +1,16 @@
-"""How a warp stretches space, from the differences between neighbouring positions."""
+"""Measure how a warp stretches space, by finite differences between neighbouring positions."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
 
 import numpy as np
 
-from warpcli.engines.interface import Where
 from warpcli.geometry.grid import Box, Grid, as_shape
+from warpcli.geometry.maps import MapLike, MapLocator
 from warpcli.geometry.matrices import Array
 
 
-class Locates(Protocol):
-    """An engine, or a locator."""
-
-    def locate(self, lowered: Sequence[Any], where: Where) -> Array: ...
-
-
 def _differences(
-    locator: Locates, lowered: Sequence[Any], grid: Grid, tile: Box
+    locator: MapLocator, lowered: Sequence[MapLike], grid: Grid, tile: Box
 ) -> list[tuple[Array, Array]]:
     """For each axis, the step to the position before and to the one after, `[z, y, x, 3]` each.
 
@@ -41,7 +34,7 @@ def _differences(
     return pairs
 
 
-def coverage_widths(locator: Locates, lowered: Sequence[Any], grid: Grid, tile: Box) -> Array:
+def coverage_widths(locator: MapLocator, lowered: Sequence[MapLike], grid: Grid, tile: Box) -> Array:
     """How many input samples one output step covers along each input axis, `[z, y, x, 3]`."""
     # The smaller of the two steps, so that a jump at a field's boundary is not taken for a stretch.
     with np.errstate(over="ignore"):
@@ -49,7 +42,7 @@ def coverage_widths(locator: Locates, lowered: Sequence[Any], grid: Grid, tile: 
     return np.asarray(np.sqrt(np.nan_to_num(squares)))
 
 
-def index_jacobians(locator: Locates, lowered: Sequence[Any], grid: Grid, tile: Box) -> Array:
+def index_jacobians(locator: MapLocator, lowered: Sequence[MapLike], grid: Grid, tile: Box) -> Array:
     """d(position) / d(index) as `[z, y, x, 3, 3]`: central, but one-sided at an edge or beside a blank."""
     columns = np.zeros((3, *tile.shape[::-1], 3))
     columns[2, ..., 2] = 1

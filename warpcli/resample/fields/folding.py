@@ -1,14 +1,17 @@
-"""What a map does over a whole grid: how far it moves points, and whether it folds."""
+"""Measure where a map folds or is blank, over a whole grid."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from warpcli.engines.interface import Engine
 from warpcli.geometry.grid import Box, Grid
-from warpcli.resample.fields.finite_differences import Locates, determinants, index_jacobians
+from warpcli.geometry.maps import MapLike
+from warpcli.resample.fields.finite_differences import determinants, index_jacobians
 from warpcli.resample.tiles import for_each_tile
+
+if TYPE_CHECKING:
+    from warpcli.resample.locator import Locator
 
 
 class Folding(NamedTuple):
@@ -21,7 +24,7 @@ class Folding(NamedTuple):
     """The share of voxels that the map takes nowhere."""
 
 
-def measure_folding(engine: Engine, locator: Locates, lowered: Sequence[Any], grid: Grid) -> Folding:
+def measure_folding(locator: "Locator", lowered: Sequence[MapLike], grid: Grid) -> Folding:
     """Examine the Jacobian determinant at every voxel of a grid. The maps start from the grid's indices."""
     tallies = []
 
@@ -31,7 +34,7 @@ def measure_folding(engine: Engine, locator: Locates, lowered: Sequence[Any], gr
         extremes = values.min(initial=np.inf), values.max(initial=-np.inf)
         tallies.append((*extremes, len(values), (values > 0).sum(), (values < 0).sum()))
 
-    for_each_tile(engine, grid.box, look)
+    for_each_tile(locator.engine, grid.box, look)
     lowest, highest, *counts = np.transpose(tallies)
     known, positive, negative = np.sum(counts, axis=1)
     folded = (known - max(positive, negative)) / max(known, 1)

@@ -3,14 +3,12 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from warpcli.engines.interface import Engine
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.lookup import Lookup
@@ -19,6 +17,9 @@ from warpcli.geometry.matrices import Array, affine, inverse, is_singular, trans
 from warpcli.resample.fields.fill_blanks import without_holes
 from warpcli.resample.fields.folding import measure_folding
 from warpcli.runtime.context import warn
+
+if TYPE_CHECKING:
+    from warpcli.resample.locator import Locator
 
 # Residuals, in the field's voxels. The aim lies just above the distance at which an index snaps to a node.
 _AIM, _ACCEPTED = 2e-4, 1e-2
@@ -38,8 +39,8 @@ def _lengths(vectors: Array) -> Array:
 class _Equation:
     """`move(u) = goal`, solved fastest where `move` is near the identity. Arrays are `[point, 3]`."""
 
-    def __init__(self, locate: Callable[[list[Any], Array], Array], *maps: MapLike) -> None:
-        self._move = partial(locate, list(maps))
+    def __init__(self, locator: MapLocator, *maps: MapLike) -> None:
+        self._move = partial(locator.locate, maps)
 
     def _miss(self, u: Array, goals: Array) -> Array:
         miss: Array = self._move(u[None, None])[0, 0]
@@ -114,7 +115,7 @@ class _Equation:
 
 
 class Inverter(ABC):
-    """Solves one map's inverse, and keeps count of how well."""
+    """Solves one map's inverse, and keeps the largest residual and the number of failures."""
 
     def __init__(self, inverse: Inverse) -> None:
         self._inverse, self._lock = inverse, threading.Lock()
@@ -139,9 +140,7 @@ class PointInverter(Inverter):
 
     def __init__(self, locator: MapLocator, inverse: Inverse) -> None:
         super().__init__(inverse)
-        self._equation = _Equation(
-            locator.locate, affine(_FINE_UNIT), inverse.forward, affine(1 / _FINE_UNIT)
-        )
+        self._equation = _Equation(locator, affine(_FINE_UNIT), inverse.forward, affine(1 / _FINE_UNIT))
 
     @np.errstate(all="ignore")
     def __call__(self, positions: Array) -> Array:
@@ -158,33 +157,33 @@ class FieldInverter(Inverter):
     What is left is near the identity even where the field holds a large rotation.
     """
 
-    def __init__(self, engine: Engine, lookup: Lookup, backwards: Inverse) -> None:
+    def __init__(self, locator: "Locator", lookup: Lookup, backwards: Inverse) -> None:
         super().__init__(backwards)
         self._lookup, self._name = lookup, backwards.name
         self._point_from_index = inverse(lookup.index_from_point, f"The grid of {self._name}")
         by_index = replace(lookup.after(self._point_from_index), **_UNBOUNDED)  # type: ignore[arg-type]
         nodes = by_index.nodes
-        self._goal_from_point = inverse(self._best_affine(engine, by_index, nodes))
+        self._goal_from_point = inverse(self._best_affine(locator, by_index, nodes))
         exact = by_index.then(self._goal_from_point)
-        self._exact = _Equation(engine.locate, exact)
+        self._exact = _Equation(locator, exact)
         self._first, self._last = transform(nodes.world_from_index, nodes.corners()[[0, -1]])
 
-        found = measure_folding(engine, engine, [nodes.world_from_index, exact], nodes)
+        found = measure_folding(locator, [nodes.world_from_index, exact], nodes)
         self.folded, self._has_holes = found.folded, found.blank > 0
         # Going on straight past the edge, so that no stray step meets a fold that only the edge rule makes.
         smooth = replace(exact, from_excess=np.eye(3) - exact.matrix[:3, :3])
         fillable = self._has_holes and not exact.spline
-        self._smooth = _Equation(engine.locate, without_holes(engine, exact) if fillable else smooth)
+        self._smooth = _Equation(locator, without_holes(locator, exact) if fillable else smooth)
         if self.folded:
             warn(
                 f"{self._name} folds at {100 * self.folded:.2g}% of its voxels, where it has no single "
                 "inverse. Use the inverse that the registration wrote, or a smoother field."
             )
 
-    def _best_affine(self, engine: Engine, by_index: Lookup, nodes: Grid) -> Array:
+    def _best_affine(self, locator: "Locator", by_index: Lookup, nodes: Grid) -> Array:
         ticks = [np.linspace(0, n - 1, min(n, 17)) if n > 1 else np.array([0.0, 1.0]) for n in nodes.shape]
         u = transform(nodes.world_from_index, np.stack(np.meshgrid(*ticks), axis=-1))
-        moved = engine.locate([by_index], u).reshape(-1, 3)
+        moved = locator.locate([by_index], u).reshape(-1, 3)
         known = np.isfinite(moved).all(1)
         design = np.column_stack([u.reshape(-1, 3), np.ones(len(moved))])[known]
         fit, _, rank, _ = np.linalg.lstsq(design, moved[known])

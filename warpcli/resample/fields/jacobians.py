@@ -1,4 +1,4 @@
-"""The derivatives of a chain's pull map, in mm, on an output grid."""
+"""Compute a chain's Jacobian matrices and determinants, in mm, on an output grid."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.resample.fields.finite_differences import determinants, index_jacobians
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_affine, lower
-from warpcli.resample.tiles import for_each_tile
+from warpcli.resample.tiles import filled_by_tiles
 
 
 def _unit(grid: Grid | None) -> float:
@@ -33,14 +33,12 @@ class Jacobians:
         lowered = lower(of_frame(self._maps, frame))
         if (matrix := as_affine(lowered)) is not None:
             return matrix[:3, :3] if whole else determinants(matrix[:3, :3])
-        out = np.empty(box.shape[::-1] + (3, 3) * whole)
 
-        def fill(tile: Box) -> None:
+        def of_tile(tile: Box) -> Array:
             found = index_jacobians(self._locator, lowered, self._grid, tile)
-            out[tile.within(box).slices] = found if whole else determinants(found)
+            return found if whole else determinants(found)
 
-        for_each_tile(self._locator.engine, box, fill)
-        return out
+        return filled_by_tiles(self._locator.engine, box, np.empty(box.shape[::-1] + (3, 3) * whole), of_tile)
 
     def matrices(self, frame: int, box: Box) -> Array:
         """d(source RAS) / d(target RAS) as `[z, y, x, 3, 3]`, or as one matrix for a linear chain."""

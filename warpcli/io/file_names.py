@@ -34,3 +34,7 @@ def natural_order(name: str) -> list[str | int]:
     parts: list[Any] = _DIGITS.split(name)
     parts[1::2] = map(int, parts[1::2])
     return parts
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)

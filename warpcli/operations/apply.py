@@ -6,7 +6,6 @@ from typing import Unpack
 from warpcli.analysis.checks import check_warp
 from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
 from warpcli.io.registry import is_store_name
-from warpcli.operations.common.calls import Call
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling
 from warpcli.operations.common.inputs import as_path, as_specs
@@ -15,6 +14,7 @@ from warpcli.operations.common.result import Result
 from warpcli.operations.common.set_up import open_job, warped_image
 from warpcli.operations.common.sidecars import add_bvecs, add_coverage, add_preview
 from warpcli.resample.coverage import coverage_mask
+from warpcli.transforms.syntax import Transform
 
 
 @operation
@@ -46,7 +46,7 @@ def apply(
     [[2, 4], [1, 3]]
     """
     specs = as_specs(transforms)
-    destination = _output_for(as_path(output), options, Call("apply", {"input": image, **options}, specs))
+    destination = _output_for(as_path(output), image, specs, options)
     with destination.setting_up() as here:
         job = open_job(image, specs, here)
         warped, warp = warped_image(job, options)
@@ -58,9 +58,10 @@ def apply(
     return destination.deliver(warped, details, job.locator)
 
 
-def _output_for(path: Path | None, options: ApplyOptions, call: Call) -> Output:
+def _output_for(path: Path | None, image: ImageLike, specs: list[Transform], options: ApplyOptions) -> Output:
     if path and is_store_name(path):
+        from warpcli.operations.common.calls import Call
         from warpcli.operations.common.zarr_output import ZarrOutput
 
-        return ZarrOutput(path, options, call)
+        return ZarrOutput(path, options, Call("apply", {"input": image, **options}, specs))
     return Output(path, options)

@@ -16,9 +16,9 @@ from warpcli.commands import IdentifyOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid import same_place
 from warpcli.geometry.maps import MapLike, frame_count, of_frame
+from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_image
-from warpcli.operations.common.calls import is_path
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.inputs import check_frames, unbound
 from warpcli.operations.common.result import Result

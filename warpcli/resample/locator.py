@@ -2,14 +2,16 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from warpcli.engines.interface import Engine, EngineMap, Where
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import Inverse, MapLike, as_map
 from warpcli.geometry.matrices import Array
 from warpcli.resample.fields.field_windows import is_large, locate_in_windows
-from warpcli.resample.fields.inversion import FieldInverter, Inverter, PointInverter
+
+if TYPE_CHECKING:
+    from warpcli.resample.fields.inversion import Inverter
 
 
 class Locator:
@@ -22,6 +24,8 @@ class Locator:
 
     def solve(self, inverse: Inverse, points: Array) -> Array:
         """Return the points that `inverse.forward` takes to these."""
+        from warpcli.resample.fields.inversion import FieldInverter, PointInverter
+
         with self._lock:
             if (key := id(inverse.forward)) not in self._inverters:
                 self._inverters[key] = (

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from os.path import lexists  # pathlib raises on a name that is too long, as an inline matrix may be.
 from pathlib import Path
@@ -175,3 +176,10 @@ def split_transform(text: Any, folder: str = "") -> tuple[str | None, Any, dict[
             f"'{text}' names no file or numbers.", hint="Write it like rotate:30 or itk:affine.mat."
         )
     return name and format_named(name), data, options
+
+
+def last_target(transforms: Sequence[Transform]) -> Any:
+    """The image on which the last transform says that it ends, if it names one."""
+    if not transforms:
+        return None
+    return transforms[-1].source if transforms[-1].invert else transforms[-1].target

@@ -17,17 +17,18 @@ from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.grid_steps import after_steps, resampling_steps
+from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_image
 from warpcli.jobs.job import Job, Thumbnail
 from warpcli.jobs.running.one_job import call, error_message
-from warpcli.operations.common.calls import is_path, last_target
 from warpcli.operations.common.inputs import open_reference
 from warpcli.resample.interpolation import Sampling
 from warpcli.resample.locator import Locator
 from warpcli.resample.warped_image import Warp
 from warpcli.runtime.context import dropping_warnings
 from warpcli.runtime.files_read import WorkerCache, note_read, once_per_worker
+from warpcli.transforms.syntax import last_target
 
 # A few kB a job.
 _HEIGHT, _MOST_WIDTH, _QUALITY = 128, 400, 60

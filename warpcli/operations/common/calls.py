@@ -1,8 +1,6 @@
 """A command with its arguments: what is sent to a worker, and what a resumed run compares with the last."""
 
-import hashlib
 import os
-import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -11,21 +9,10 @@ from typing import Any, Self
 
 from warpcli.commands import COMMANDS, JOBS, RUNNING
 from warpcli.commands.parsing import declared
-from warpcli.io.file_names import split_path
+from warpcli.io.file_names import is_path, split_path
 from warpcli.runtime.file_stamps import Stamp
 from warpcli.runtime.provenance import Provenance
 from warpcli.transforms.syntax import Transform
-
-
-def is_path(value: Any) -> bool:
-    return isinstance(value, (str, Path, os.PathLike))
-
-
-def last_target(transforms: Sequence[Transform]) -> Any:
-    """The image on which the last transform says that it ends, if it names one."""
-    if not transforms:
-        return None
-    return transforms[-1].source if transforms[-1].invert else transforms[-1].target
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,4 +111,8 @@ def _plain(value: Any) -> Any:
         return str(value)
     if value is None or isinstance(value, str | int):
         return value
+    # Loading OpenSSL costs a run several megabytes.
+    import hashlib
+    import pickle
+
     return f"sha256:{hashlib.sha256(pickle.dumps(value)).hexdigest()}"

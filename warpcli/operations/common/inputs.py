@@ -13,9 +13,9 @@ from warpcli.commands import Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import MapLike, as_map, frame_count
+from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_header
-from warpcli.operations.common.calls import is_path
 from warpcli.runtime.files_read import once_per_worker
 from warpcli.runtime.limits import check_links
 from warpcli.runtime.memory import Share, room_for

@@ -15,7 +15,6 @@ from warpcli.io.atomic_writes import check_folder
 from warpcli.io.image import ArrayReader, Image, WriteOptions
 from warpcli.io.image_files import check_writable, write_image
 from warpcli.io.registry import family_of, is_store_name
-from warpcli.io.zarr.layout import Layout
 from warpcli.operations.common.describe import describe_image, in_words
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.result_contents import ImageInFile, ImageInMemory
@@ -86,6 +85,8 @@ class Output:
         details |= {option: str(file) for option, (file, _) in self._sidecars.items()}
         if path:
             if is_store_name(path):
+                from warpcli.io.zarr.layout import Layout
+
                 details["levels"] = len(Layout.of(image, self.options["levels"]).factors)
             check_writable(path, image, self.may_replace)
         _require_room(image, path)

@@ -14,12 +14,12 @@ from warpcli.analysis.preview.miniature import Miniature
 from warpcli.errors import InputError
 from warpcli.io.atomic_writes import check_output, replacing
 from warpcli.io.image import Image, ReadOptions
-from warpcli.operations.common.calls import last_target
 from warpcli.operations.common.inputs import open_reference
 from warpcli.operations.common.outputs import Output
 from warpcli.resample.locator import Locator
 from warpcli.runtime.context import dropping_warnings
 from warpcli.transforms.chain import Chain
+from warpcli.transforms.syntax import last_target
 
 
 def _target_image(chain: Chain, options: Mapping[str, Any], ndim: int) -> Image | None:

@@ -17,7 +17,6 @@ from warpcli.operations.common.inputs import as_specs, check_frames, open_inputs
 from warpcli.operations.common.sampling_options import locator_for, read_options, sampling_for
 from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator
-from warpcli.resample.modulation import Modulated
 from warpcli.resample.warped_image import Warp
 from warpcli.transforms.binding import bind
 from warpcli.transforms.chain import Chain
@@ -68,6 +67,8 @@ def warped_image(job: ImageJob, options: ApplyOptions) -> tuple[Image, Warp]:
     warp = Warp(image, grid, chain.maps, unrounded if modulate else sampling, locator)
     warped = warp.as_image()
     if modulate:
+        from warpcli.resample.modulation import Modulated
+
         reader = Modulated(warp, chain, options["modulate"], sampling.dtype)
         warped = replace(warped, dtype=sampling.dtype, reader=reader)
     if options["reorient"]:

@@ -10,9 +10,10 @@ from typing import Any
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Shape
 from warpcli.io.atomic_writes import check_output
+from warpcli.io.file_names import is_path
 from warpcli.io.image import Image
 from warpcli.io.zarr import writing
-from warpcli.operations.common.calls import Call, absolute, is_path, seen_from
+from warpcli.operations.common.calls import Call, absolute, seen_from
 from warpcli.operations.common.outputs import Output, write_options
 from warpcli.resample.locator import Locator
 from warpcli.runtime.context import current_job, job_context, warn

@@ -164,7 +164,7 @@ def test_every_command_with_a_chain_knows_ants_own_order(cli, tmp_path, words):
     refused = cli(*job, "-t", WARP, "-t", AFFINE, "--strict", "--json")
     assert (refused.exit_code, refused.stdout, list(tmp_path.iterdir())) == (2, "", [])
     assert "swap them" in refused.stderr
-    assert "--ignore" not in refused.stderr
+    assert "--ignore order" in refused.stderr
 
 
 def test_strict_lets_fnirts_coefficients_through(sample_data):

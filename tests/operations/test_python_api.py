@@ -36,6 +36,25 @@ def test_a_result_passed_back_in_keeps_its_axes_and_its_place(rng, output):
     assert_close(second.affine, volume.affine)
 
 
+@pytest.mark.parametrize("output", [None, "first.nii.gz"])
+def test_a_result_that_was_edited_is_passed_back_in_as_edited(rng, output):
+    volume = random_volume(rng)
+    first = warpcli.apply(volume, [], output)
+    first.data[:4] = 0
+    first.data = first.data * 2
+    if output:
+        Path(output).unlink()
+    second = warpcli.apply(pickle.loads(pickle.dumps(first)))
+    assert_same(second.data[4:], np.asarray(volume.dataobj)[4:] * 2)
+    assert not second.data[:4].any()
+    assert_close(second.affine, volume.affine)
+
+
+def test_the_axes_of_a_result_yield_to_those_that_are_given(rng):
+    stack = warpcli.apply(noise(rng, (3, 20, 30)), ndim=3)
+    assert warpcli.resize(stack, factor=2, ndim=2, channels="first").data.shape == (3, 40, 60)
+
+
 def test_a_result_serves_as_a_reference_and_as_points(rng):
     fixed = random_volume(rng, (5, 6, 7))
     result = warpcli.apply(random_volume(rng), [], reference=warpcli.apply(fixed))
@@ -77,7 +96,7 @@ def test_a_table_can_be_pickled():
 def test_data_is_never_that_of_a_later_result(name):
     first = warpcli.apply(np.full((4, 5), 1, np.uint8), [], name)
     warpcli.apply(np.full((4, 5), 2, np.uint8), [], name, overwrite=True)
-    with pytest.raises(warpcli.InputError, match="has been replaced"):
+    with pytest.raises(warpcli.InputError, match="has been changed"):
         np.asarray(first)
 
 
@@ -87,7 +106,7 @@ def test_data_is_never_what_another_program_wrote_into_the_file():
     for name in ("late.npy", "taken.npy"):
         np.save(name, np.zeros((4, 5)))
     assert taken.all()
-    with pytest.raises(warpcli.InputError, match="has been replaced"):
+    with pytest.raises(warpcli.InputError, match="has been changed"):
         np.asarray(late)
 
 

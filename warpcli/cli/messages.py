@@ -13,9 +13,15 @@ import click
 from warpcli.errors import WarpError
 from warpcli.runtime.context import collecting_warnings
 from warpcli.runtime.plurals import counted
+from warpcli.runtime.warning_names import is_note
 
 INTERRUPTED = 130
-_WARNING = click.style("Warning:", fg="yellow")
+
+
+def _heading(message: str) -> str:
+    return click.style("Note:", fg="cyan") if is_note(message) else click.style("Warning:", fg="yellow")
+
+
 _SECONDS_BEFORE_BAR, _SECONDS_BETWEEN_DRAWS = 1.0, 0.2
 
 
@@ -94,7 +100,7 @@ class _JobLines:
         if not self._quiet and (not self._terminal or row["status"] == "failed"):
             self._bar.say(f"[{self._ended}/{total}] {row['status']} {name} {row['error']}".rstrip())
         for message in row["warnings"] if row["status"] != "skipped" else ():
-            self._bar.say(f"{_WARNING} {name}: {message}")
+            self._bar.say(f"{_heading(message)} {name}: {message}")
 
 
 def conclude_run(details: Mapping[str, Any], quiet: bool) -> None:
@@ -122,7 +128,7 @@ def reporting(quiet: bool) -> Iterator[None]:
             finally:
                 bar.close()
                 for message in warnings:
-                    click.echo(f"{_WARNING} {message}", err=True)
+                    click.echo(f"{_heading(message)} {message}", err=True)
     except WarpError as error:
         click.echo(f"{click.style('Error:', fg='red')} {error}", err=True)
         sys.exit(error.exit_status)

@@ -23,6 +23,7 @@ from warpcli.commands.parsing import (
     whole,
     words,
 )
+from warpcli.runtime.warning_names import NOTES, WARNINGS
 from warpcli.transforms.registry import LAYOUTS, WRITABLE
 from warpcli.transforms.syntax import Transform
 
@@ -58,14 +59,19 @@ _INTERP = Choice(
     tricubic="cubic",
 )
 _PADDING = Choice("zeros", "border", "reflection", "symmetric", "reflect", "periodic", "cutoff")
-CHECKS = ("overlap", "labels", "order", "shrinking", "directions")
 _INTEGERS = [f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64)]
 _DTYPE = TypeName(*_INTEGERS, "float32", "float64")
 
 # fmt: off
 
 
-class EngineOptions(TypedDict, total=False):
+class WarningOptions(TypedDict, total=False):
+    ignore: Annotated[str | Sequence[str], Option(
+        RUNNING, "NAME[,...]", words(Choice(*WARNINGS, *NOTES)),
+        "Leave out these warnings. Each ends with its name, as in [labels].", ())]
+
+
+class EngineOptions(WarningOptions, total=False):
     device: Annotated[str, Option(
         RUNNING, "auto|cpu|cuda[:N]", device, "auto is CUDA where torch can use it, else the CPU.",
         "auto", env="WARPCLI_DEVICE")]
@@ -175,9 +181,6 @@ class PreviewOptions(EncodeOptions, EngineOptions, total=False):
 
 
 class ResampleOptions(KernelOptions, TypeOptions, InputOptions, PreviewOptions, total=False):
-    ignore: Annotated[str | Sequence[str], Option(
-        RUNNING, "CHECK[,...]", words(Choice(*CHECKS)),
-        f"Leave out the warnings: {', '.join(CHECKS)}.", ())]
     antialias: Annotated[bool, flag(SAMPLING, "Filter where the image shrinks.", negatable=True)]
     clip: Annotated[bool, flag(SAMPLING, "Keep the output within the input's range.")]
 
@@ -270,7 +273,8 @@ class IdentifyOptions(EndsOptions, EngineOptions, total=False):
     pass
 
 
-InfoOptions: TypeAlias = InputOptions
+class InfoOptions(InputOptions, WarningOptions, total=False):
+    pass
 
 
 class RunnerOptions(WriteOptions, total=False):

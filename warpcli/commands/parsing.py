@@ -193,7 +193,13 @@ def each(parse: Parser) -> Callable[[Any], tuple[Any, ...]]:
 
 def words(parse: Parser) -> Callable[[Any], tuple[Any, ...]]:
     """Words parted by commas, or a sequence of them."""
-    return lambda value: tuple(map(parse, value.split(",") if isinstance(value, str) else value))
+
+    def parse_all(value: Any) -> tuple[Any, ...]:
+        return tuple(
+            map(parse, ",".join([value] if isinstance(value, str) else value).split(",") if value else ())
+        )
+
+    return parse_all
 
 
 def assignment(value: Any) -> tuple[str, str]:

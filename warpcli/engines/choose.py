@@ -47,8 +47,8 @@ def cuda_count() -> int:
 @cache
 def _say_once_that_kernels_are_missing() -> None:
     warn(
+        "environment",
         f"The compiled kernels are not installed, so warpcli runs on torch, which is slower. {_GET_KERNELS}",
-        harmless=True,
     )
 
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, Shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array
 
 EngineMap: TypeAlias = Array | Lookup

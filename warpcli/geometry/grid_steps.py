@@ -53,8 +53,9 @@ def _with_spacing(spacing: Sequence[float], grid: Grid) -> Grid:
     step[: grid.ndim] = _per_axis(spacing, grid, "--spacing") / old
     if grid.kind == "calibrated" and (finest := step[: grid.ndim].min()) >= _UNLIKELY_STEP:
         warn(
+            "spacing",
             f"--spacing is in mm, and makes each voxel at least {finest:.0f} times as wide as it was. "
-            "For 1 micrometre, give 0.001; to shrink this much, use --shape."
+            "For 1 micrometre, give 0.001; to shrink this much, use --shape.",
         )
     return grid.centred(whole_sizes(np.divide(grid.shape, step)), step, grid.centre)
 

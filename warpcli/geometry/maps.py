@@ -14,7 +14,7 @@ from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array, embed, inverse, is_affine, transform
 
 if TYPE_CHECKING:
-    from warpcli.geometry.lookup import Lookup
+    from warpcli.geometry.field_lookup import Lookup
 
 EntryAxis: TypeAlias = Literal["frame", "slice", "channel"]
 
@@ -50,7 +50,7 @@ class Map(Protocol):
 
     @property
     def undoes(self) -> "Map | None":
-        """The map of which it is the numerical inverse, if it is one."""
+        """For an `Inverse`, the map that it inverts. None for any other kind."""
         return None
 
     @property

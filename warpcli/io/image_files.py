@@ -18,7 +18,7 @@ from warpcli.io.family import Family
 from warpcli.io.image import ArrayReader, HoldsImage, Image, OpenedImage, ReadOptions, WriteOptions
 from warpcli.io.registry import FAMILY_OF, family_of, is_store, is_store_name
 from warpcli.io.zarr import ZARR
-from warpcli.runtime.files_read import once_per_job
+from warpcli.runtime.read_cache import once_per_job
 
 
 def require_family(path: Path) -> Family:
@@ -59,9 +59,16 @@ def open_header(image: Any, options: ReadOptions) -> OpenedImage:
         from warpcli.io.volumes.nibabel_images import from_nibabel
 
         return from_nibabel(image)
-    if isinstance(image, HoldsImage) and (earlier := image.as_image()):
+    if isinstance(image, HoldsImage) and (earlier := image.as_image()) and not _other_axes(earlier, options):
         return replace(earlier if options.keep_indices else _in_colours(earlier), name="the result")
     return BareArray("the array", as_numpy(image))
+
+
+def _other_axes(image: Image, options: ReadOptions) -> bool:
+    """Whether the options give an earlier result's array other axes than it had. A volume's are fixed."""
+    side = "first" if image.axes.lstrip("t").startswith("c") else "last"
+    other_channels = "c" in image.axes and options.channels not in (None, side)
+    return not image.grid.anatomical and (options.ndim not in (None, image.grid.ndim) or other_channels)
 
 
 def _in_colours(image: Image) -> Image:

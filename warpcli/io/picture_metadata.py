@@ -41,7 +41,7 @@ def stated_dpi(values: Sequence[Any], orientation: int) -> tuple[float, float] |
 def warn_of_cmyk_profile(path: Path, profile: bytes | None) -> None:
     """Warn that a CMYK file's ICC profile is dropped: it would misdescribe the RGB that is read."""
     if profile:
-        warn(f"{path} is CMYK; it is read as RGB without its ICC profile, so colours may shift.")
+        warn("colours", f"{path} is CMYK; it is read as RGB without its ICC profile, so colours may shift.")
 
 
 def has_transparency(palette: Array) -> bool:
@@ -53,7 +53,7 @@ def drop_unusable_palette(path: Path, image: Image) -> Image:
     palette = image.meaning.palette
     if palette is None or (image.dtype == np.uint8 and len(palette) <= 256):
         return image
-    warn(f"{path} holds the indices of {image.name} as {image.dtype}, without their palette.")
+    warn("colours", f"{path} holds the indices of {image.name} as {image.dtype}, without their palette.")
     return replace(image, meaning=replace(image.meaning, palette=None))
 
 

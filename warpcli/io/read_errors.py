@@ -7,8 +7,9 @@ from pathlib import Path
 
 from warpcli.errors import InputError, WarpError
 from warpcli.geometry.grid import show_shape
-from warpcli.runtime.files_read import cached_per_job, note_read
+from warpcli.runtime.files_read import note_read
 from warpcli.runtime.memory import require_memory
+from warpcli.runtime.read_cache import cached_per_job
 
 _POINTERS = (b"version https://git-lfs", b"/annex/")
 

@@ -1,11 +1,11 @@
 """A job, which is one call of a command in a batch or pipeline, and its outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from warpcli.commands import COMMANDS
-from warpcli.operations.common.calls import Call
+from warpcli.operations.common.command_call import Call
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ class Job(Call):
     @property
     def strict(self) -> bool:
         return bool(self.values.get("strict"))
+
+    @property
+    def ignored(self) -> Collection[str]:
+        return tuple(self.values.get("ignore", ()))
 
     @property
     def writes_image(self) -> bool:

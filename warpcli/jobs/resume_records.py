@@ -15,9 +15,10 @@ from warpcli import __version__
 from warpcli.errors import InputError
 from warpcli.io.file_names import split_path
 from warpcli.jobs.job import Job
-from warpcli.operations.common.calls import seen_from
+from warpcli.operations.common.command_call import seen_from
 from warpcli.runtime.file_stamps import Stamp, stamp
 from warpcli.runtime.provenance import Provenance
+from warpcli.runtime.warning_names import is_note, name_of
 
 VERSION = 1
 RECORDS = ".warpcli"
@@ -70,7 +71,9 @@ class Record:
 
     @property
     def warnings(self) -> list[str]:
-        return list(self._stored.get("warnings", ()))
+        return [
+            text for text in self._stored.get("warnings", ()) if name_of(str(text)) not in self._job.ignored
+        ]
 
     def _unchanged(self, name: str, then: Any) -> bool:
         now = stamp(os.path.join(self._folder, name))
@@ -79,7 +82,7 @@ class Record:
     def is_current(self) -> bool:
         """Whether this same job made the outputs, and neither they nor its inputs have changed since."""
         stored = self._stored
-        if self._job.strict and self.warnings:
+        if self._job.strict and not all(map(is_note, self.warnings)):
             return False
         if not (stored.get("finished") and self.knows(self._job.output)):
             return False

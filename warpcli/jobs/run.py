@@ -33,6 +33,10 @@ def _on_engine(step: Step, options: Mapping[str, Any]) -> Step:
         for key, option in declared(EngineOptions).items()
         if options.get(key) is not None and key in step.command.job_options
     }
+    if "ignore" in given and "ignore" in step.values:
+        # The two lists add up.
+        own = step.values["ignore"]
+        given["ignore"] = [*given["ignore"], *(own if isinstance(own, list) else [own])]
     return replace(step, values={**step.values, **given})
 
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Unpack
 
-from warpcli.analysis.checks import check_warp
+from warpcli.analysis.checks import run_checks
+from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
 from warpcli.io.registry import is_store_name
 from warpcli.operations.common.command_function import operation
@@ -50,7 +51,7 @@ def apply(
     with destination.setting_up() as here:
         job = open_job(image, specs, here)
         warped, warp = warped_image(job, options)
-    check_warp(job.image, job.grid, job.chain, job.locator, options)
+    run_checks(CheckedJob("apply", *job, options))
     add_coverage(destination, job.grid, coverage_mask(warp))
     add_bvecs(destination, job)
     warped = add_preview(destination, warped, job)
@@ -60,7 +61,7 @@ def apply(
 
 def _output_for(path: Path | None, image: ImageLike, specs: list[Transform], options: ApplyOptions) -> Output:
     if path and is_store_name(path):
-        from warpcli.operations.common.calls import Call
+        from warpcli.operations.common.command_call import Call
         from warpcli.operations.common.zarr_output import ZarrOutput
 
         return ZarrOutput(path, options, Call("apply", {"input": image, **options}, specs))

@@ -29,8 +29,8 @@ from warpcli.transforms.chain import Chain
 from warpcli.transforms.export import Export, check_holdable
 from warpcli.transforms.link import Ends, ReadContext, Side
 from warpcli.transforms.registry import FORMATS, formats_where
-from warpcli.transforms.store_units import chain_in_store_units
 from warpcli.transforms.tool import Tool
+from warpcli.transforms.zarr_units import chain_in_store_units
 
 
 @operation
@@ -81,7 +81,9 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
     )
     check_holdable(export)
     if chain.modulates:
-        warn(f"{path} cannot hold the option modulate. Give that to apply, with the link by itself.")
+        warn(
+            "export", f"{path} cannot hold the option modulate. Give that to apply, with the link by itself."
+        )
     check_output(path, options["overwrite"] or options["dry_run"])
     details = describe_job(chain, locator) | {
         "output": str(path),
@@ -140,7 +142,8 @@ def _vectors(
     filled_by_tiles(locator.engine, grid.box, out, of_tile)
     if "blanks" not in FORMATS[name].holds and (blank := np.isnan(out[..., 0]).mean()):
         warn(
+            "export",
             f"The chain is blank at {100 * blank:.3g}% of the target, written as NaN, which other programs "
-            f"may read as 0 in a field for {name}. Mask their results with that of apply --coverage."
+            f"may read as 0 in a field for {name}. Mask their results with that of apply --coverage.",
         )
     return out

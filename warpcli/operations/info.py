@@ -17,7 +17,7 @@ from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import read_options
 from warpcli.runtime.machine import usable_cores, usable_memory
 from warpcli.runtime.memory import show_size
-from warpcli.transforms.marks import marked_format
+from warpcli.transforms.detect_tool import marked_format
 from warpcli.transforms.syntax import Transform
 
 

@@ -27,7 +27,10 @@ def _as_written(determinants: Image, log: bool, frame: int, box: Box) -> Array:
     values = determinants.read(frame, box)
     if log:
         if (values <= 0).any():
-            warn("The logarithm is NaN where the chain folds or mirrors. Leave out --log to see that.")
+            warn(
+                "folding",
+                "The logarithm is NaN where the chain folds or mirrors. Leave out --log to see that.",
+            )
         values = np.log(np.where(values > 0, values, np.nan))
     return values.astype(np.float32)
 

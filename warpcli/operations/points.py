@@ -171,7 +171,8 @@ def _count_lost(given: Points, moved: Array) -> int:
     for these, cause in ((unplaced, "had no position"), (lost & ~unplaced, "landed nowhere")):
         if these.any():
             warn(
+                "missing",
                 f"{these.sum()} of {len(moved)} points {cause}, and the result there is nan. "
-                f"The first is at {given.where(int(these.argmax()))}."
+                f"The first is at {given.where(int(these.argmax()))}.",
             )
     return int(lost.sum())

@@ -4,7 +4,8 @@ from typing import Unpack
 
 import numpy as np
 
-from warpcli.analysis.checks import check_labels
+from warpcli.analysis.checks import run_checks
+from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.commands import FileName, ImageLike, ResizeOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid_steps import resampling_steps
@@ -47,7 +48,7 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     destination = Output(as_path(output), options)
     plain, chain, grid, locator = job = open_job(image, (), options)
     sampling = sampling_for(options, plain, chain, np.dtype(options["dtype"] or plain.dtype))
-    check_labels(plain, options)
+    run_checks(CheckedJob("resize", *job, options))
     resized = add_preview(destination, Warp(plain, grid, [], sampling, locator).as_image(), job)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
     return destination.deliver(resized, details, locator)

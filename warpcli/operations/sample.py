@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-from warpcli.analysis.checks import check_order
 from warpcli.commands import FileName, ImageLike, SampleOptions, Transforms
 from warpcli.engines.dtypes import cast, sum_type
 from warpcli.errors import InputError
@@ -61,7 +60,6 @@ def sample(
     opened, chain, _, locator = open_job(image, transforms, options, ndim_hint=given.ndim)
     if chain.modulates:
         raise InputError("sample cannot modulate.", hint="Make the image with apply, and sample that.")
-    check_order(chain.links)
     positions = positions_in(given, opened.grid.ndim, opened.name)
     space = point_space(chain.target, lps=options["lps"], voxel=options["voxel"])
     columns = value_columns(options["column"], opened.frames * opened.channels)

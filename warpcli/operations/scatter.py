@@ -87,8 +87,9 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
 def _warn_of_missing(given: Points, missing: Array) -> None:
     if missing.any():
         warn(
+            "missing",
             f"{missing.sum()} of {len(missing)} points have a missing value, which puts nan in their cell. "
-            f"The first is at {given.where(int(missing.argmax()))}."
+            f"The first is at {given.where(int(missing.argmax()))}.",
         )
 
 

@@ -5,7 +5,8 @@ from typing import Unpack
 
 import numpy as np
 
-from warpcli.analysis.checks import check_order
+from warpcli.analysis.checks import run_checks
+from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.commands import FileName, ImageLike, SplatOptions, Transforms
 from warpcli.errors import InputError
 from warpcli.io.image import ArrayReader
@@ -54,7 +55,7 @@ def splat(
     plain, chain, grid, locator = job = open_job(image, transforms, options)
     if chain.modulates:
         raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
-    check_order(chain.links)
+    run_checks(CheckedJob("splat", *job, options))
     dtype = np.dtype(options["dtype"] or (plain.dtype if mean else np.float32))
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]
     reader = Splat(plain, grid, maps, locator, mean, fill_for(options["fill"], plain, dtype), dtype)

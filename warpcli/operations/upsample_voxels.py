@@ -68,7 +68,9 @@ def upsample_voxels(
     spawned = [_children(rows[:, 1 + a], stride[a], kernel[a], size[a]) for a in range(3)]
     if strays := int(np.count_nonzero(np.any([stray for _, stray in spawned], axis=0))):
         warn(
-            f"{strays} of {len(rows)} voxels lie outside --range, and are clamped to its edge. Check --range."
+            "outside",
+            f"{strays} of {len(rows)} voxels lie outside --range, and are clamped to its edge. "
+            "Check --range.",
         )
     children = [each for each, _ in spawned]
     if max(each.max(initial=0) for each in children) > _largest_index(rows.dtype):

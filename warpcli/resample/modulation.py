@@ -21,7 +21,10 @@ _FACTOR_BYTES = 32
 
 
 def _spans(warp: Warp, chain: Chain, whole: bool) -> list[tuple[Jacobians, Jacobians]]:
-    """For each modulated part, the Jacobians up to its end and up to its start. Their ratio is its own."""
+    """For each modulated link, return the Jacobians of the chain with it and without it.
+
+    The ratio of their determinants is that link's own, at the positions where the chain meets it.
+    """
 
     def up_to(maps: Sequence[MapLike], space: Grid | None) -> Jacobians:
         return Jacobians(warp.locator, warp.grid, maps, space)
@@ -78,5 +81,8 @@ class Modulated:
         amounts = values[..., :-1] if self._warp.image.meaning.alpha else values
         amounts *= self._factors(frame, box)
         if self._dtype.kind != "f" and (values > np.iinfo(self._dtype).max + 0.5).any():
-            warn(f"Modulated values exceed {self._dtype}, so the total is not kept. Add --dtype float32.")
+            warn(
+                "saturation",
+                f"Modulated values exceed {self._dtype}, so the total is not kept. Add --dtype float32.",
+            )
         return cast(values, self._dtype)

@@ -87,8 +87,9 @@ class Splat:
             self._frame, self._sums = frame, self._push(frame)
             if frame == 0 and not self._sums.any():
                 warn(
+                    "overlap",
                     f"No sample of {self.image.name} lands on the output. Check -r, and each transform's "
-                    "direction and format (warpcli identify); or add --fit."
+                    "direction and format (warpcli identify); or add --fit.",
                 )
         values, holes = reduced(self._sums[box.slices], self.mean)
         if self._alpha:

@@ -10,8 +10,8 @@ import numpy as np
 
 from warpcli.engines.dtypes import sum_type
 from warpcli.engines.interface import KERNELS
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, Grid, as_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.maps import MapLike, frame_count, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import SLAB_BYTES, Image
@@ -99,7 +99,10 @@ def _real_widths(widths: Array) -> Array | None:
 
 
 def shared_once(maps: Sequence[MapLike], grid: Grid, locator: Locator) -> Sequence[MapLike]:
-    """Evaluate once the fields that every frame meets first. `maps` start from the grid's indices."""
+    """Replace the maps that all frames share, at the start of a chain, by one field of their positions.
+
+    `maps` start from the grid's indices. Each frame then reads that one field, whatever the maps cost.
+    """
     count = next((at for at, part in enumerate(maps) if frame_count([part]) > 1), len(maps))
     shared = lower(maps[:count])
     if as_matrix(shared) is not None or grid.box.size * 24 > room_for(Share.SHARED_POSITIONS):

@@ -1,7 +1,7 @@
 """The running job's context: all the state that reaches code without being passed to it."""
 
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from warpcli.errors import StrictError, WarpWarning
 from warpcli.runtime.file_stamps import Stamp
+from warpcli.runtime.warning_names import NOTES, WARNINGS, name_of
 
 if TYPE_CHECKING:
-    from warpcli.runtime.files_read import CachedRead, WorkerCache
+    from warpcli.runtime.read_cache import CachedRead, WorkerCache
 
 
 class JobContext(NamedTuple):
@@ -21,6 +22,8 @@ class JobContext(NamedTuple):
     """Where warnings are collected. With None they are issued as Python warnings."""
     strict: bool = False
     """Whether a warning ends the job."""
+    ignored: Collection[str] = ()
+    """The names of the warnings to leave out."""
     memory: int | None = None
     """The bytes that `--memory` allows for samples."""
     on_progress: Callable[[float], None] | None = None
@@ -30,7 +33,7 @@ class JobContext(NamedTuple):
     files_read: dict[str, Stamp] | None = None
     """Where the files that the job reads are noted, if a resume record needs them."""
     job_cache: "dict[Hashable, CachedRead] | None" = None
-    """The headers that this job has read."""
+    """The headers, and outside a worker the transforms, that this job has read."""
     worker_cache: "WorkerCache | None" = None
     """What a worker process keeps for its next job."""
     partial_token: str = ""
@@ -59,17 +62,25 @@ def job_context(**changes: Any) -> Iterator[None]:
         _current.reset(token)
 
 
-def warn(message: str, *, harmless: bool = False, check: str = "") -> None:
-    """Record a one-line warning with the running job, or issue it as a Python warning.
+def warn(name: str, message: str) -> None:
+    """Give a one-line warning or note, under its name in `warning_names`, unless `--ignore` has that name.
 
-    Call it before the output takes its name: under `--strict` it ends the job, unless it is `harmless`.
-    `check` is its name for `--ignore`, if it has one.
+    Call it before the output takes its name: under `--strict`, a warning ends the job.
     """
-    job = current_job()
-    if job.strict and not harmless:
-        way_past = f"add --ignore {check}" if check else "leave that out"
+    assert name in WARNINGS or name in NOTES, name
+    warn_again(f"{message} [{name}]")
+
+
+def warn_again(message: str, *, harmless: bool = False) -> None:
+    """Give a warning that was collected earlier. A `harmless` one is of a job that is already over."""
+    job, name = current_job(), name_of(message)
+    if name in job.ignored:
+        return
+    if job.strict and not (harmless or name in NOTES):
+        way_past = f"add --ignore {name}" if name else "leave that out"
         raise StrictError(
-            message, hint=f"This warning stops the job under --strict; if all is as meant, {way_past}."
+            message.removesuffix(f" [{name}]"),
+            hint=f"This warning stops the job under --strict; if all is as meant, {way_past}.",
         )
     if job.warnings is None:
         warnings.warn(message, WarpWarning, stacklevel=2)

@@ -112,8 +112,8 @@ def _client(address: str) -> "Client":
         ) from error
     if any(warning.category is VersionMismatchWarning for warning in caught):
         warn(
+            "environment",
             "The cluster's Python packages differ from those here. Give it the same environment.",
-            harmless=True,
         )
     return client
 

@@ -1,16 +1,11 @@
-"""Note which files a job reads, and read each header or shared transform only once."""
+"""Note which files a job reads, for its resume record."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
 
-from warpcli.runtime.context import collecting_warnings, current_job, job_context, warn
+from warpcli.runtime.context import current_job, job_context
 from warpcli.runtime.file_stamps import Stamp, stamp
-
-T = TypeVar("T")
 
 
 def note_read(path: str | os.PathLike[str]) -> None:
@@ -19,7 +14,7 @@ def note_read(path: str | os.PathLike[str]) -> None:
         read[name] = stamp(name)
 
 
-def _note_all(files: Mapping[str, Stamp]) -> None:
+def note_reads(files: Mapping[str, Stamp]) -> None:
     if (read := current_job().files_read) is not None:
         read.update({**files, **read})
 
@@ -32,72 +27,4 @@ def tracking_reads() -> Iterator[dict[str, Stamp]]:
         with job_context(files_read=read):
             yield read
     finally:
-        _note_all(read)
-
-
-class CachedRead(NamedTuple):
-    """What was read, with the files and the warnings that every later use of it must count too."""
-
-    value: Any
-    files: dict[str, Stamp]
-    warnings: list[str]
-
-    @staticmethod
-    def of(read: Callable[[], Any]) -> "CachedRead":
-        # The stamp of a Zarr store looks at every chunk, so none is taken that nobody wants.
-        job, files = current_job(), dict[str, Stamp]()
-        tracked = job.files_read is not None or job.worker_cache
-        with collecting_warnings(files_read=files if tracked else None) as warnings:
-            return CachedRead(read(), files, warnings)
-
-    def use(self) -> Any:
-        _note_all(self.files)
-        for message in self.warnings:
-            warn(message)
-        return self.value
-
-
-class WorkerCache:
-    """Keeps what the last job used. So what jobs share stays, and each subject's own files go."""
-
-    def __init__(self) -> None:
-        self._last: dict[Hashable, CachedRead] = {}
-        self._current: dict[Hashable, CachedRead] = {}
-
-    @contextmanager
-    def next_job(self) -> Iterator[None]:
-        try:
-            with job_context(worker_cache=self):
-                yield
-            self._last = self._current
-        finally:
-            # A job that failed says nothing about what is shared.
-            self._last, self._current = self._last or self._current, {}
-
-    def get(self, key: Hashable, read: Callable[[], Any]) -> CachedRead:
-        kept = self._current.get(key) or self._last.get(key)
-        if kept is None or any(stamp(name) != then for name, then in kept.files.items()):
-            kept = CachedRead.of(read)
-        self._current[key] = kept
-        return kept
-
-
-def once_per_job(key: Hashable, read: Callable[[], T]) -> T:
-    """Return `read()`, or what it gave earlier in this job."""
-    if (cache := current_job().job_cache) is None:
-        return read()
-    if key not in cache:
-        cache[key] = CachedRead.of(read)
-    return cast(T, cache[key].use())
-
-
-def cached_per_job(read: Callable[[Path], T]) -> Callable[[Path], T]:
-    """Decorate a function that reads the start of a file."""
-    return lambda path: once_per_job((read, path), partial(read, path))
-
-
-def once_per_worker(key: Hashable, read: Callable[[], T]) -> T:
-    """As `once_per_job`; but a worker also keeps it for its next job, while the files stay unchanged."""
-    if (cache := current_job().worker_cache) is None:
-        return once_per_job(key, read)
-    return cast(T, cache.get(key, read).use())
+        note_reads(read)

@@ -10,8 +10,8 @@ from warpcli.geometry.grid_steps import GridStep, after_steps
 from warpcli.geometry.maps import inverted
 from warpcli.transforms.chain import Bound, Chain, Unbound
 from warpcli.transforms.link import Ends, Side
-from warpcli.transforms.store_units import links_in_mm
 from warpcli.transforms.syntax import Transform
+from warpcli.transforms.zarr_units import links_in_mm
 
 
 def bind(

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, show_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array
+from warpcli.io.field_arrays import as_field
 from warpcli.io.image import ArrayReader, Image, Meaning, ReadOptions
 from warpcli.io.image_files import require_family, write_image
-from warpcli.io.large_fields import as_field
 from warpcli.io.read_errors import reading
-from warpcli.runtime.files_read import once_per_worker
+from warpcli.runtime.read_cache import once_per_worker
 from warpcli.transforms.export import Export
 from warpcli.transforms.link import Link, ReadContext, fixed
 from warpcli.transforms.syntax import Transform

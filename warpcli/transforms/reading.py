@@ -6,9 +6,9 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.io.registry import is_store
+from warpcli.transforms.detect_tool import marked_format, refuse_wrong_file, unmarked_refusal
 from warpcli.transforms.frame_folders import frame_files, is_frame_folder, joined
 from warpcli.transforms.link import Link, ReadContext
-from warpcli.transforms.marks import marked_format, refuse_wrong_file, unmarked_refusal
 from warpcli.transforms.registry import FORMATS, formats_where
 from warpcli.transforms.syntax import Transform
 

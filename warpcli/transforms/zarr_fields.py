@@ -9,8 +9,8 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid, show_shape
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array
+from warpcli.io.field_arrays import as_field
 from warpcli.io.image import Reader
-from warpcli.io.large_fields import as_field
 from warpcli.io.zarr.find_array import open_node
 from warpcli.io.zarr.reading import image_of
 from warpcli.runtime.files_read import note_read

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpcli.analysis.preview.miniature import intensities, sparse_samples
+from warpcli.analysis.preview.subsampled_copy import intensities, sparse_samples
 from warpcli.analysis.preview.views import View
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image

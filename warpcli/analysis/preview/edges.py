@@ -4,7 +4,7 @@ import numpy as np
 
 from warpcli.analysis.label_maps import looks_like_labels
 from warpcli.analysis.preview.colours import ColourScale
-from warpcli.analysis.preview.miniature import Miniature
+from warpcli.analysis.preview.subsampled_copy import Miniature
 from warpcli.analysis.preview.views import View
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image

@@ -11,8 +11,8 @@ from warpcli.analysis.label_maps import looks_like_labels
 from warpcli.analysis.preview.colours import BLANK, FOLD, MESH, Colour, ColourScale, diverging, overlaid
 from warpcli.analysis.preview.deformation_grid import mesh_on
 from warpcli.analysis.preview.edges import Edges
-from warpcli.analysis.preview.miniature import Miniature, sparse_samples
 from warpcli.analysis.preview.page_layout import Panel, draw_page, legend_key, note, scale_bar
+from warpcli.analysis.preview.subsampled_copy import Miniature, sparse_samples
 from warpcli.analysis.preview.views import View, middle_of, views_of
 from warpcli.geometry.grid import show_shape
 from warpcli.geometry.matrices import Array, transform

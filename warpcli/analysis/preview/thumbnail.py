@@ -8,8 +8,8 @@ import PIL.Image
 from warpcli.analysis.label_maps import looks_like_labels
 from warpcli.analysis.preview.colours import ColourScale, overlaid
 from warpcli.analysis.preview.edges import Edges
-from warpcli.analysis.preview.miniature import Miniature
 from warpcli.analysis.preview.page_layout import ACROSS, draw_view, joined
+from warpcli.analysis.preview.subsampled_copy import Miniature
 from warpcli.analysis.preview.views import middle_of, views_of
 from warpcli.engines.choose import choose_engine
 from warpcli.io.image import Image

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpcli.analysis.preview.miniature import sparse_samples
+from warpcli.analysis.preview.subsampled_copy import sparse_samples
 from warpcli.engines.interface import KERNELS
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array, affine, transform

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from warpcli.engines.interface import KERNELS, NODE_TOLERANCE, EngineMap, Where
 from warpcli.engines.weights import taps
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array, is_affine
 
 # A field stays on its device for as long as its array lives, so frames and jobs share one upload.

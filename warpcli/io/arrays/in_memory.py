@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -119,3 +119,15 @@ def to_array(image: Image) -> Array:
             array = np.ascontiguousarray(array)
         array, axes = array.view(joined), axes.replace("c", "")
     return stored_values.reordered(array, READER_AXES, axes)
+
+
+def with_array(image: Image, array: Array) -> Image | None:
+    """Undo `to_array`: the image with these samples. None if they do not have its shape."""
+    axes = image.axes
+    if array.dtype.kind == "c":
+        array, axes = stored_values.unpacked(array), axes.replace("c", "") + "c"
+    sizes = dict(zip(READER_AXES, (image.frames, *image.grid.shape[::-1], image.channels), strict=True))
+    if array.shape != tuple(sizes[axis] for axis in axes):
+        return None
+    reader = stored_values.reader_of(image.name, stored_values.reordered(array, axes, READER_AXES))
+    return replace(image, dtype=stored_values.real_type(array.dtype), reader=reader)

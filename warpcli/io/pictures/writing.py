@@ -82,7 +82,7 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
     form = _format(path)
     image = drop_unusable_palette(path, image)
     if image.channels in (2, 4) and not image.meaning.alpha:
-        warn(f"{path}: the last of the {image.channels} channels of {image.name} becomes opacity.")
+        warn("colours", f"{path}: the last of the {image.channels} channels of {image.name} becomes opacity.")
     meaning = _storable_meaning(form, path, image)
     plain_png = form is _PNG and meaning.palette is None
     with replacing(path, options.overwrite) as partial, partial.open("wb") as file:
@@ -124,10 +124,16 @@ def _storable_meaning(form: _Format, path: Path, image: Image) -> Meaning:
     if meaning.icc_profile and (
         not form.profile or (form is _WEBP and meaning.icc_profile[16:20] == b"GRAY")
     ):
-        warn(f"{path}: {form.name} cannot keep the ICC profile of {image.name}, so colours may shift.")
+        warn(
+            "colours",
+            f"{path}: {form.name} cannot keep the ICC profile of {image.name}, so colours may shift.",
+        )
         meaning = replace(meaning, icc_profile=None)
     if meaning.dpi and not (min(meaning.dpi) > 0.5 and max(meaning.dpi) <= form.highest_dpi):
-        warn(f"{path}: {form.name} cannot keep the resolution of {image.name}, {meaning.dpi[0]:.4g} DPI.")
+        warn(
+            "metadata",
+            f"{path}: {form.name} cannot keep the resolution of {image.name}, {meaning.dpi[0]:.4g} DPI.",
+        )
         meaning = replace(meaning, dpi=None)
     return meaning
 
@@ -179,7 +185,10 @@ def _gif_indices(path: Path, samples: Array) -> tuple[Array, Array]:
     if samples.shape[2] in (2, 4):
         samples, opacity = samples[..., :-1], samples[..., -1]
         if ((opacity > 0) & (opacity < 255)).any():
-            warn(f"{path}: GIF has no partial transparency, so each pixel is clear or opaque; PNG keeps it.")
+            warn(
+                "colours",
+                f"{path}: GIF has no partial transparency, so each pixel is clear or opaque; PNG keeps it.",
+            )
         clear = opacity < 128
     room = 256 - int(clear.any())
     colours = np.broadcast_to(samples, (*clear.shape, 3))[~clear]
@@ -192,7 +201,10 @@ def _gif_indices(path: Path, samples: Array) -> tuple[Array, Array]:
         indices[~clear] = np.searchsorted(distinct, codes)
         palette = _opaque(distinct[:, None] >> (16, 8, 0) & 255)
     else:
-        warn(f"{path}: GIF holds {room} colours, so {len(distinct)} were reduced to that; PNG keeps them.")
+        warn(
+            "colours",
+            f"{path}: GIF holds {room} colours, so {len(distinct)} were reduced to that; PNG keeps them.",
+        )
         reduced = PIL.Image.fromarray(colours[None]).quantize(room, PIL.Image.Quantize.FASTOCTREE)
         indices[~clear] = np.asarray(reduced)[0]
         palette = _opaque(np.array(reduced.getpalette()))[:room]

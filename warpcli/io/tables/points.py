@@ -85,7 +85,10 @@ def write_points(path: Path, points: Points, overwrite: bool) -> None:
         write_table(path, table, overwrite)
         return
     if any(title.strip().lower() not in ("", "x", "y", "z") for title in points.table.header):
-        warn(f"{path} holds only the positions; a .csv would keep the other columns of {points.name}.")
+        warn(
+            "metadata",
+            f"{path} holds only the positions; a .csv would keep the other columns of {points.name}.",
+        )
     save_array(path, points.positions, overwrite)
 
 

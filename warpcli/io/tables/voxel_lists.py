@@ -26,7 +26,10 @@ def open_voxels(voxels: Any) -> tuple[Array, str]:
         table = read_table(path)
         rows = table.numbers([table.require(name, "Start the file with batch,x,y,z.") for name in COLUMNS])
         if sum(bool(title.strip()) for title in table.header) > len(COLUMNS):
-            warn(f"Only batch, x, y and z of {path} are kept, since the children of several voxels merge.")
+            warn(
+                "metadata",
+                f"Only batch, x, y and z of {path} are kept, since the children of several voxels merge.",
+            )
     if rows.dtype.kind not in "iuf" or rows.shape[1:] != (4,):
         raise InputError(
             f"{table.name} has shape {rows.shape} and type {rows.dtype}.",

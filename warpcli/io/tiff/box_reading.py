@@ -72,8 +72,9 @@ class TiffReader:
                 self._require_room(planes.largest_chunk)
                 if planes.largest_chunk > budget():
                     warn(
+                        "memory",
                         f"{self._path} has strips or tiles of {show_size(planes.largest_chunk)}, which can "
-                        "only be decoded whole, beyond --memory. Save it with smaller ones."
+                        "only be decoded whole, beyond --memory. Save it with smaller ones.",
                     )
                 self._planes = planes
             return self._planes

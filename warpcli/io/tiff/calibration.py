@@ -80,7 +80,10 @@ def _from_ome(path: Path, description: str, depth: int) -> Calibration:
     stated = [axis for axis in "XYZ" if f"PhysicalSize{axis}" in entries]
     axes = [axis if axis in stated else "X" for axis in "XYZ"]
     if "X" in stated and (missing := [a.lower() for a in "XYZ"[: 2 + (depth > 1)] if a not in stated]):
-        warn(f"{path} gives no voxel size along {' or '.join(missing)}; the size along x stands in.")
+        warn(
+            "calibration",
+            f"{path} gives no voxel size along {' or '.join(missing)}; the size along x stands in.",
+        )
     lengths = [_number(entries.get(f"PhysicalSize{axis}")) for axis in axes]
     units = [entries.get(f"PhysicalSize{axis}Unit", "µm") if stated else "pixel" for axis in axes]
     return _calibration(
@@ -96,14 +99,19 @@ def _calibration(
         if seconds := _SECONDS_PER_UNIT.get(str(time_unit).lower()):
             time_step = _number(interval) * seconds
         else:
-            warn(f"{path} gives its time step in '{time_unit}', an unknown unit; it is ignored.")
+            warn(
+                "calibration", f"{path} gives its time step in '{time_unit}', an unknown unit; it is ignored."
+            )
     names = [_unit_name(str(unit)) for unit in units]
     if names[0] in ("pixel", ""):
         return Calibration(time_step=time_step)
     x, y, z = (length * MM_PER_UNIT.get(name, math.nan) for length, name in zip(lengths, names, strict=True))
     if not all(0 < length < math.inf for length in (x, y, z)):
         stated = " x ".join(f"{length:g} {unit}" for length, unit in zip(lengths, units, strict=True))
-        warn(f"{path} gives its voxel size as {stated}, which is not a known length; it is ignored.")
+        warn(
+            "calibration",
+            f"{path} gives its voxel size as {stated}, which is not a known length; it is ignored.",
+        )
         return Calibration(time_step=time_step)
     return Calibration((x, y, z), names[0], time_step)
 

@@ -59,7 +59,7 @@ def open_tiff(path: Path) -> Iterator[TiffFile]:
         yield file
         _raise_errors(complaints)
     for record in complaints:
-        warn(f"{path}: {_wording(record)}")
+        warn("damage", f"{path}: {_wording(record)}")
 
 
 def _raise_errors(complaints: list[logging.LogRecord]) -> None:

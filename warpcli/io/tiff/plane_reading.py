@@ -122,8 +122,9 @@ class PlaneReader:
                 self._may_spill = False
                 if shortage := scratch_shortage(sum(map(_decoded_bytes, self._seen))):
                     warn(
+                        "memory",
                         f"{self._path} is decoded many times over, which is slow. {shortage}: "
-                        "set TMPDIR to a larger disk, or raise --memory."
+                        "set TMPDIR to a larger disk, or raise --memory.",
                     )
                 else:
                     self._scratch, self._cache = _DecodedOnDisk(list(self._seen)), ChunkCache(0)

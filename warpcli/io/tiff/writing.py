@@ -78,8 +78,9 @@ def check(path: Path, image: Image) -> None:
         )
     if image.grid.units and not _lies_as_a_stack(image.grid):
         warn(
+            "metadata",
             f"{path} keeps the voxel size of its grid, but not the translation or orientation that a Zarr "
-            "store gave it, so the two will not line up. Write .ome.zarr or NIfTI to keep the place."
+            "store gave it, so the two will not line up. Write .ome.zarr or NIfTI to keep the place.",
         )
 
 
@@ -153,7 +154,9 @@ def _colour_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
     tags.update(planarconfig="contig", extrasamples=extras)
     if (palette := image.meaning.palette) is not None:
         if has_transparency(palette):
-            warn(f"{path}: a TIFF palette cannot keep the transparency of {image.name}; PNG's can.")
+            warn(
+                "colours", f"{path}: a TIFF palette cannot keep the transparency of {image.name}; PNG's can."
+            )
         colormap = np.zeros((3, 256), np.uint16)
         colormap[:, : len(palette)] = palette[:, :3].T.astype(np.uint16) * 257
         tags.update(photometric="palette", colormap=colormap)
@@ -170,7 +173,7 @@ def _calibration_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
         return {"metadata": entries, **dpi}
 
     if meaning.dpi:
-        warn(f"{path} records the voxel size of its grid in place of the DPI of {image.name}.")
+        warn("metadata", f"{path} records the voxel size of its grid in place of the DPI of {image.name}.")
     unit = meaning.length_unit if meaning.length_unit in MM_PER_UNIT else "mm"
     # Rounding drops the noise of the trip through millimetres: 0.3 microns is written as 0.3.
     x, y, z = (float(f"{length / MM_PER_UNIT[unit]:.12g}") for length in image.grid.spacing)
@@ -182,8 +185,9 @@ def _calibration_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
         return {"metadata": entries, "resolution": per_cm, "resolutionunit": "centimeter"}
     if plan.flavour == "plain":
         warn(
+            "metadata",
             f"{path}: neither ImageJ's format nor OME's holds {plan.dtype}, so other programs will not "
-            "see the voxel size; --dtype int32 or float32 avoids that."
+            "see the voxel size; --dtype int32 or float32 avoids that.",
         )
     entries["unit"] = unit
     if "Z" in plan.sizes:

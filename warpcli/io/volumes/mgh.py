@@ -19,7 +19,7 @@ from warpcli.io.read_errors import reading
 from warpcli.io.volumes.placement import in_scanner, placed_grid, placement_of, voxel_sizes
 from warpcli.io.volumes.voxel_data import VoxelLayout, file_reader, planar_bytes
 from warpcli.runtime.context import warn
-from warpcli.runtime.files_read import cached_per_job
+from warpcli.runtime.read_cache import cached_per_job
 
 _WHAT = "an MGH volume"
 _TYPES = ("uint8", "int16", "uint16", "int32", "float32")
@@ -89,7 +89,10 @@ def check(path: Path, image: Image) -> None:
             hint="Write NIfTI instead.",
         )
     if image.grid.unplaced:
-        warn(f"{path} cannot say that its orientation is unknown, and states LAS. Write NIfTI to keep that.")
+        warn(
+            "metadata",
+            f"{path} cannot say that its orientation is unknown, and states LAS. Write NIfTI to keep that.",
+        )
 
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:

@@ -20,7 +20,7 @@ from warpcli.io.image import Image, Meaning, Reader, ReadOptions, WriteOptions
 from warpcli.io.read_errors import reading
 from warpcli.io.volumes.placement import placed_grid, placement_of, read_placement, write_placement
 from warpcli.io.volumes.voxel_data import VoxelLayout, file_reader, planar_bytes
-from warpcli.runtime.files_read import cached_per_job
+from warpcli.runtime.read_cache import cached_per_job
 
 _WHAT = "a NIfTI volume"
 _LONGEST_SIDE_OF_NIFTI_1 = 32767

@@ -70,7 +70,10 @@ def read_placement(name: str, header: Any, matrix: Array | None = None) -> Place
     _require_invertible(name, matrix)
 
     if qform_code and is_singular(qform):
-        warn(f"{name} has a broken qform; using its sform. Copy that over it (fslorient -copysform2qform).")
+        warn(
+            "placement",
+            f"{name} has a broken qform; using its sform. Copy that over it (fslorient -copysform2qform).",
+        )
         qform_code = 0
     if not qform_code:
         # The voxel size is still wanted: FSL heeds it, even where it differs from the sform's.
@@ -97,8 +100,9 @@ def _qform(header: Any) -> Array:
 def _warn_if_doubtful(name: str, placement: Placement, sizes: tuple[int, ...]) -> None:
     if not (placement.sform_code or placement.qform_code):
         warn(
+            "placement",
             f"{name} has neither an sform nor a qform, so it is taken as LAS about its centre, as nibabel "
-            "does; other tools place it elsewhere. Set its sform to be sure."
+            "does; other tools place it elsewhere. Set its sform to be sure.",
         )
     elif placement.sform_code and placement.qform_code:
         corners = Grid.in_world(sizes, placement.matrix).corners()
@@ -108,8 +112,9 @@ def _warn_if_doubtful(name: str, placement: Placement, sizes: tuple[int, ...]) -
         )
         if (apart > 2 * _DIRECTION_TOLERANCE * reach + 0.01 * voxel_sizes(placement.matrix).min()).any():
             warn(
+                "placement",
                 f"{name} has an sform and a qform that disagree by up to {apart.max():.3g} mm; using the "
-                "sform, where ITK and ANTs may use the qform. Copy the right one over the other (fslorient)."
+                "sform, where ITK and ANTs may use the qform. Copy the right one over the other (fslorient).",
             )
 
 

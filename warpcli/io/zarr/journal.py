@@ -9,7 +9,7 @@ import numpy as np
 
 from warpcli.io.zarr.chunk_writing import Chunks, Sizes
 from warpcli.io.zarr.layout import Block, Chunk
-from warpcli.runtime.context import warn
+from warpcli.runtime.context import warn_again
 from warpcli.runtime.file_stamps import stamp
 
 
@@ -45,7 +45,7 @@ class Journal:
         for message in warnings:
             if message not in self.warnings:
                 self.warnings.append(message)
-                warn(message)
+                warn_again(message)
 
     def add(self, sizes: Sizes, warnings: Sequence[str]) -> None:
         """Record a written block, with the warnings that making it gave. A resumed job repeats those."""

@@ -154,7 +154,10 @@ def _units(name: str, space: Sequence[Axis]) -> tuple[Unit, ...]:
     if not stated:
         return (Unit(None, 1.0),) * len(space)
     if len(stated) < len(space):
-        warn(f"{name} gives a unit for only some axes of space; {stated[0]} stands in for the others.")
+        warn(
+            "calibration",
+            f"{name} gives a unit for only some axes of space; {stated[0]} stands in for the others.",
+        )
     return tuple(Unit(unit, MM_PER[unit]) for unit in (axis.unit or stated[0] for axis in space))
 
 
@@ -164,7 +167,10 @@ def _directions(name: str, space: Sequence[Axis]) -> Array:
         return np.eye(ndim)
     directions = np.array([_DIRECTIONS.get(axis.orientation or "", np.zeros(3))[:ndim] for axis in space]).T
     if is_singular(affine(directions)):
-        warn(f"{name} has anatomical orientations that do not place its axes in LPS; they are ignored.")
+        warn(
+            "placement",
+            f"{name} has anatomical orientations that do not place its axes in LPS; they are ignored.",
+        )
         return np.eye(ndim)
     return directions
 
@@ -235,16 +241,18 @@ def _space_axes(image: Image) -> list[Axis]:
     # In voxels at the far corner; a float32 header is no more exact than this.
     if np.abs(directions - nearest).max() > max(1e-6, 1e-3 / max(grid.shape)):
         warn(
+            "metadata",
             "The output's grid is oblique, which OME-Zarr cannot say: the store keeps the voxel size, and "
-            "loses its place in the world. Write a NIfTI file, or warp onto a straight grid with -r."
+            "loses its place in the world. Write a NIfTI file, or warp onto a straight grid with -r.",
         )
         origin = np.zeros(ndim)
     elif not np.array_equal(nearest, np.eye(ndim)):
         orientations = [_ORIENTATIONS[np.abs(along).argmax()][int(along.sum() < 0)] for along in nearest.T]
         if grid.anatomical:
             warn(
+                "viewers",
                 f"The output's axes run {', '.join(map(str, orientations))}. The store says so in its axes' "
-                "'orientation'; a viewer that knows only scale and translation shows it mirrored or turned."
+                "'orientation'; a viewer that knows only scale and translation shows it mirrored or turned.",
             )
     return [
         Axis(size / unit.mm, start / unit.mm, unit.name, orientation)

@@ -106,7 +106,7 @@ def building(path: Path, provenance: Provenance | None, resume: bool, insist: bo
                 bool(provenance) and run.journal.exists() and not isinstance(error, InputError)
             )
             if keep:
-                warn(f"{path} is unfinished. Add --resume to go on, or delete {work}.", harmless=True)
+                warn("unfinished", f"{path} is unfinished. Add --resume to go on, or delete {work}.")
             raise
         finally:
             with suppress(OSError):

@@ -46,7 +46,10 @@ def warn_of_decimal_commas(rows: Sequence[Row], used: Collection[str]) -> None:
     for name in (name for name in rows[0].values if name in used and name != "shape"):
         for row in rows if rows[0].delimiter == ";" else ():
             if re.fullmatch(r"[-+]?\d+,\d+", cell := row.values[name]):
-                warn(f"{row.where}: {name} is {cell}, which is two numbers. For a fraction, write a point.")
+                warn(
+                    "table",
+                    f"{row.where}: {name} is {cell}, which is two numbers. For a fraction, write a point.",
+                )
                 break
 
 

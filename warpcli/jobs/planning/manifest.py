@@ -53,17 +53,25 @@ def _warn_of_unused_columns(path: Path, columns: Sequence[str], base: Step) -> N
             if len(column) > 2 and (name.startswith(column) or column.startswith(name))
         ]
         if column in declared(OwnBatchOptions):
-            warn(f"The column {column} of {path} sets nothing: give {flag_of(column)} for the whole run.")
+            warn(
+                "table",
+                f"The column {column} of {path} sets nothing: give {flag_of(column)} for the whole run.",
+            )
         elif meant := get_close_matches(column, options, 1, 0.8) or alike:
-            warn(f"The column {column} of {path} is only a placeholder. To set {meant[0]}, name it so.")
+            warn(
+                "table",
+                f"The column {column} of {path} is only a placeholder. To set {meant[0]}, name it so.",
+            )
 
 
 def _warn_of_gaps(path: Path, rows: Sequence[Row], links: Sequence[str], destination: Destination) -> None:
     if links and (bare := [row for row in rows if not any(row.values[column] for column in links)]):
         others = f" Nor have {len(bare) - 1} more rows." * (len(bare) > 1)
-        warn(f"{bare[0].where} has no transform, so its image is not moved.{others}")
+        warn("table", f"{bare[0].where} has no transform, so its image is not moved.{others}")
     if destination.folder and all(row.values.get("output") for row in rows):
-        warn(f"--out-dir is not used: every row of {path} names its output, from that table's folder.")
+        warn(
+            "table", f"--out-dir is not used: every row of {path} names its output, from that table's folder."
+        )
 
 
 def _output(cells: Mapping[str, str], where: str, folder: str, given: Destination) -> Template:

@@ -119,10 +119,11 @@ class _Planner:
             )
         self.plan.needs.setdefault(at, set()).add(writer)
         if name == job.input and job.resamples and earlier.resamples:
-            with job_context(strict=job.strict):
+            with job_context(strict=job.strict, ignored=job.ignored):
                 warn(
+                    "interpolated-twice",
                     f"The step {job.step} warps the output of {earlier.step}, so that is interpolated twice. "
-                    "Give one step the whole chain."
+                    "Give one step the whole chain.",
                 )
 
 

@@ -27,7 +27,8 @@ from warpcli.resample.interpolation import Sampling
 from warpcli.resample.locator import Locator
 from warpcli.resample.warped_image import Warp
 from warpcli.runtime.context import dropping_warnings
-from warpcli.runtime.files_read import WorkerCache, note_read, once_per_worker
+from warpcli.runtime.files_read import note_read
+from warpcli.runtime.read_cache import WorkerCache, once_per_worker
 from warpcli.transforms.syntax import last_target
 
 # A few kB a job.

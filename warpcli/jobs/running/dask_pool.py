@@ -11,7 +11,7 @@ from warpcli.jobs.output_locks import is_locked
 from warpcli.jobs.resume_records import side_file
 from warpcli.jobs.running.dask_worker import JobRequest, run_request
 from warpcli.jobs.running.one_job import clean_up_after
-from warpcli.operations.common.calls import absolute
+from warpcli.operations.common.command_call import absolute
 from warpcli.runtime.dask_cluster import UnseenFile, WorkersDied, connected, mapped, stamps_for_workers
 from warpcli.runtime.file_stamps import SHARE_FILES_HINT, has_changed, stamp
 

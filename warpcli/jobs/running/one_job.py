@@ -17,7 +17,8 @@ from warpcli.jobs.output_locks import is_locked, locking
 from warpcli.jobs.resume_records import Record
 from warpcli.operations.common.result import Result
 from warpcli.runtime.context import collecting_warnings, job_context
-from warpcli.runtime.files_read import WorkerCache, note_read, tracking_reads
+from warpcli.runtime.files_read import note_read, tracking_reads
+from warpcli.runtime.read_cache import WorkerCache
 
 _CHUNK = 1 << 20
 # A worker process runs one job at a time.
@@ -87,8 +88,7 @@ def _attempt(job: Job, policy: Policy, warnings: list[str]) -> bool:
                 note_read(name)
             call(job, overwrite=policy.resume or policy.overwrite)
         with writing(Path(job.output)):
-            # A strict job that finished had only harmless warnings. Recorded, they would make it stale.
-            record.finish(read, written, [] if job.strict else warnings)
+            record.finish(read, written, warnings)
     return True
 
 

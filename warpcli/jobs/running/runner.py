@@ -17,7 +17,7 @@ from warpcli.jobs.report.writing import Report, check_report, row_of
 from warpcli.jobs.running.dry_run import dry_run, up_to_date
 from warpcli.jobs.running.local_pool import LocalPool
 from warpcli.operations.common.result import Result
-from warpcli.runtime.context import current_job, warn
+from warpcli.runtime.context import current_job, warn, warn_again
 from warpcli.runtime.file_stamps import stamp
 from warpcli.runtime.machine import free_memory, usable_cores
 from warpcli.runtime.memory import budget
@@ -98,8 +98,11 @@ class _Run:
         if listener := current_job().on_job_end:
             listener(row, len(self._plan.jobs))
         else:
-            for message in [*outcome.warnings, *[f"Failed: {outcome.error}"] * (outcome.status == "failed")]:
-                warn(f"{job.output or job.input}: {message}", harmless=True)
+            for message in [
+                *outcome.warnings,
+                *[f"Failed: {outcome.error} [failed]"] * (outcome.status == "failed"),
+            ]:
+                warn_again(f"{job.output or job.input}: {message}", harmless=True)
 
     def _outcome_without_running(self, number: int, job: Job) -> Outcome | None:
         if self._fail_fast and self.failures:
@@ -145,7 +148,7 @@ class _Run:
             self._collect(pool.run(self._thumbnail_tasks()))
         except KeyboardInterrupt:
             ended = self.counts.total()
-            warn(f"Stopped after {ended} of {total} jobs. Add --resume to do the rest.", harmless=True)
+            warn("unfinished", f"Stopped after {ended} of {total} jobs. Add --resume to do the rest.")
             raise
 
 

@@ -10,7 +10,7 @@ from warpcli.commands import COMMANDS, Command
 from warpcli.commands.parsing import declared, settle
 from warpcli.errors import MachineError
 from warpcli.operations.common.result import Result
-from warpcli.runtime.context import collecting_warnings, warn
+from warpcli.runtime.context import collecting_warnings, warn_again
 
 P = ParamSpec("P")
 
@@ -33,10 +33,13 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
         }
         kwargs.update(settle(own, given, command.defaults))
         memory = cast(int | None, kwargs.get("memory")) if command.own_options is None else None
-        # `batch` and `run` hand it on unread, but their planning warns too.
+        # `batch` and `run` hand these on unread, but their planning warns too.
         strict = kwargs.get("strict") and declared(command.options)["strict"].read("strict", kwargs["strict"])
+        ignored = declared(command.options)["ignore"].read("ignore", kwargs.get("ignore") or ())
         try:
-            with collecting_warnings(strict=bool(strict), memory=memory, job_cache={}) as warnings:
+            with collecting_warnings(
+                strict=bool(strict), ignored=ignored, memory=memory, job_cache={}
+            ) as warnings:
                 result = function(*args, **kwargs)
         except MemoryError as error:
             raise MachineError(
@@ -45,7 +48,7 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
             ) from error
         finally:
             for message in warnings:
-                warn(message, harmless=True)
+                warn_again(message, harmless=True)
         result.warnings = warnings
         result.details |= {"warnings": warnings, "seconds": round(time.perf_counter() - started, 3)}
         return result

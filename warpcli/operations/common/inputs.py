@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from warpcli.analysis.checks import check_order
+from warpcli.analysis.checks.order import check_order
 from warpcli.commands import Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
@@ -16,10 +16,10 @@ from warpcli.geometry.maps import MapLike, as_map, frame_count
 from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_header
-from warpcli.runtime.files_read import once_per_worker
 from warpcli.runtime.limits import check_links
 from warpcli.runtime.memory import Share, room_for
 from warpcli.runtime.plurals import counted
+from warpcli.runtime.read_cache import once_per_worker
 from warpcli.runtime.threads import Background
 from warpcli.transforms.binding import bind
 from warpcli.transforms.chain import Chain, Unbound, likely_ndim
@@ -59,7 +59,7 @@ def open_link(spec: Transform, context: ReadContext) -> Link:
 
 
 def open_reference(image: Any, options: ReadOptions) -> Image:
-    """Open an image that is not the input. `--channels` counts only where an array makes no sense without."""
+    """Open an image that is not the input, heeding `--channels` only if it would else be refused."""
     opened = open_header(image, options)
     with suppress(InputError):
         return opened.with_axes(replace(options, channels=None))

@@ -4,7 +4,6 @@ import math
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,12 @@ from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Shape, show_shape
 from warpcli.io.atomic_writes import check_folder
-from warpcli.io.image import ArrayReader, Image, WriteOptions
+from warpcli.io.image import Image, WriteOptions
 from warpcli.io.image_files import check_writable, write_image
 from warpcli.io.registry import family_of, is_store_name
 from warpcli.operations.common.describe import describe_image, in_words
 from warpcli.operations.common.result import Result
-from warpcli.operations.common.result_contents import ImageInFile, ImageInMemory
+from warpcli.operations.common.result_image import ImageInFile, ImageInMemory
 from warpcli.resample.locator import Locator
 from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import require_memory, show_size
@@ -62,7 +61,10 @@ class Output:
         yield self.options
 
     def read_back(self, image: Image) -> tuple[Image, Shape] | None:
-        """If some blocks are made elsewhere: the image as it is written, and the shape of its blocks."""
+        """Return a reader of the written output and its chunks' shape, if the preview must read that.
+
+        It must where blocks are made by other processes. None means that it can watch them being made.
+        """
         return None
 
     def add_sidecar(self, option: str, path: Path, write: Callable[[], None]) -> None:
@@ -102,7 +104,7 @@ class Output:
 
     def _make(self, image: Image) -> ImageInMemory | ImageInFile:
         if self.path is None:
-            return ImageInMemory(replace(image, reader=ArrayReader(image.read_all())))
+            return ImageInMemory(image)
         self._write(self.path, image)
         return ImageInFile(self.path, image, self.options.get("channels"))
 

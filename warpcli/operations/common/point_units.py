@@ -43,8 +43,9 @@ def positions_in(points: Points, ndim: int, what: str) -> Array:
 def count_outside(points: Points, inside: Array, image: str, space: PointSpace, fate: str) -> int:
     if outside := len(inside) - int(np.count_nonzero(inside)):
         warn(
+            "outside",
             f"{outside} of {len(inside)} points lie outside {image} or have no position, and {fate}; "
             f"the first is at {points.where(int(inside.argmin()))}. "
-            f"They were read as {space.units}: see --voxel and --lps."
+            f"They were read as {space.units}: see --voxel and --lps.",
         )
     return outside

@@ -10,7 +10,7 @@ import PIL.Image
 
 from warpcli.analysis.preview.edges import Edges
 from warpcli.analysis.preview.figures import Scene, jacobian_figure, warp_figure
-from warpcli.analysis.preview.miniature import Miniature
+from warpcli.analysis.preview.subsampled_copy import Miniature
 from warpcli.errors import InputError
 from warpcli.io.atomic_writes import check_output, replacing
 from warpcli.io.image import Image, ReadOptions

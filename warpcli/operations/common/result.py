@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from warpcli.geometry.grid import Grid
     from warpcli.geometry.matrices import Array
     from warpcli.io.image import Image
-    from warpcli.operations.common.result_contents import ImageInFile, ImageInMemory
+    from warpcli.operations.common.result_image import ImageInFile, ImageInMemory
 
 
 @dataclass
@@ -49,11 +49,15 @@ class Result:
 
     def as_image(self) -> Image | None:
         """For warpcli's own use: the image with its axes and its placement, or None for a table."""
-        return self._require_contents().image if self.rows is None else None
+        from warpcli.io.arrays.in_memory import as_numpy, with_array
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Of an image in memory, `data` is only another view.
-        return {key: value for key, value in vars(self).items() if key != "data" or self.output}
+        if self.rows is not None:
+            return None
+        contents = self._require_contents()
+        # Once the caller has the array, that counts: it may have been edited, and its file removed.
+        return (
+            with_array(contents.description, as_numpy(self.data)) if "data" in vars(self) else contents.image
+        )
 
     @property
     def affine(self) -> Array | None:

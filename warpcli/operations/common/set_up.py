@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpcli.analysis.checks.order import check_order
 from warpcli.commands import ApplyOptions, ImageLike, Transforms
 from warpcli.engines.dtypes import sum_type
 from warpcli.errors import InputError
@@ -45,6 +46,7 @@ def open_job(
     )
     chain = bind(links, opened.grid, reference, resampling_steps(options))
     check_frames(chain.maps, opened.frames, opened.name)
+    check_order(chain.links)
     # Only now, so that the image inflates while torch loads.
     locator = locator_for(options)
     later_steps = [partial(fitted, opened.grid, chain.maps, locator)] if options.get("fit") else []
@@ -72,7 +74,7 @@ def warped_image(job: ImageJob, options: ApplyOptions) -> tuple[Image, Warp]:
         reader = Modulated(warp, chain, options["modulate"], sampling.dtype)
         warped = replace(warped, dtype=sampling.dtype, reader=reader)
     if options["reorient"]:
-        from warpcli.operations.common.directions import reoriented
+        from warpcli.operations.common.reorient_options import reoriented
 
         warped = reoriented(warped, job, options["reorient"], options["layout"])
     elif options["layout"]:

@@ -30,7 +30,7 @@ def add_coverage(output: Output, grid: Grid, mask: Reader) -> None:
 def add_bvecs(output: Output, job: ImageJob) -> None:
     """Plan `--bvecs`, if it was given."""
     if output.options["bvecs"]:
-        from warpcli.operations.common.directions import turned_bvecs
+        from warpcli.operations.common.reorient_options import turned_bvecs
 
         given, path = map(Path, output.options["bvecs"])
         check_output(path, output.may_replace)

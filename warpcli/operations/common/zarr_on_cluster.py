@@ -18,7 +18,7 @@ from warpcli.io.zarr.chunk_writing import Chunks, Sizes
 from warpcli.io.zarr.journal import Journal
 from warpcli.io.zarr.layout import Block
 from warpcli.io.zarr.writing import Writer, samples_of
-from warpcli.operations.common.calls import Call
+from warpcli.operations.common.command_call import Call
 from warpcli.operations.common.set_up import open_job, warped_image
 from warpcli.runtime.context import dropping_warnings, job_context
 from warpcli.runtime.dask_cluster import WorkersDied, connected, first_unseen, mapped, stamps_for_workers

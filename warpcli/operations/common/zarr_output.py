@@ -13,10 +13,10 @@ from warpcli.io.atomic_writes import check_output
 from warpcli.io.file_names import is_path
 from warpcli.io.image import Image
 from warpcli.io.zarr import writing
-from warpcli.operations.common.calls import Call, absolute, seen_from
+from warpcli.operations.common.command_call import Call, absolute, seen_from
 from warpcli.operations.common.outputs import Output, write_options
 from warpcli.resample.locator import Locator
-from warpcli.runtime.context import current_job, job_context, warn
+from warpcli.runtime.context import current_job, job_context, warn_again
 from warpcli.runtime.files_read import tracking_reads
 
 # They change nothing in the store.
@@ -48,7 +48,7 @@ class ZarrOutput(Output):
 
     @property
     def may_replace(self) -> bool:
-        """If the job is finished, what it wrote is not in the way."""
+        """Also true when `--resume` finds that this same job has already made the store."""
         return super().may_replace or self._is_finished
 
     @contextmanager
@@ -68,7 +68,7 @@ class ZarrOutput(Output):
         assert self._provenance
         warnings = writing.finished_by(self.path, self._provenance)
         for message in warnings or ():
-            warn(message)
+            warn_again(message)
         if warnings is None and os.path.lexists(self.path) and not self.options["overwrite"]:
             check_output(self.path, overwrite=True, store=True)
             raise InputError(

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from warpcli.engines.interface import FAR, NODE_TOLERANCE, Engine, Where, block_shape
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, as_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.maps import MapLike, as_map
 from warpcli.geometry.matrices import Array, transform
-from warpcli.io.large_fields import is_read_in_windows
+from warpcli.io.field_arrays import is_read_in_windows
 from warpcli.io.memory_maps import copied_out
 from warpcli.runtime.memory import Share, room_for
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array
 from warpcli.resample.tiles import filled_by_tiles
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def without_holes(locator: "Locator", by_index: Lookup) -> Lookup:
-    """The same map of a field's indices, with the displacement at each hole's rim going on inwards."""
+    """Return a field, given as a map of its own indices, with its blanks filled from their rims."""
     box = Box((0, 0, 0), by_index.shape)
     moves = np.empty((*box.shape[::-1], 3), np.float32)
     filled_by_tiles(

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.maps import Inverse, MapLike, MapLocator
 from warpcli.geometry.matrices import Array, affine, inverse, is_singular, transform
 from warpcli.resample.fields.fill_blanks import without_holes
@@ -130,8 +130,9 @@ class Inverter(ABC):
             self.unsolved += int(unsolved)
         if unsolved and not self._has_holes:
             warn(
+                "inversion",
                 f"{self._inverse.name} could not be inverted at some positions, which are left blank. "
-                "Use the inverse that the registration wrote, or a smoother field."
+                "Use the inverse that the registration wrote, or a smoother field.",
             )
 
 
@@ -176,8 +177,9 @@ class FieldInverter(Inverter):
         self._smooth = _Equation(locator, without_holes(locator, exact) if fillable else smooth)
         if self.folded:
             warn(
+                "folding",
                 f"{self._name} folds at {100 * self.folded:.2g}% of its voxels, where it has no single "
-                "inverse. Use the inverse that the registration wrote, or a smoother field."
+                "inverse. Use the inverse that the registration wrote, or a smoother field.",
             )
 
     def _best_affine(self, locator: "Locator", by_index: Lookup, nodes: Grid) -> Array:
@@ -220,7 +222,7 @@ class FieldInverter(Inverter):
         return found.reshape(positions.shape)
 
     def _beyond(self, points: Array) -> tuple[Array, Array]:
-        """Where the rule for beyond the field's grid takes the points back to, and where that rule holds."""
+        """Invert the `outside=` rule alone. Also return which solutions do lie outside the field."""
         if np.isinf(self._lookup.low).all():
             return points, np.zeros(len(points), bool)
         if is_singular(self._lookup.beyond):

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, show_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import LPS_FROM_RAS, Array, affine, inverse
 from warpcli.io.read_errors import first_bytes
 from warpcli.io.registry import is_volume
@@ -101,7 +101,9 @@ def _field_link(spec: Transform, path: Path, context: ReadContext) -> Link:
 def _warn_of_unnamed(export: Export, *sides: Side) -> None:
     for side in sides:
         if export.ends.named[side] is None:
-            warn(f"{export.path} may be wrong for an oblique {side}. Name that image with --{side}.")
+            warn(
+                "export", f"{export.path} may be wrong for an oblique {side}. Name that image with --{side}."
+            )
 
 
 def write_matrix(export: Export) -> None:

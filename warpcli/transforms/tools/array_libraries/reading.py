@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, as_shape, show_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import Array, inverse, leaves_z
 from warpcli.io.image_files import open_image, require_family
@@ -133,8 +133,9 @@ def _place(spec: Transform, sizes: tuple[int, ...], source: Grid, target: Grid |
 def _warn_of_stock_header(spec: Transform, grid: Grid) -> None:
     if grid.unplaced or np.array_equal(grid.world_from_index, np.eye(4)):
         warn(
+            "field-grid",
             f"{spec.name} has a stock header rather than its fixed image's, and the result is placed by it. "
-            "Save the field with that image's affine, or as .npy."
+            "Save the field with that image's affine, or as .npy.",
         )
 
 

@@ -38,7 +38,10 @@ def _lta_link(lta: Lta) -> Link:
 def _stated(export: Export, side: Side) -> Grid | None:
     grid = export.ends.named[side]
     if grid is None:
-        warn(f"{export.path} lacks the grid of its {side}, which FreeSurfer's programs need. Pass --{side}.")
+        warn(
+            "export",
+            f"{export.path} lacks the grid of its {side}, which FreeSurfer's programs need. Pass --{side}.",
+        )
     return grid
 
 

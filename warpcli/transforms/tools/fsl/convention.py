@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, Shape, as_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import Array, affine, inverse, transform
 from warpcli.io.image_files import volume_header
@@ -107,8 +107,9 @@ def _field_link(spec: Transform, path: Path, context: ReadContext, *, marked: bo
     field, grid = read_volume_field(path, context, "FSL")
     if not (marked or spec.absolute) and _looks_absolute(field, grid):
         warn(
+            "convention",
             f"{path} is read as displacements, but looks like positions, and FSL would take it for those. "
-            "If it was made with --absout, add ,absolute."
+            "If it was made with --absout, add ,absolute.",
         )
 
     def maps(ends: Ends) -> list[MapLike]:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import show_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import Array, affine, inverse
 from warpcli.io.image_files import open_image
 from warpcli.runtime.context import dropping_warnings, warn
@@ -49,8 +49,9 @@ class Spline:
         if (np.abs(made_for - given) > 1.5 * np.maximum(self.voxel_sizes, voxel_sizes)).any():
             sizes = [show_shape([round(mm) for mm in extent]) for extent in (made_for, given)]
             warn(
+                "field-grid",
                 f"{name} was made for a target of {sizes[0]} mm, but its target here is {sizes[1]} mm. "
-                "Name the image that fnirt had as --ref with ,target=IMAGE."
+                "Name the image that fnirt had as --ref with ,target=IMAGE.",
             )
 
 

@@ -81,8 +81,9 @@ def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
     intent = header.get("intent_code")
     if intent not in (DISPLACEMENT_INTENT, VECTOR_INTENT) or len(header.get_data_shape()) != 5:
         warn(
+            "convention",
             f"{path} lacks the five axes and the vector intent of an ITK field. It is read as LPS "
-            "displacements, but ANTs would apply another map; rewrite it with warpcli convert --to itk."
+            "displacements, but ANTs would apply another map; rewrite it with warpcli convert --to itk.",
         )
     lookup = dense_map(field, grid, spec.outside, absolute=spec.absolute)
     if intent == DISPLACEMENT_INTENT:

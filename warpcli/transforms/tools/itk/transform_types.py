@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import LONGEST_SIDE, Grid, are_sizes, show_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.matrices import (
     LPS_FROM_RAS,
     RAS_FROM_LPS,

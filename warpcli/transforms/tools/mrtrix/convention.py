@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import show_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume

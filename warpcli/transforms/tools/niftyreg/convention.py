@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, as_shape, show_shape
-from warpcli.geometry.lookup import Lookup
 from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import Array, affine
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
+from warpcli.transforms.detect_tool import marked_format
 from warpcli.transforms.export import Export, write_text_matrix
 from warpcli.transforms.field_files import field_link, read_nifti_field, write_nifti_field
 from warpcli.transforms.link import Link, ReadContext, fixed
-from warpcli.transforms.marks import marked_format
 from warpcli.transforms.matrix_files import pull_matrices, read_text_matrix
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tool import VECTOR_INTENT

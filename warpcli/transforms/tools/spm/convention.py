@@ -52,7 +52,7 @@ def _require_deformation(path: Path) -> None:
 
 def write_field(export: Export) -> None:
     if export.path.suffix.lower() == ".gz":
-        warn(f"SPM works on uncompressed files, so gunzip {export.path} before it is used there.")
+        warn("export", f"SPM works on uncompressed files, so gunzip {export.path} before it is used there.")
     vectors = export.vectors(np.eye(4), None)
     write_nifti_field(
         export, vectors, intent_code=VECTOR_INTENT, intent_name="Mapping", descrip="Deformation field"

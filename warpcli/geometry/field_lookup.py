@@ -106,7 +106,7 @@ class Lookup(Map):
 
     @property
     def nodes(self) -> Grid:
-        """The indices at which to examine the field: for a spline, every half knot within its own."""
+        """A grid of the indices at which to examine the field: its nodes, or twice as many for a spline."""
         if not self.spline:
             return Grid.in_world(self.shape, np.eye(4))
         shape = np.array(self.shape)

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
-from warpcli.io.arrays.in_memory import to_array
+from warpcli.io.arrays.in_memory import to_array, with_array
 from warpcli.io.image import ArrayReader, Image, ReadOptions
 from warpcli.io.image_files import open_image
 from warpcli.io.memory_maps import mapping_of
@@ -17,11 +16,21 @@ from warpcli.runtime.file_stamps import Stamp, stamp
 from warpcli.runtime.memory import budget
 
 
-class ImageInMemory(NamedTuple):
-    image: Image
+def _described(image: Image) -> Image:
+    """The image without its reader, which would hold on to the input and the fields."""
+    return replace(image, reader=ArrayReader(np.empty(0)))
+
+
+class ImageInMemory:
+    def __init__(self, image: Image) -> None:
+        self.description, self._array = _described(image), to_array(image)
 
     def array(self) -> Array:
-        return to_array(self.image)
+        return self._array
+
+    @property
+    def image(self) -> Image | None:
+        return with_array(self.description, self._array)
 
 
 class ImageInFile:
@@ -29,7 +38,7 @@ class ImageInFile:
 
     def __init__(self, path: Path, image: Image, channels: str | None) -> None:
         self._path, self._channels = path.absolute(), channels
-        self._written, self._identity = replace(image, reader=ArrayReader(np.empty(0))), self._identity_now()
+        self.description, self._identity = _described(image), self._identity_now()
 
     def _identity_now(self) -> tuple[Stamp, int]:
         found = stamp(self._path, deep=False)
@@ -38,14 +47,14 @@ class ImageInFile:
     def _require_unchanged(self) -> None:
         if self._identity_now() != self._identity:
             raise InputError(
-                f"{self._path} has been replaced or removed since this result was written to it.",
+                f"{self._path} has been changed or removed since this result was written to it.",
                 hint="Take .data before that, or give each result a file of its own.",
             )
 
     @property
     def image(self) -> Image:
         self._require_unchanged()
-        written = self._written
+        written = self.description
         first = written.axes.lstrip("t").startswith("c") or self._channels == "first"
         options = ReadOptions(
             written.grid.ndim, "first" if first else "last", written.meaning.palette is not None
@@ -61,7 +70,8 @@ class ImageInFile:
         )
 
     def array(self) -> Array:
-        array = to_array(self.image)
+        image = self.image
+        self.description, array = _described(image), to_array(image)
         if mapping_of(array) is not None and array.nbytes <= budget():
             # A mapped array would change with the file.
             array = array.copy("K")

@@ -14,7 +14,7 @@ from warpcli.io.hdf5 import attribute, open_hdf5
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import first_bytes, reading
 from warpcli.io.registry import family_of, is_store, is_volume
-from warpcli.runtime.files_read import cached_per_job
+from warpcli.runtime.read_cache import cached_per_job
 from warpcli.transforms.registry import FORMATS, formats_where
 from warpcli.transforms.tool import FileMarks, Tool
 

@@ -1,0 +1,20 @@
+"""Checks for likely mistakes that would give a wrong image and no error. Each is one module."""
+
+from warpcli.analysis.checks import directions, labels, overlap, shrinking
+from warpcli.analysis.checks.checked_job import CheckedJob
+from warpcli.runtime.context import current_job
+
+# The warning's name, its check, and the commands that run it.
+_CHECKS = (
+    ("overlap", overlap.check, ("apply",)),
+    ("directions", directions.check, ("apply",)),
+    ("shrinking", shrinking.check, ("apply",)),
+    ("labels", labels.check, ("apply", "resize")),
+)
+
+
+def run_checks(job: CheckedJob) -> None:
+    """Check a job on an image before any of its work is done."""
+    for name, check, commands in _CHECKS:
+        if job.command in commands and name not in current_job().ignored:
+            check(job)

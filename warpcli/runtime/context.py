@@ -24,6 +24,10 @@ class JobContext(NamedTuple):
     """Whether a warning ends the job."""
     ignored: Collection[str] = ()
     """The names of the warnings to leave out."""
+    options_given: Collection[str] = ()
+    """The options that the caller gave, which tells `--fill 0` from no `--fill`."""
+    options_inherited: Collection[str] = ()
+    """Those of them that a pipeline's step has only from `defaults`."""
     memory: int | None = None
     """The bytes that `--memory` allows for samples."""
     on_progress: Callable[[float], None] | None = None

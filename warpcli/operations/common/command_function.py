@@ -31,6 +31,7 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
         given = {
             name: value for name, value in kwargs.items() if name not in parameters and name not in handed_on
         }
+        options_given = {name for name, value in given.items() if value is not None}
         kwargs.update(settle(own, given, command.defaults))
         memory = cast(int | None, kwargs.get("memory")) if command.own_options is None else None
         # `batch` and `run` hand these on unread, but their planning warns too.
@@ -38,7 +39,7 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
         ignored = declared(command.options)["ignore"].read("ignore", kwargs.get("ignore") or ())
         try:
             with collecting_warnings(
-                strict=bool(strict), ignored=ignored, memory=memory, job_cache={}
+                strict=bool(strict), ignored=ignored, options_given=options_given, memory=memory, job_cache={}
             ) as warnings:
                 result = function(*args, **kwargs)
         except MemoryError as error:

@@ -302,3 +302,16 @@ def test_a_thumbnail_reads_a_large_volume_in_small_blocks():
 def test_a_thumbnail_of_a_picture_is_the_picture():
     picture = (indices((30, 40)) @ [2, 5]).astype(np.uint8)
     assert_same(np.asarray(thumbnail(open_image(picture), None, 30))[..., 0], picture)
+
+
+@pytest.mark.parametrize("name", ["in.tif", "in.npy", "in.ome.zarr"])
+def test_a_picture_that_is_warped_in_place_is_shown_as_it_was(rng, tmp_path, name):
+    picture, previews = rng.integers(0, 255, (40, 60), np.uint8), []
+    for folder, output in (("a", "a"), ("b", "c")):
+        warpcli.apply(picture, [], tmp_path / folder / name, compression=6)
+        previews.append(tmp_path / f"{folder}.png")
+        result = warpcli.apply(
+            tmp_path / folder / name, "flip:x", tmp_path / output / name, overwrite=True, preview=previews[-1]
+        )
+        np.testing.assert_array_equal(result.data, picture[:, ::-1])
+    assert previews[0].read_bytes() == previews[1].read_bytes()

@@ -223,7 +223,7 @@ class UnitOptions(WriteOptions, EngineOptions, total=False):
     voxel: Annotated[bool, flag(CHAIN, "The points, read and written, are voxel indices.")]
 
 
-class PointsOptions(EndsOptions, UnitOptions, total=False):
+class PointsOptions(EndsOptions, GridOptions, UnitOptions, total=False):
     pass
 
 

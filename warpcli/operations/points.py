@@ -6,8 +6,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from warpcli.analysis.checks.inverse_gap import GAP
 from warpcli.commands import FileName, PointsOptions, Transforms
 from warpcli.errors import InputError
+from warpcli.geometry.grid_steps import resampling_steps
 from warpcli.geometry.maps import MapLike, as_map
 from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.tables.points import Points, check_points_output, open_points, write_points
@@ -18,6 +20,7 @@ from warpcli.operations.common.point_units import PointSpace, point_space, posit
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
 from warpcli.resample.at_points import located
+from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator
 from warpcli.runtime.context import warn
 from warpcli.transforms.chain import Chain
@@ -59,11 +62,15 @@ def points(
     if path:
         check_points_output(path, options["overwrite"] or options["dry_run"])
     given = open_points(points)
+    if options["reference"] is not None:
+        if options["target"] is not None:
+            raise InputError("For points, -r is another name for --target.", hint="Give only one of them.")
+        options["target"] = options["reference"]
     chain = _open_chain(as_specs(transforms), given.ndim, options)
     ndim = chain.stated_ndim or given.ndim
     positions = positions_in(given, ndim, "the chain with its images")
-    source, target = _spaces(chain, ndim, options)
     _refuse_frames(chain)
+    source, target = _spaces(_with_fitted_target(chain, locator, options), ndim, options)
     maps = [source.world_from_point, *chain.onwards, inverse(target.world_from_point)]
     details = {
         "input": given.name,
@@ -76,6 +83,8 @@ def points(
     if options["dry_run"]:
         return Result(details, in_words(details))
     moved = _move(positions, maps, locator)[:, : given.ndim]
+    if in_gap := locator.report().get("inversion", {}).get("gap_positions"):
+        warn("inversion", f"{in_gap} of {len(moved)} points lie in {GAP}")
     details |= locator.report() | {"lost": _count_lost(given, moved)}
     if path:
         write_points(path, replace(given, positions=moved), options["overwrite"])
@@ -91,6 +100,9 @@ def _open_chain(specs: Sequence[Transform], ndim: int, options: PointsOptions) -
     source = options["source"]
     if specs and not _names_an_image(specs, options):
         if in_samples := _ndim_in_samples(specs, ndim, options):
+            # The grid of --shape is all that a last pixel matrix refers to, as OpenCV's dsize is.
+            if options["fit"] or (resampling_steps(options) and _coordinates(specs[-1]) != "samples"):
+                raise _grid_needs_source()
             # No link asks for the image's size, so any array stands in for it.
             source, ndim = np.zeros((1,) * in_samples), in_samples
         elif _needs_an_image(specs[0], ndim):
@@ -99,6 +111,24 @@ def _open_chain(specs: Sequence[Transform], ndim: int, options: PointsOptions) -
                 hint=f"{_NAME_THE_SOURCE}.",
             )
     return open_chain(specs, {**options, "source": source, "ndim": ndim})
+
+
+def _grid_needs_source() -> InputError:
+    return InputError(
+        "Under --fit, --shape or --spacing, a point's place depends on the image, and none is named.",
+        hint=f"{_NAME_THE_SOURCE}.",
+    )
+
+
+def _with_fitted_target(chain: Chain, locator: Locator, options: PointsOptions) -> Chain:
+    """Apply `--fit` as `apply` does. It changes no point that is written in millimetres."""
+    target = chain.target or chain.source
+    if not options["fit"] or options["lps"] or target is None or (target.anatomical and not options["voxel"]):
+        return chain
+    if chain.source is None:
+        raise _grid_needs_source()
+    # With a locator of its own, so that the image's outline does not count among the points.
+    return replace(chain, target=fitted(chain.source, chain.maps, Locator(locator.engine), target))
 
 
 def _needs_an_image(first: Transform, ndim: int) -> bool:

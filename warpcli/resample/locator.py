@@ -61,6 +61,7 @@ class Locator:
             "inversion": {
                 "residual_voxels": float(f"{max(inverter.residual for inverter in inverters):.2g}"),
                 "folded_share": max(inverter.folded for inverter in inverters),
+                "gap_positions": sum(inverter.in_gap for inverter in inverters),
                 "unsolved_positions": sum(inverter.unsolved for inverter in inverters),
             }
         }

@@ -445,3 +445,9 @@ def test_a_worker_with_another_file_under_the_name_stops_the_job(dask):
     with hearing(lambda share: np.save("in.npy", np.zeros(3))), pytest.raises(MachineError, match="not see"):
         shift(scheduler=dask.scheduler_address)
     assert names() == ["in.npy"]
+
+
+def test_a_volume_in_ras_draws_only_a_note_which_strict_lets_pass(cli, rng):
+    saved(nifti(rng.random((4, 5, 6)), np.diag([2.0, 2, 2, 1])), "in.nii")
+    run = cli("apply", "in.nii", OUT, "--strict")
+    assert (run.exit_code, run.stderr.split()[0]) == (0, "Note:")

@@ -1,12 +1,13 @@
 """Checks for likely mistakes that would give a wrong image and no error. Each is one module."""
 
-from warpcli.analysis.checks import directions, labels, overlap, shrinking
+from warpcli.analysis.checks import directions, inverse_gap, labels, overlap, shrinking
 from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.runtime.context import current_job
 
 # The warning's name, its check, and the commands that run it.
 _CHECKS = (
     ("overlap", overlap.check, ("apply",)),
+    ("inversion", inverse_gap.check, ("apply",)),
     ("directions", directions.check, ("apply",)),
     ("shrinking", shrinking.check, ("apply",)),
     ("labels", labels.check, ("apply", "resize")),

@@ -12,9 +12,9 @@ from warpcli.analysis.preview.colours import BLANK, FOLD, MESH, Colour, ColourSc
 from warpcli.analysis.preview.deformation_grid import mesh_on
 from warpcli.analysis.preview.edges import Edges
 from warpcli.analysis.preview.page_layout import Panel, draw_page, legend_key, note, scale_bar
-from warpcli.analysis.preview.subsampled_copy import Miniature, sparse_samples
+from warpcli.analysis.preview.subsampled_copy import sparse_samples
 from warpcli.analysis.preview.views import View, middle_of, views_of
-from warpcli.geometry.grid import show_shape
+from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.matrices import Array, transform
 from warpcli.io.image import Image
 from warpcli.resample.locator import Locator
@@ -97,14 +97,14 @@ class _Figure:
         return draw_page(_short_name(self._scene.title), ", ".join(facts), rows, self.legend)
 
 
-def warp_figure(scene: Scene, source: Image, labels: bool) -> PIL.Image.Image:
-    """A volume's three slices, or a picture before and after."""
+def warp_figure(scene: Scene, source: Grid, small_source: Image | None, labels: bool) -> PIL.Image.Image:
+    """A volume's three slices; or for a picture, `small_source` and the result side by side."""
     grid, locator, before = scene.result.grid, scene.locator, None
-    shown = [scene.miniature, *([Miniature(source).filled()] if grid.ndim == 2 else [])]
+    shown = [scene.miniature, *filter(None, [small_source])]
     scale = ColourScale.of(shown, labels or looks_like_labels(scene.miniature))
-    if grid.ndim == 2:
-        [view] = views_of(source.grid, np.zeros(3), _HEIGHT)
-        before = Panel(scale.paint(shown[1], view, locator), view, f"before, {show_shape(source.grid.sizes)}")
+    if small_source:
+        [view] = views_of(source, np.zeros(3), _HEIGHT)
+        before = Panel(scale.paint(small_source, view, locator), view, f"before, {show_shape(source.sizes)}")
     views = views_of(grid, middle_of(scene.miniature), _HEIGHT)
     figure = _Figure(scene, views, [scale.paint(scene.miniature, view, locator) for view in views])
     if scale.labels or scene.miniature.meaning.palette is not None:

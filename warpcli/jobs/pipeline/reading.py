@@ -58,7 +58,11 @@ class _Reader:
         command = self._command(node.entries(f"the step {name}").get("command"))
         keys = step_keys(command)
         given = {key: value for key, value in self._defaults.items() if key in keys}
-        given |= _entries(node, f"the step {name} ({command.name})", ["command", *keys])
+        own = _entries(node, f"the step {name} ({command.name})", ["command", *keys])
+        # Where a command has both, they name one image: the step's own counts, and else `target`.
+        if "target" in keys and "reference" in keys:
+            given.pop("target" if "reference" in own or "target" not in given | own else "reference", None)
+        given |= own
         given = {key: value for key, value in given.items() if key != "command" and not value.is_null}
         for argument in command.arguments:
             if argument.key not in given and not argument.optional:

@@ -12,6 +12,7 @@ from warpcli.analysis.checks.order import check_order
 from warpcli.commands import Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
+from warpcli.geometry.grid_steps import resampling_steps
 from warpcli.geometry.maps import MapLike, as_map, frame_count
 from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
@@ -142,7 +143,7 @@ def open_chain(
         links = unbound(specs, read, ReadOptions(ndim or likely_ndim(read)))
     if source_is_target and not (start or links[0].start):
         start = end or links[-1].end
-    chain = bind(links, start, end)
+    chain = bind(links, start, end, resampling_steps(options))
     check_frames(chain.maps, frame_count(chain.maps), "another link")
     check_order(chain.links)
     return chain

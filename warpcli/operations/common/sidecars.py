@@ -5,12 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.io.atomic_writes import check_output, write_text
 from warpcli.io.image import Image, Reader, WriteOptions
 from warpcli.io.image_files import check_writable, write_image
-from warpcli.io.registry import is_store_name
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.set_up import ImageJob
@@ -42,24 +40,19 @@ def add_preview(output: Output, image: Image, job: ImageJob) -> Image:
     """Plan `--preview`, if it was given. Return the image to deliver, from which it takes its samples."""
     if not output.options["preview"]:
         return image
-    if (
-        output.path
-        and is_store_name(output.path)
-        and Path(job.image.name).resolve().is_relative_to(output.path.resolve())
-    ):
-        raise InputError(
-            f"--preview shows {job.image.name}, which by then has been replaced.",
-            hint="Give the output another name, or leave out --preview.",
-        )
+    from warpcli.analysis.preview.subsampled_copy import Miniature
     from warpcli.operations.common.preview_output import Preview
 
     written, block = output.read_back(image) or (None, None)
     preview = Preview(written or image, output, job.chain, job.locator)
+    # Now, since the output may replace the input.
+    shows_input = image.grid.ndim == 2 and not output.options["dry_run"]
+    small_input = Miniature(job.image).filled() if shows_input else None
 
     def draw() -> None:
         for box in image.grid.box.tiles(block) if block else ():
             preview.watched.read(0, box)
-        preview.write_warp(job.image, output.options.get("interp") == "label")
+        preview.write_warp(job.image.grid, small_input, output.options.get("interp") == "label")
 
     output.add_sidecar("preview", preview.path, draw)
     return image if written else preview.watched

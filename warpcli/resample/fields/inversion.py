@@ -120,6 +120,8 @@ class Inverter(ABC):
     def __init__(self, inverse: Inverse) -> None:
         self._inverse, self._lock = inverse, threading.Lock()
         self.residual, self.unsolved, self.folded, self._has_holes = 0.0, 0, 0.0, False
+        self.in_gap = 0
+        """How many positions lay where a field's boundary leaves a gap, and so have no true inverse."""
 
     @abstractmethod
     def __call__(self, positions: Array) -> Array: ...
@@ -218,8 +220,14 @@ class FieldInverter(Inverter):
         decided = at_rest & ~(solved[past] & self._within(u[past], slack=_RIM))
         found[past[decided]], solved[past[decided]] = beyond[decided], True
         residuals[past[decided]] = 0
+        self._count_gap(u[past[solved[past] & ~at_rest]])
         self._record(residuals[solved], np.isfinite(goals[~solved & ~blank]).all(1).sum())
         return found.reshape(positions.shape)
+
+    def _count_gap(self, u: Array) -> None:
+        """Count the solutions that only the field's continued edge gives, and `outside=` contradicts."""
+        with self._lock:
+            self.in_gap += int(np.count_nonzero(~self._within(u, slack=_ACCEPTED)))
 
     def _beyond(self, points: Array) -> tuple[Array, Array]:
         """Invert the `outside=` rule alone. Also return which solutions do lie outside the field."""

@@ -106,6 +106,8 @@ class Link:
     """Whether, as the last link, its numbers refer to the output grid after `--shape` or `--spacing`."""
     options: Collection[str] = ()
     """Which of `absolute`, `outside`, `order`, `components` and `key` apply to it. The others are refused."""
+    fill: tuple[str, float] | None = None
+    """The name and the value of the setting in its file for what its tool writes outside the image."""
 
     @property
     def tool(self) -> Tool:

@@ -41,7 +41,17 @@ def read(spec: Transform, context: ReadContext) -> Link:
 
     kinds = [file.word("Transform") for file in reversed(files)]
     options = {"outside"} if set(kinds) & set(_SPLINES) else ()
-    return Link("elastix", " and ".join(kinds), maps, ndim, target=target, options=options)
+    return Link("elastix", " and ".join(kinds), maps, ndim, target=target, options=options, fill=_fill(files))
+
+
+def _fill(files: list[Parameters]) -> tuple[str, float] | None:
+    """transformix takes it from the file that it is given, and not from the initial ones."""
+    key = "DefaultPixelValue"
+    try:
+        return key, float(files[0].word(key, "0"))
+    except ValueError:
+        # The map does not depend on this line.
+        return None
 
 
 def _dimension(files: list[Parameters]) -> int:

@@ -25,6 +25,12 @@ class Family(NamedTuple):
     """Returns nibabel's header, for the volumes in which registration tools keep their fields."""
     uncompressed: tuple[str, ...] = ()
     """The suffixes of files that take as much disk as their samples take memory."""
+    with_quality: tuple[str, ...] = ()
+    """The extensions of the files that `--quality` changes."""
+    with_compression: tuple[str, ...] = ()
+    """Likewise for `--compression`."""
+    holds_bare_arrays: bool = False
+    """Whether a file may leave its axes unnamed, for `--ndim` and `--channels` to settle."""
     holds_transforms: bool = False
     """Whether a file of this family may be a transform, and not an image."""
     holds_floats: bool = True

@@ -34,6 +34,14 @@ def family_of(path: str | os.PathLike[str] | None) -> Family | None:
     return FAMILY_OF.get(image_extension(path or "") or "")
 
 
+def writer_heeds(path: str | os.PathLike[str] | None, option: str) -> bool:
+    """Whether `quality`, or `compression`, changes how a file of this name is written."""
+    if (family := family_of(path)) is None:
+        return False
+    heeding = family.with_quality if option == "quality" else family.with_compression
+    return image_extension(path or "") in heeding
+
+
 def is_store_name(path: str | os.PathLike[str] | None) -> bool:
     """Whether a name is that of a whole Zarr store."""
     return bool((family := family_of(path)) and family.is_store)

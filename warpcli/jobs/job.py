@@ -25,6 +25,8 @@ class Job(Call):
     """Why it cannot be done, where planning has already shown that."""
     found: bool = False
     """Whether its input was found by a wildcard or in a folder, rather than named."""
+    inherited: Collection[str] = ()
+    """The keys that are meant for other jobs too, and so draw no note where they have no effect."""
     thumbnail_only: bool = False
     """Whether its output exists already, and the worker is only to make the report's thumbnail of it."""
 

@@ -15,6 +15,7 @@ from warpcli.jobs.planning.steps import Step
 from warpcli.jobs.running.runner import run_steps
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.result import Result
+from warpcli.runtime.context import warn
 
 
 def _chosen(steps: Sequence[Step], wanted: Sequence[str]) -> list[Step]:
@@ -63,6 +64,8 @@ def run(pipeline: FileName | None = None, **options: Unpack[RunOptions]) -> Resu
     1
     """
     if options["schema"]:
+        if pipeline:
+            warn("unused", f"Under --schema, {pipeline} is not used. To check it, give --dry-run instead.")
         schema = pipeline_schema()
         return Result({"schema": schema}, json.dumps(schema, indent=2))
     if not pipeline:

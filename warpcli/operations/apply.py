@@ -14,6 +14,7 @@ from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.set_up import open_job, warped_image
 from warpcli.operations.common.sidecars import add_bvecs, add_coverage, add_preview
+from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.coverage import coverage_mask
 from warpcli.transforms.syntax import Transform
 
@@ -51,6 +52,7 @@ def apply(
     with destination.setting_up() as here:
         job = open_job(image, specs, here)
         warped, warp = warped_image(job, options)
+    note_unused(options, destination.path, job.image, job.chain, job.grid)
     run_checks(CheckedJob("apply", *job, options))
     add_coverage(destination, job.grid, coverage_mask(warp))
     add_bvecs(destination, job)

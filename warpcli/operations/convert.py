@@ -19,6 +19,7 @@ from warpcli.operations.common.inputs import open_chain
 from warpcli.operations.common.outputs import write_options
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
+from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import frame_matrices, lower
 from warpcli.resample.tiles import filled_by_tiles
@@ -84,6 +85,7 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
         warn(
             "export", f"{path} cannot hold the option modulate. Give that to apply, with the link by itself."
         )
+    note_unused(options, path, chain=chain, formats=[name])
     check_output(path, options["overwrite"] or options["dry_run"])
     details = describe_job(chain, locator) | {
         "output": str(path),

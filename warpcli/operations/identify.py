@@ -23,6 +23,7 @@ from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.inputs import check_frames, unbound
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
+from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.locator import Locator
 from warpcli.runtime.context import dropping_warnings
 from warpcli.runtime.threads import Background
@@ -111,6 +112,7 @@ def identify(transform: Any, **options: Unpack[IdentifyOptions]) -> Result:
     named = isinstance(transform, str | os.PathLike | Transform)
     specs = readings(parse_transform(transform) if named else Transform(None, transform))
     source, target = _open_images(specs, options)
+    note_unused(options, image=source, formats=[spec.format for spec in specs])
     pair = _Pair(source, target, locator_for(options))
     # Most readings are wrong, and what is said of those is no news.
     with dropping_warnings(), np.errstate(all="ignore"):

@@ -6,7 +6,6 @@ from typing import Any, Unpack
 from warpcli import __version__
 from warpcli.commands import InfoOptions, Transforms
 from warpcli.engines.choose import choose_engine, cuda_count, has_kernels
-from warpcli.io.image import ReadOptions
 from warpcli.io.image_files import open_header, require_family
 from warpcli.io.registry import family_of, is_store
 from warpcli.operations.common.command_function import operation
@@ -15,6 +14,7 @@ from warpcli.operations.common.describe_transform import describe_transform
 from warpcli.operations.common.inputs import as_specs
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import read_options
+from warpcli.operations.common.unused_options import note_unused
 from warpcli.runtime.machine import usable_cores, usable_memory
 from warpcli.runtime.memory import show_size
 from warpcli.transforms.detect_tool import marked_format
@@ -41,8 +41,11 @@ def info(files: Transforms = (), **options: Unpack[InfoOptions]) -> Result:
     >>> warpcli.info("picture.npy").details["files"][0]["shape"]
     [60, 40]
     """
-    described = [_describe(spec, read_options(options)) for spec in as_specs(files)]
+    specs = as_specs(files)
+    # Among several files, an option may be meant for any one.
+    described = [_describe(spec, options, alone=len(specs) == 1) for spec in specs]
     if not described:
+        note_unused(options)
         machine = _describe_machine()
         return Result(machine, in_words(machine))
     return Result({"files": described}, "\n\n".join(map(in_words, described)))
@@ -65,8 +68,8 @@ def _describe_machine() -> dict[str, Any]:
     }
 
 
-def _describe(spec: Transform, options: ReadOptions) -> dict[str, Any]:
-    path = spec.path
+def _describe(spec: Transform, given: InfoOptions, *, alone: bool) -> dict[str, Any]:
+    path, options = spec.path, read_options(given)
     if (
         spec.format
         or spec.options
@@ -74,12 +77,16 @@ def _describe(spec: Transform, options: ReadOptions) -> dict[str, Any]:
         or not (family_of(path) or is_store(path))
         or marked_format(path)
     ):
+        if alone:
+            note_unused(given)
         return describe_transform(spec, options)
     options = replace(options, keep_indices=True)
     opened, stored = open_header(path, options), require_family(path).describe(path, options)
     if doubt := opened.doubt(options):
         return {"file": str(path), "kind": "array"} | stored | {"axes": str(doubt)}
     image = opened.with_axes(options)
+    if alone:
+        note_unused(given, image=image)
     meaning, placement = image.meaning, image.grid.placement
     extras = {
         "sform_code": placement and placement.sform_code,

@@ -18,6 +18,7 @@ from warpcli.operations.common.inputs import as_path, open_chain
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
+from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.fields.jacobians import Jacobians
 from warpcli.runtime.context import warn
 from warpcli.runtime.progress import Progress
@@ -75,6 +76,7 @@ def jacobian(
     axes = grid.axes if frames == 1 else "xyzt" if grid.anatomical else f"t{grid.axes}"
     image = Image("the Jacobian", grid, np.dtype(np.float32), Computed(determinants), axes, frames)
     destination = Output(as_path(output), options)
+    note_unused(options, destination.path, chain=chain)
     if options["preview"]:
         from warpcli.operations.common.preview_output import Preview
 

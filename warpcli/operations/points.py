@@ -19,6 +19,7 @@ from warpcli.operations.common.inputs import as_path, as_specs, open_chain, read
 from warpcli.operations.common.point_units import PointSpace, point_space, positions_in
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
+from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.at_points import located
 from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator
@@ -70,6 +71,7 @@ def points(
     ndim = chain.stated_ndim or given.ndim
     positions = positions_in(given, ndim, "the chain with its images")
     _refuse_frames(chain)
+    note_unused(options, path, chain=chain)
     source, target = _spaces(_with_fitted_target(chain, locator, options), ndim, options)
     maps = [source.world_from_point, *chain.onwards, inverse(target.world_from_point)]
     details = {

@@ -17,6 +17,7 @@ from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import sampling_for
 from warpcli.operations.common.set_up import open_job
 from warpcli.operations.common.sidecars import add_preview
+from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.warped_image import Warp
 
 
@@ -48,6 +49,7 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     destination = Output(as_path(output), options)
     plain, chain, grid, locator = job = open_job(image, (), options)
     sampling = sampling_for(options, plain, chain, np.dtype(options["dtype"] or plain.dtype))
+    note_unused(options, destination.path, plain, chain, grid)
     run_checks(CheckedJob("resize", *job, options))
     resized = add_preview(destination, Warp(plain, grid, [], sampling, locator).as_image(), job)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)

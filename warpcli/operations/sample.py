@@ -20,6 +20,7 @@ from warpcli.operations.common.point_units import count_outside, point_space, po
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import sampling_for
 from warpcli.operations.common.set_up import open_job
+from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.at_points import values_at_points
 
 
@@ -70,6 +71,7 @@ def sample(
     if sampling.kernel.copies and (cast(sampling.fill, opened.dtype) == sampling.fill).all():
         # Labels stay whole numbers, with every digit.
         sampling = replace(sampling, dtype=opened.dtype)
+    note_unused(options, path, opened, chain)
     details = describe_resampling(opened, chain, locator, options["interp"], sampling.padding)
     details |= {
         "units": space.units,

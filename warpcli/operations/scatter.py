@@ -21,6 +21,7 @@ from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.point_units import count_outside, point_space, positions_in
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import fill_for, locator_for
+from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.at_points import located, within
 from warpcli.resample.locator import Locator
 from warpcli.resample.splatting import empty_cells, reduced
@@ -71,6 +72,7 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
     _warn_of_missing(given, kept & np.isnan(values).any(axis=1))
     image = _empty_output(reference, values.shape[1], options["onto"])
     fill = fill_for(options["fill"], replace(image, channels=values.shape[1]), _FLOAT32)
+    note_unused(options, path, reference)
     if not options["dry_run"]:
         found, holes = _summed(locator, grid, indices[kept], values[kept], options["reduce"])
         under = _as_columns(reference) if options["onto"] else fill

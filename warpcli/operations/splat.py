@@ -18,6 +18,7 @@ from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import fill_for
 from warpcli.operations.common.set_up import open_job
 from warpcli.operations.common.sidecars import add_coverage, add_preview
+from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.splatting import Splat
 
 
@@ -55,6 +56,7 @@ def splat(
     plain, chain, grid, locator = job = open_job(image, transforms, options)
     if chain.modulates:
         raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
+    note_unused(options, destination.path, plain, chain, grid)
     run_checks(CheckedJob("splat", *job, options))
     dtype = np.dtype(options["dtype"] or (plain.dtype if mean else np.float32))
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]

@@ -27,7 +27,7 @@ class JobContext(NamedTuple):
     options_given: Collection[str] = ()
     """The options that the caller gave, which tells `--fill 0` from no `--fill`."""
     options_inherited: Collection[str] = ()
-    """Those of them that a pipeline's step has only from `defaults`."""
+    """Those that are meant for other jobs too, as a pipeline's `defaults` are. Unused, they draw no note."""
     memory: int | None = None
     """The bytes that `--memory` allows for samples."""
     on_progress: Callable[[float], None] | None = None

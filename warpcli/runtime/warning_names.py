@@ -15,6 +15,7 @@ WARNINGS = (
     "saturation",
     "spacing",
     "shape",
+    "axes",
     "voxel-size",
     # Doubts about a transform.
     "convention",

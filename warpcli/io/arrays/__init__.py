@@ -6,5 +6,11 @@ from warpcli.runtime.lazy_module import LazyModule
 _npy = LazyModule(f"{__name__}.npy")
 
 NPY = Family(
-    (".npy",), _npy.read, _npy.write, describe=_npy.describe, uncompressed=(".npy",), holds_transforms=True
+    (".npy",),
+    _npy.read,
+    _npy.write,
+    describe=_npy.describe,
+    uncompressed=(".npy",),
+    holds_bare_arrays=True,
+    holds_transforms=True,
 )

@@ -10,6 +10,8 @@ PICTURES = Family(
     _reading.read,
     _writing.write,
     _writing.check,
+    with_quality=(".jpg", ".jpeg"),
+    with_compression=(".png", ".webp"),
     holds_floats=False,
     written_whole=True,
 )

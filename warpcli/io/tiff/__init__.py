@@ -5,4 +5,6 @@ from warpcli.runtime.lazy_module import LazyModule
 
 _reading, _writing = LazyModule(f"{__name__}.reading"), LazyModule(f"{__name__}.writing")
 
-TIFF = Family((".ome.tif", ".ome.tiff", ".tif", ".tiff"), _reading.read, _writing.write, _writing.check)
+_EXTENSIONS = ".ome.tif", ".ome.tiff", ".tif", ".tiff"
+
+TIFF = Family(_EXTENSIONS, _reading.read, _writing.write, _writing.check, with_compression=_EXTENSIONS)

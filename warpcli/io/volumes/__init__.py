@@ -12,6 +12,7 @@ NIFTI = Family(
     _nifti.check,
     read_header=_nifti.read_header,
     uncompressed=(".nii", ".img"),
+    with_compression=(".nii.gz", ".hdr.gz", ".img.gz"),
     holds_transforms=True,
 )
 MGH = Family(
@@ -21,5 +22,6 @@ MGH = Family(
     _mgh.check,
     read_header=_mgh.read_header,
     uncompressed=(".mgh",),
+    with_compression=(".mgz",),
     holds_transforms=True,
 )

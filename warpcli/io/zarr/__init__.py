@@ -11,6 +11,8 @@ ZARR = Family(
     _writing.write,
     _writing.check,
     _reading.describe,
+    with_compression=(".ome.zarr", ".zarr"),
+    holds_bare_arrays=True,
     holds_transforms=True,
     is_store=True,
     extra="zarr",

@@ -80,6 +80,7 @@ class _Reader:
             links,
             tables,
             avoid=_folder_to_avoid(inputs, values),
+            inherited=tuple(self._defaults.keys() - own.keys()),
             where=node.where,
         )
         _check_placeholders(step, list(self._variables.nodes))

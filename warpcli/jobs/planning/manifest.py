@@ -72,6 +72,8 @@ def _warn_of_gaps(path: Path, rows: Sequence[Row], links: Sequence[str], destina
         warn(
             "table", f"--out-dir is not used: every row of {path} names its output, from that table's folder."
         )
+    if destination.name and all(row.values.get("output") or row.values.get("out_name") for row in rows):
+        warn("unused", f"--out-name has no effect: every row of {path} names its output.")
 
 
 def _output(cells: Mapping[str, str], where: str, folder: str, given: Destination) -> Template:

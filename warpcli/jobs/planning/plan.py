@@ -13,6 +13,7 @@ from warpcli.jobs.job import Job
 from warpcli.jobs.planning.foreach_rows import OnlyFilter, too_many_jobs
 from warpcli.jobs.planning.placeholders import refusal_at
 from warpcli.jobs.planning.planned_files import PlannedFiles
+from warpcli.jobs.planning.shared_options import with_shared_options
 from warpcli.jobs.planning.steps import Step
 from warpcli.jobs.resume_records import Record
 from warpcli.runtime.context import job_context, warn
@@ -58,7 +59,7 @@ class _Planner:
             if len(jobs) > MOST_JOBS:
                 raise too_many_jobs()
             where = step.where
-        jobs[start:] = self._without_own_results(jobs[start:])
+        jobs[start:] = with_shared_options(self._without_own_results(jobs[start:]))
         self.plan.stages.append(stage := range(start, len(jobs)))
         try:
             for at in stage:

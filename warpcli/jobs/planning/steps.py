@@ -1,7 +1,7 @@
 """A step is a command with placeholders. It expands to one job for each row and matching file."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -45,6 +45,8 @@ class Step:
     """For a manifest's row, whose input is one file and no pattern: the folder that `{dir}` counts from."""
     avoid: str | None = None
     """A folder that the search for inputs skips."""
+    inherited: Collection[str] = ()
+    """The keys that it has only from a pipeline's `defaults`."""
     where: str = field(default="", compare=False)
 
     _constants: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -87,7 +89,7 @@ class Step:
         filled = {key: self._value(key, values) for key in self.values}
         named = filled if path is None else {"input": path} | filled
         links = [link.fill(values) for link in self.transforms]
-        return Job(self.command.name, named, links, step=self.name, found=found)
+        return Job(self.command.name, named, links, step=self.name, found=found, inherited=self.inherited)
 
     def jobs(self, files: PlannedFiles, only: OnlyFilter) -> Iterator[Job]:
         rows = filter(only.keeps, crossed(self.foreach))

@@ -55,7 +55,8 @@ def call(job: Job, **changes: Any) -> Result:
     keywords = {parameters.get(key, key): value for key, value in job.values.items()}
     if command.takes_transforms:
         keywords["transforms"] = list(job.transforms)
-    result: Result = getattr(warpcli, command.function)(**keywords | changes)
+    with job_context(options_inherited=job.inherited):
+        result: Result = getattr(warpcli, command.function)(**keywords | changes)
     return result
 
 

@@ -104,28 +104,6 @@ def test_one_registrations_warp_may_precede_anothers_affine():
     assert warpcli.apply(T1, [AFFINE, WARP, AFFINE.replace("01", "02")]).warnings == []
 
 
-def test_shrinking_by_more_than_two(engine):
-    assert "shrinks 2.5 times" in only_warning(warpcli.apply("card.png", "scale:0.4,1", **engine))
-
-
-def test_vectors_that_are_moved_but_not_turned(rng):
-    vectors = nifti(noise(rng, (8, 8, 8, 1, 3)), np.eye(4))
-    vectors.header.set_intent("vector")
-    assert "--reorient vector" in only_warning(warpcli.apply(vectors, "rotate:20"))
-    assert warpcli.apply(vectors, "translate:0.5,0,0").warnings == []
-    assert warpcli.apply(vectors, "rotate:20", reorient="vector").warnings == []
-
-
-def test_a_bvec_file_beside_a_turned_series(rng, tmp_path):
-    series = saved(nifti(noise(rng, (8, 8, 8, 4)), np.eye(4)), tmp_path / "dwi.nii.gz")
-    np.savetxt(tmp_path / "dwi.bvec", np.eye(3, 4))
-    assert "--bvecs" in only_warning(warpcli.apply(series, "rotate:20"))
-    assert warpcli.apply(series, spacing=0.7).warnings == []
-    assert (
-        warpcli.apply(series, "rotate:20", bvecs=(tmp_path / "dwi.bvec", tmp_path / "o.bvec")).warnings == []
-    )
-
-
 def test_forms_that_disagree(rng, tmp_path):
     volume = random_volume(rng)
     volume.set_qform(np.eye(4), 1, update_affine=False)

@@ -7,9 +7,12 @@ import numpy as np
 
 from warpcli.analysis.checks import run_checks
 from warpcli.analysis.checks.checked_job import CheckedJob
+from warpcli.analysis.checks.fill import stored_otherwise
 from warpcli.commands import FileName, ImageLike, SplatOptions, Transforms
 from warpcli.errors import InputError
-from warpcli.io.image import ArrayReader
+from warpcli.geometry.grid import Box
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import ArrayReader, Computed, Reader
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling
 from warpcli.operations.common.inputs import as_path
@@ -20,6 +23,7 @@ from warpcli.operations.common.set_up import open_job
 from warpcli.operations.common.sidecars import add_coverage, add_preview
 from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.splatting import Splat
+from warpcli.runtime.context import warn
 
 
 @operation
@@ -63,5 +67,18 @@ def splat(
     reader = Splat(plain, grid, maps, locator, mean, fill_for(options["fill"], plain, dtype), dtype)
     details = describe_resampling(plain, chain, locator, "linear", "zeros") | {"reduce": options["reduce"]}
     add_coverage(destination, grid, ArrayReader(reader.reached[None].view(np.uint8)))
-    pushed = add_preview(destination, replace(plain, grid=grid, dtype=dtype, reader=reader), job)
-    return destination.deliver(pushed, details, locator)
+    pushed = replace(plain, grid=grid, dtype=dtype, reader=_minding_holes(reader))
+    return destination.deliver(add_preview(destination, pushed, job), details, locator)
+
+
+def _minding_holes(splat: Splat) -> Reader:
+    """Warn of a fill that the output cannot hold at the first hole, as there may be none."""
+    changes = list(filter(None, [stored_otherwise(splat.fill.tolist(), splat.dtype)]))
+
+    def read(frame: int, box: Box) -> Array:
+        values = splat.read(frame, box)
+        if changes and not splat.reached[box.slices].all():
+            warn("fill", changes.pop())
+        return values
+
+    return Computed(read) if changes else splat

@@ -54,7 +54,7 @@ def _world_from_components(grid: Grid, layout: DirectionLayout) -> Array:
     return axes * (-1, 1, 1) if layout.axes == "left-handed voxel" and np.linalg.det(axes) > 0 else axes
 
 
-def _entries(layout: DirectionLayout, ndim: int) -> list[tuple[int, int]]:
+def tensor_entries(layout: DirectionLayout, ndim: int) -> list[tuple[int, int]]:
     """The row and column of each of a tensor's components."""
     if layout.tensor_order == "upper triangle":
         return list(combinations_with_replacement(range(ndim), 2))
@@ -84,7 +84,7 @@ class Turn:
         source_from_target = source_from_target[..., :ndim, :ndim]
         if self.kind == "vector":
             return np.asarray(np.einsum("...ji,...j->...i", source_from_target, values))
-        rows, columns = np.transpose(_entries(self.layout, ndim))
+        rows, columns = np.transpose(tensor_entries(self.layout, ndim))
         tensors = np.empty((*values.shape[:-1], ndim, ndim))
         tensors[..., rows, columns] = tensors[..., columns, rows] = values
         with np.errstate(invalid="ignore"):

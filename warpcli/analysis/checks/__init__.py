@@ -1,6 +1,6 @@
 """Checks for likely mistakes that would give a wrong image and no error. Each is one module."""
 
-from warpcli.analysis.checks import directions, inverse_gap, labels, overlap, shrinking
+from warpcli.analysis.checks import directions, fill, inverse_gap, labels, overlap, shrinking, spreading_nan
 from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.runtime.context import current_job
 
@@ -9,6 +9,8 @@ _CHECKS = (
     ("overlap", overlap.check, ("apply",)),
     ("inversion", inverse_gap.check, ("apply",)),
     ("directions", directions.check, ("apply",)),
+    ("fill", fill.check, ("apply", "resize")),
+    ("nan", spreading_nan.check, ("apply", "resize")),
     ("shrinking", shrinking.check, ("apply",)),
     ("labels", labels.check, ("apply", "resize")),
 )

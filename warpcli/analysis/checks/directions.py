@@ -1,32 +1,88 @@
-"""Warn where vectors, tensors or gradient directions are moved but not turned."""
+"""Warn where vectors, tensors, harmonics or gradient directions are moved but not turned."""
 
 from pathlib import Path
 
+import numpy as np
+
 from warpcli.analysis.checks.checked_job import CheckedJob
+from warpcli.geometry.maps import frame_count
 from warpcli.io.file_names import split_extension
+from warpcli.io.image import Image
 from warpcli.runtime.context import warn
+from warpcli.transforms.registry import LAYOUTS
 
 _DIRECTED_INTENTS = {1005: "tensor", 1006: "vector", 1007: "vector"}
 
 
 def check(job: CheckedJob) -> None:
-    image, summary, options = job.image, job.summary, job.options
-    kind = _DIRECTED_INTENTS.get(image.meaning.intent)
-    if kind and image.frames * image.channels > 1 and not options["reorient"] and summary.turns:
-        warn(
-            "directions",
-            f"{image.name} holds {kind}s, which are moved but not turned. Add --reorient {kind}.",
-        )
-    if image.frames > 1 and image.grid.anatomical and not (options["bvecs"] or options["reorient"]):
-        stem, path = split_extension(image.name)[0], Path(image.name)
-        # FSL's own tools name them data.nii.gz and bvecs.
-        beside = [
-            f"{stem}.bvec",
-            f"{stem}.bvecs",
-            *[str(path.with_name("bvecs"))] * (Path(stem).name == "data"),
-        ]
-        if (found := next((name for name in beside if Path(name).is_file()), None)) and summary.turns:
+    image, options = job.image, job.options
+    if image.frames * image.channels == 1 or options["reorient"]:
+        return
+    if kind := _DIRECTED_INTENTS.get(image.meaning.intent):
+        if job.summary.turns:
+            warn(
+                "directions",
+                f"{image.name} holds {kind}s, which are moved but not turned. Add --reorient {kind}.",
+            )
+    elif options["bvecs"]:
+        return
+    elif found := _bvecs_beside(image):
+        if job.summary.turns:
             warn(
                 "directions",
                 f"{image.name} is turned, but its gradient directions are not. Add --bvecs {found} OUT.bvec.",
             )
+    elif _may_hold_components(job) and job.summary.turns:
+        _check_values(job)
+
+
+def _bvecs_beside(image: Image) -> str | None:
+    if image.frames == 1 or not image.grid.anatomical:
+        return None
+    stem, path = split_extension(image.name)[0], Path(image.name)
+    # FSL's own tools name them data.nii.gz and bvecs.
+    beside = [f"{stem}.bvec", f"{stem}.bvecs", *[str(path.with_name("bvecs"))] * (Path(stem).name == "data")]
+    return next((name for name in beside if Path(name).is_file()), None)
+
+
+def _may_hold_components(job: CheckedJob) -> bool:
+    image = job.image
+    plain = image.dtype.kind == "f" and not (image.meaning.complex or image.meaning.alpha)
+    # Frames that each have their own transform are moments in time.
+    together = 1 in (image.frames, image.channels) and frame_count(job.chain.maps) == 1
+    return plain and together and not job.options["dry_run"]
+
+
+def _check_values(job: CheckedJob) -> None:
+    from warpcli.analysis.directed_values import guess_directed
+
+    if not (guess := guess_directed(job.image)):
+        return
+    if guess.kind == "harmonics":
+        # MRtrix counts them along the world's axes, whichever way the voxels are stored.
+        if not job.summary.turns_in_world:
+            return
+        held = "spherical harmonics (FODs)"
+        way_out = (
+            "warpcli cannot turn them: use MRtrix's mrtransform -reorient_fod yes, "
+            "with the transform from warpcli convert --to mrtrix."
+        )
+    elif guess.kind == "tensor":
+        if not any(_turns_tensors(job, name) for name in guess.layouts):
+            return
+        held = "tensors"
+        way_out = f"Add --reorient tensor --layout {' or '.join(guess.layouts)}, which their order suggests."
+    else:
+        held = "vectors" if guess.kind == "vector" else "several vectors (peaks) in each voxel"
+        start = "Add" if guess.kind == "vector" else "Warp each three volumes apart, with"
+        way_out = f"{start} --reorient vector, and the --layout of the tool that made them."
+    warn("directions", f"{job.image.name} seems to hold {held}, which are moved but not turned. {way_out}")
+
+
+def _turns_tensors(job: CheckedJob, layout: str) -> bool:
+    """Whether `--reorient` would change them. A grid with other axes does so in only some layouts."""
+    from warpcli.resample.reorientation import Turn
+
+    summary = job.summary
+    turned = Turn("vector", LAYOUTS[layout], job.image.grid, job.grid)(np.eye(3), summary.in_world)
+    return summary.exact is None or summary.is_turn(turned)

@@ -1,5 +1,7 @@
 """What a job's map does, judged from about a thousand positions."""
 
+from functools import cached_property
+
 import numpy as np
 
 from warpcli.geometry.grid import Grid
@@ -15,6 +17,23 @@ _ENOUGH_TO_FIT = 50
 
 
 _SLIGHT_TURN = np.radians(1)
+_NEGLIGIBLE = 1e-4
+
+
+def _without_slides(linear: Array) -> Array:
+    """Leave out the terms by which whole planes, or rows, slide along themselves.
+
+    Where one output axis alone moves along an input axis, each of its steps reads one plane of the input.
+    How far along that plane it starts does not change how densely it reads it.
+    """
+    linear = linear.copy()
+    for _ in range(2):
+        moves = np.abs(linear) > _NEGLIGIBLE * np.abs(linear).max(1, keepdims=True)
+        alone = moves.sum(1) == 1
+        across = moves[alone].any(0)
+        within_planes = moves[:, ~across].any(1)
+        linear[np.ix_(within_planes, across)] = 0
+    return linear
 
 
 def lattice(grid: Grid, *, few: bool = False) -> Array:
@@ -30,6 +49,7 @@ class MapSummary:
     def __init__(self, source: Grid, target: Grid, chain: Chain, locator: Locator) -> None:
         self.source, self.target = source, target
         steps = lower([target.world_from_index, *of_frame(chain.maps, 0), source.index_from_world])
+        self._steps, self._locator = steps, locator
         # In a field that stays in its file each spot costs a chunk, so a few are tried first.
         for few in (any(map(is_large, steps)), False):
             spots = lattice(target, few=few)
@@ -65,15 +85,38 @@ class MapSummary:
     def copies(self) -> bool:
         return self.exact is not None and bool((self.exact == np.round(self.exact)).all())
 
+    @cached_property
+    def extremes(self) -> Array:
+        """`positions`, and those of the output's corners and faces, which the lattice stops short of."""
+        # A matrix takes the corners furthest, and in a large field each spot costs a chunk.
+        count = 2 if self.exact is not None or any(map(is_large, self._steps)) else 7
+        ticks = [np.linspace(0, n - 1, min(n, count)).round() for n in self.target.shape]
+        spots = np.stack(np.meshgrid(*ticks), axis=-1).reshape(1, 1, -1, 3)
+        return np.concatenate([self.positions, self._locator.locate(self._steps, spots)[0, 0]])
+
     @property
     def shrinking(self) -> float:
+        """The most input samples that one step of the output passes over, along an axis of the input."""
         rows, columns = np.greater(self.source.shape, 1), np.greater(self.target.shape, 1)
-        return float(np.linalg.norm(self.matrix[:3, :3][rows][:, columns], axis=1).max(initial=0))
+        linear = self.matrix[:3, :3][rows][:, columns]
+        return float(np.linalg.norm(_without_slides(linear), axis=1).max()) if linear.size else 0.0
+
+    @property
+    def in_world(self) -> Array:
+        """The 3x3 part of `source_from_target`, in RAS."""
+        return np.asarray(self.source.world_from_index @ self.matrix @ self.target.index_from_world)[:3, :3]
+
+    @staticmethod
+    def is_turn(linear: Array) -> bool:
+        u, _, vt = np.linalg.svd(linear)
+        return bool(np.abs(u @ vt - np.eye(3)).max() > _SLIGHT_TURN)
+
+    @property
+    def turns_in_world(self) -> bool:
+        return self.exact is None or self.is_turn(self.in_world)
 
     @property
     def turns(self) -> bool:
         """Whether directions change, counted along the voxels' axes or along the world's."""
         by_axes = self.source.spacing[:, None] * self.matrix[:3, :3] / self.target.spacing
-        by_world = (self.source.world_from_index @ self.matrix @ self.target.index_from_world)[:3, :3]
-        rotations = (u @ vt for u, _, vt in map(np.linalg.svd, (by_axes, by_world)))
-        return self.exact is None or any(np.abs(turn - np.eye(3)).max() > _SLIGHT_TURN for turn in rotations)
+        return self.turns_in_world or self.is_turn(by_axes)

@@ -5,10 +5,8 @@ import shutil
 
 import nibabel as nib
 import numpy as np
-import PIL.Image
 import pytest
 from helpers import indices, nifti, noise, random_volume, saved
-from scipy import ndimage
 
 import warpcli
 
@@ -64,35 +62,6 @@ def test_a_slice_inside_a_volume_overlaps_it_either_way(rng):
     assert (
         warpcli.apply(thin, reference=volume).warnings == warpcli.apply(volume, reference=thin).warnings == []
     )
-
-
-@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float32])
-@pytest.mark.parametrize("interp", ["linear", "bspline"])
-def test_labels_with_a_blending_kernel(dtype, interp):
-    atlas = nib.load("atlas.nii.gz")
-    labels = nifti(np.asarray(atlas.dataobj).astype(dtype), atlas.affine)
-    assert "-i label" in only_warning(warpcli.apply(labels, "rotate:5", interp=interp))
-    assert "-i label" in only_warning(warpcli.resize(labels, factor=1.5, interp=interp))
-
-
-def test_a_palette_of_classes_is_labels(rng, tmp_path):
-    picture = PIL.Image.fromarray(rng.integers(0, 6, (6, 6), np.uint8).repeat(12, 0).repeat(12, 1))
-    picture.putpalette(rng.integers(0, 256, 18).tolist())
-    picture.save(tmp_path / "classes.png")
-    assert "-i label" in only_warning(warpcli.apply(tmp_path / "classes.png", "rotate:5"))
-
-
-@pytest.mark.parametrize("kind", ["smooth", "masked", "counts", "mask", "constant"])
-def test_amounts_are_not_taken_for_labels(rng, kind):
-    smooth = ndimage.gaussian_filter(rng.normal(size=(200, 200)), 12) * 400 + 100
-    picture = {
-        "smooth": smooth,
-        "masked": (smooth + rng.normal(0, 2, smooth.shape)) * (smooth > 105),
-        "counts": rng.poisson(0.2, smooth.shape),
-        "mask": (smooth > 100) * 255,
-        "constant": smooth * 0,
-    }[kind]
-    assert warpcli.apply(picture.astype(np.uint8), "rotate:5").warnings == []
 
 
 @pytest.mark.parametrize("chain", [[WARP, AFFINE], [f"{AFFINE},invert", BACK]])

@@ -1,41 +1,160 @@
 """Tell a label map, whose values name regions, from an image of intensities."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from warpcli.geometry.grid import Box
+from warpcli.analysis.sampled_rows import background_of, sampled_bands
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import LABEL_INTENTS, Image
-from warpcli.io.memory_maps import copied_out
 
-_SIDE, _ROWS = 1024, 24
+# Of the neighbours that both lie off the background, the share that are equal. Doubled pixels give a half.
+_FLAT = 0.55
+# Of a labelled sample's neighbours, the share with its label. Photon counts stay under 0.3.
+_JOINED, _JOINED_IN_A_RIBBON = 0.35, 0.2
+_FEW_CLASSES = 8
+# Strokes about ten pixels wide.
+_STROKES = 0.93
 
 
-def _some_rows(image: Image) -> Array:
-    """Rows from the middle of three slices, as `[row, x, channel]`."""
-    nx, ny, nz = image.grid.shape
-    side = _SIDE if nz == 1 else _SIDE // 4
-    width, height = min(nx, side), min(ny, side)
-    slices = sorted({nz * tenths // 10 for tenths in (3, 5, 7)})
-    boxes = (Box(((nx - width) // 2, (ny - height) // 2, z), (width, height, 1)) for z in slices)
-    return np.concatenate([copied_out(image.read(0, box))[0, :: -(-height // _ROWS)] for box in boxes])
+class Labels(NamedTuple):
+    """What a look at some rows of a label map found."""
+
+    mask: bool = False
+    """It has two values only."""
+    skips: bool = True
+    """Ids that meet differ by more than 1, so that even a rounded blend of them is a new value."""
+
+
+class _Lines(NamedTuple):
+    """Samples with their neighbours on either side, along x and then along y. Values are ranks in `ids`."""
+
+    ids: Array
+    before: Array
+    here: Array
+    after: Array
+
+
+def is_marked(image: Image) -> bool:
+    return image.meaning.intent in LABEL_INTENTS or image.meaning.palette is not None
 
 
 def looks_like_labels(image: Image) -> bool:
-    """Whole numbers, in flat regions that meet abruptly. A mask of two values does not count."""
-    if image.meaning.intent in LABEL_INTENTS or image.meaning.palette is not None:
-        return True
+    """Whether it is a label map with more values than a mask."""
+    return (labels := find_labels(image)) is not None and not labels.mask
+
+
+def find_labels(image: Image, *, presumed: bool = False) -> Labels | None:
+    """Look for whole numbers, in flat regions that meet abruptly. Return None for intensities.
+
+    Where the job has `presumed` labels, it is enough that the numbers are whole and do not vary everywhere.
+    """
+    if is_marked(image):
+        return Labels()
     if image.channels > 1 and not image.meaning.from_palette:
+        return None
+    bands = sampled_bands(image)
+    background = background_of(bands)
+    left, right = bands[:, 1, :-1], bands[:, 1, 1:]
+    inner = (left != background) & (right != background)
+    # Most images of intensities end here, before anything is sorted.
+    if (pairs := np.count_nonzero(inner)) > 50 and np.count_nonzero(inner & (left == right)) < 0.3 * pairs:
+        return None
+    values, ranks = np.unique(bands, return_inverse=True)
+    if not _are_whole(values):
+        return None
+    if presumed:
+        return Labels(mask=len(values) <= 2)
+    ranks = ranks.reshape(bands.shape)
+    lines = _lines(np.rint(values) if values.dtype.kind == "f" else values, ranks)
+    ground = int(np.searchsorted(values, background))
+    if not _has_regions(lines, ground) or _has_soft_edges(lines, ranks):
+        return None
+    if image.grid.shape[2] == 1 and not image.grid.anatomical and _is_ink(lines, ground):
+        return None
+    if _is_enlarged_or_terraced(lines, ground, _repeats(ranks)):
+        return None
+    steps = _steps(lines, lines.here != lines.after)
+    return Labels(mask=len(values) == 2, skips=bool(np.count_nonzero(steps > 1) > 0.02 * len(steps)))
+
+
+def _are_whole(values: Array) -> bool:
+    """A slope that spreads the ids over a byte leaves each up to 1/510 of their range from its number."""
+    if values.dtype.kind != "f":
+        return True
+    whole = np.rint(values)
+    slack = min(0.25, (float(values[-1]) - float(values[0])) / 500 + 1e-6)
+    return bool((np.abs(values - whole) <= slack).all() and (whole[1:] != whole[:-1]).all())
+
+
+def _lines(ids: Array, ranks: Array) -> _Lines:
+    along_x = (ranks[:, 1, :-2], ranks[:, 1, 1:-1], ranks[:, 1, 2:])
+    along_y = (ranks[:, 0], ranks[:, 1], ranks[:, 2])
+    return _Lines(ids, *(np.append(x, y) for x, y in zip(along_x, along_y, strict=True)))
+
+
+def _steps(lines: _Lines, where: Array) -> Array:
+    """How far the ids differ from the next sample's. Floats would lose the last digits of 64-bit ones."""
+    here, after = lines.ids[lines.here[where]], lines.ids[lines.after[where]]
+    with np.errstate(over="ignore"):
+        steps = np.maximum(here, after) - np.minimum(here, after)
+    return np.asarray(np.abs(steps.astype(float)))
+
+
+def _has_regions(lines: _Lines, ground: int) -> bool:
+    """Whether values off the background, which is flat in any masked image, go on into their neighbours."""
+    labelled = lines.here != ground
+    here, after = lines.here[labelled], lines.after[labelled]
+    if (equal := np.count_nonzero(here == after)) < 8:
         return False
-    rows = _some_rows(image).astype(float) @ 256.0 ** np.arange(image.channels)
-    rows = np.nan_to_num(rows, posinf=0, neginf=0)
-    if (rows % 1).any():
+    by_chance = np.square(np.bincount(here), dtype=float).sum() / len(lines.here)
+    flat = equal / np.count_nonzero(after != ground)
+    # Counts that are this flat are too sparse to touch, and have few values.
+    joined = _JOINED_IN_A_RIBBON if flat > 0.85 or len(lines.ids) > 2 * _FEW_CLASSES else _JOINED
+    return bool(flat > _FLAT and equal > joined * len(here) and equal > by_chance + 0.15 * len(here))
+
+
+def _has_soft_edges(lines: _Lines, ranks: Array) -> bool:
+    """The edge of a drawing or a probability map passes through values that form no region anywhere."""
+    ids, before, here, after = lines
+    ramps = here[((before < here) & (here < after)) | ((before > here) & (here > after))]
+    corner = ranks[:, :-1, :-1]
+    square = (corner == ranks[:, 1:, :-1]) & (corner == ranks[:, :-1, 1:]) & (corner == ranks[:, 1:, 1:])
+    squares, samples = (np.bincount(part, minlength=len(ids)) for part in (corner[square], corner.ravel()))
+    edges = np.count_nonzero(here != after)
+    return bool(len(ramps) > 0.45 * edges or (squares < 0.05 * samples)[ramps].sum() > 0.1 * edges)
+
+
+def _is_ink(lines: _Lines, ground: int) -> bool:
+    """Print and line drawings are thin, dark strokes on a page that is mostly white."""
+    inked = lines.here != ground
+    on_white = ground == len(lines.ids) - 1 and inked.mean() < 0.5
+    return bool(on_white and (lines.here == lines.after)[inked].mean() < _STROKES)
+
+
+def _repeats(ranks: Array) -> int:
+    """How many times each pixel is repeated along x."""
+    columns = np.flatnonzero((ranks[:, 1, 1:] != ranks[:, 1, :-1]).any(axis=0))
+    return int(np.gcd.reduce(np.diff(columns)))
+
+
+def _is_enlarged_or_terraced(lines: _Lines, ground: int, repeats: int) -> bool:
+    """Intensities are flat too where pixels were repeated, or where they change by less than 1 a pixel."""
+    ids, before, here, after = lines
+    inner = (here != ground) & (after != ground)
+    steps = _steps(lines, borders := inner & (here != after))
+    if len(steps) <= 0.02 * np.count_nonzero(here != after):
         return False
-    steps = np.diff(rows)
-    edges, jumps = np.count_nonzero(steps), np.count_nonzero(np.abs(steps) > 1)
-    # The soft edge of a drawing or a phantom goes on in the same direction.
-    ramps = np.count_nonzero(steps[:, 1:] * steps[:, :-1] > 0)
-    if not (jumps > 0.1 * edges > 0 and ramps < 0.15 * edges):
-        return False
-    values, counts = np.unique(rows, return_counts=True)
-    # The background is flat in any masked image.
-    return len(values) > 2 and edges < 0.4 * (rows.size - counts.max())
+    if np.count_nonzero(steps > 1) < 0.45 * len(steps):
+        specks = np.count_nonzero(borders & (before == after))
+        if len(ids) <= _FEW_CLASSES:
+            return bool(specks > 0.3 * len(steps))
+        # Regions numbered in order meet by steps of 1 too, but their borders are clean, and some skip.
+        if specks > 0.08 * len(steps) or (_steps(lines, here != after) > 1).mean() < 0.15:
+            return True
+    # A region has a few neighbours, of any id. A grey level meets many, all of them near its own.
+    low, high = np.minimum(here, after)[borders], np.maximum(here, after)[borders]
+    neighbours = np.count_nonzero(np.diff(np.sort(low * len(ids) + high)))
+    enlarged = repeats > 1 and repeats * len(steps) > 0.3 * np.count_nonzero(inner)
+    many, near = (2, 0.8) if enlarged else (4, 0.5)
+    return bool(neighbours > many * len(ids) and (high - low).mean() < near * low.std())

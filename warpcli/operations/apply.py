@@ -5,6 +5,7 @@ from typing import Unpack
 
 from warpcli.analysis.checks import run_checks
 from warpcli.analysis.checks.checked_job import CheckedJob
+from warpcli.analysis.checks.lost_labels import watched_for_lost_labels
 from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
 from warpcli.io.registry import is_store_name
 from warpcli.operations.common.command_function import operation
@@ -53,10 +54,10 @@ def apply(
         job = open_job(image, specs, here)
         warped, warp = warped_image(job, options)
     note_unused(options, destination.path, job.image, job.chain, job.grid)
-    run_checks(CheckedJob("apply", *job, options))
+    run_checks(checked := CheckedJob("apply", *job, options))
     add_coverage(destination, job.grid, coverage_mask(warp))
     add_bvecs(destination, job)
-    warped = add_preview(destination, warped, job)
+    warped = add_preview(destination, watched_for_lost_labels(checked, warped), job)
     details = describe_resampling(job.image, job.chain, job.locator, options["interp"], warp.sampling.padding)
     return destination.deliver(warped, details, job.locator)
 

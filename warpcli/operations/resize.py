@@ -6,6 +6,7 @@ import numpy as np
 
 from warpcli.analysis.checks import run_checks
 from warpcli.analysis.checks.checked_job import CheckedJob
+from warpcli.analysis.checks.lost_labels import watched_for_lost_labels
 from warpcli.commands import FileName, ImageLike, ResizeOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid_steps import resampling_steps
@@ -50,7 +51,8 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     plain, chain, grid, locator = job = open_job(image, (), options)
     sampling = sampling_for(options, plain, chain, np.dtype(options["dtype"] or plain.dtype))
     note_unused(options, destination.path, plain, chain, grid)
-    run_checks(CheckedJob("resize", *job, options))
-    resized = add_preview(destination, Warp(plain, grid, [], sampling, locator).as_image(), job)
+    run_checks(checked := CheckedJob("resize", *job, options))
+    resized = watched_for_lost_labels(checked, Warp(plain, grid, [], sampling, locator).as_image())
+    resized = add_preview(destination, resized, job)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
     return destination.deliver(resized, details, locator)

@@ -1,11 +1,15 @@
 """`sample`: an image's values at points."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
+from warpcli.analysis.checks.labels import check_samples
 from warpcli.commands import FileName, ImageLike, SampleOptions, Transforms
 from warpcli.engines.dtypes import cast, sum_type
+from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
+from warpcli.geometry.matrices import Array
 from warpcli.io.tables.points import (
     check_new_columns,
     check_points_output,
@@ -18,10 +22,13 @@ from warpcli.operations.common.describe import describe_resampling, in_words
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.point_units import count_outside, point_space, positions_in
 from warpcli.operations.common.result import Result
+from warpcli.operations.common.sampled_digits import warn_of_rounding, with_own_digits
 from warpcli.operations.common.sampling_options import sampling_for
 from warpcli.operations.common.set_up import open_job
 from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.at_points import values_at_points
+from warpcli.resample.interpolation import Sampling
+from warpcli.runtime.context import job_context
 
 
 @operation
@@ -82,10 +89,24 @@ def sample(
     if options["dry_run"]:
         return Result(details, in_words(details))
     maps = [space.world_from_point, *chain.maps, opened.grid.index_from_world]
-    values, inside = values_at_points(opened, maps, positions, sampling, locator)
-    values = values.reshape(len(positions), len(columns))
-    outside = count_outside(given, inside, opened.name, space, "read the padding")
+    values, inside, whole = values_at_points(opened, maps, positions, sampling, locator)
+    details |= locator.report()
+    details["outside"] = count_outside(given, inside, opened.name, space, "read the padding")
+
+    def read(way: Sampling, which: Array | slice = slice(None)) -> Array:
+        with job_context(on_progress=None):
+            return values_at_points(opened, maps, positions[which], way, locator).values
+
+    if not sampling.kernel.copies and (between := inside & ~whole).any():
+        nearest = replace(sampling, kernel=KERNELS["nearest"])
+        check_samples(opened, options["interp"], values[between], partial(read, nearest, between))
+    exact = with_own_digits(values, opened, sampling, read, whole)
+    values = exact.astype(values.dtype) if exact.dtype == object else exact
+    # Only text has room for integers beside fractions and NaN.
+    delivered = exact if path and path.suffix.lower() == ".csv" else values
+    if path and path.suffix.lower() == ".npy":
+        delivered = values.astype(sampling.dtype)
+    warn_of_rounding(delivered, exact, opened, blends=not sampling.kernel.copies)
     if path:
-        write_samples(path, given, columns, values, options["overwrite"])
-    details |= locator.report() | {"outside": outside}
+        write_samples(path, given, columns, delivered, options["overwrite"])
     return Result(details, output=path, rows=values if len(columns) > 1 else values[:, 0])

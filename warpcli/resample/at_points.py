@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_matrix, lower
 from warpcli.resample.tiles import filled_by_tiles, for_each_tile
 from warpcli.runtime.progress import Progress
+
+# How far from its index a voxel's centre may land after its way through millimetres.
+_ROUNDING = 1e-9
 
 
 def within(indices: Array, grid: Grid) -> Array:
@@ -35,27 +39,38 @@ def located(locator: Locator, maps: Sequence[MapLike], points: Array) -> Array:
     return moved.reshape(-1, 3)
 
 
+class Samples(NamedTuple):
+    values: Array
+    """`[point, column]`: each frame's channels, frame after frame."""
+    inside: Array
+    """Which points lie within the image in every frame."""
+    whole: Array
+    """Which points lie on a whole index in every frame."""
+
+
 def values_at_points(
     image: Image, maps: Sequence[MapLike], points: Array, sampling: Sampling, locator: Locator
-) -> tuple[Array, Array]:
-    """Return the values as `[point, frame, channel]`, and which points lie within the image in every frame.
-
-    `maps` take the `[point, 3]` to the image's indices.
-    """
+) -> Samples:
+    """Interpolate the image at `[point, 3]`, which `maps` take to its indices."""
     values = np.empty((image.frames, 1, 1, len(points), image.channels), sampling.dtype)
-    inside, progress = np.ones(len(points), bool), Progress(image.frames)
+    inside, whole, progress = np.ones(len(points), bool), np.ones(len(points), bool), Progress(image.frames)
     row = Box((0, 0, 0), (len(points), 1, 1))
     for frame in range(image.frames if len(points) else 0):
         if frame < frame_count(maps):
             indices = located(locator, of_frame(maps, frame), points)[None, None]
             inside &= within(indices[0, 0], image.grid)
+            for along in indices[0, 0].T[: image.grid.ndim]:
+                if whole.any():
+                    with np.errstate(invalid="ignore"):
+                        whole &= np.abs(along - np.rint(along)) < _ROUNDING
         block = image.read(frame)
         interpolator = Interpolator(locator.engine, sampling, sampling.padded(block, image.grid))
         for_each_tile(locator.engine, row, partial(_sample_tile, interpolator, indices, values[frame]))
         if sampling.alpha or sampling.kernel.family == "bspline":
             _copy_whole(block, image.grid, indices[0, 0], values[frame, 0, 0])
         progress.advance(1)
-    return values[:, 0, 0].swapaxes(0, 1), inside
+    columns = values[:, 0, 0].swapaxes(0, 1).reshape(len(points), image.frames * image.channels)
+    return Samples(columns, inside, whole)
 
 
 def _copy_whole(block: Array, grid: Grid, indices: Array, out: Array) -> None:

@@ -1,6 +1,15 @@
 """Checks for likely mistakes that would give a wrong image and no error. Each is one module."""
 
-from warpcli.analysis.checks import directions, fill, inverse_gap, labels, overlap, shrinking, spreading_nan
+from warpcli.analysis.checks import (
+    directions,
+    fill,
+    inverse_gap,
+    labels,
+    merged_labels,
+    overlap,
+    shrinking,
+    spreading_nan,
+)
 from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.runtime.context import current_job
 
@@ -12,7 +21,8 @@ _CHECKS = (
     ("fill", fill.check, ("apply", "resize")),
     ("nan", spreading_nan.check, ("apply", "resize")),
     ("shrinking", shrinking.check, ("apply",)),
-    ("labels", labels.check, ("apply", "resize")),
+    ("labels", labels.check, ("apply", "resize", "splat")),
+    ("lost-labels", merged_labels.check, ("apply", "resize")),
 )
 
 

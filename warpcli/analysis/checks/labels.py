@@ -1,14 +1,68 @@
-"""Warn where a kernel blends the ids of a label map."""
+"""Warn where a kernel blends the ids of a label map, or the two values of a mask."""
+
+from collections.abc import Callable
+
+import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
-from warpcli.analysis.label_maps import looks_like_labels
-from warpcli.runtime.context import warn
+from warpcli.analysis.label_maps import Labels, find_labels
+from warpcli.geometry.maps import frame_count, of_frame
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import Image
+from warpcli.resample.lowering import as_matrix, lower
+from warpcli.runtime.context import current_job, warn
 
 
 def check(job: CheckedJob) -> None:
-    if job.blends and not job.options["dry_run"] and not job.summary.copies and looks_like_labels(job.image):
-        warn(
-            "labels",
-            f"{job.image.name} looks like a label map, and -i {job.options['interp']} makes new values "
-            "between labels. Use -i label.",
-        )
+    options, splat = job.options, job.command == "splat"
+    if not job.blends or options["dry_run"] or not (labels := find_labels(job.image)) or _only_moves(job):
+        return
+    adds = options.get("reduce") == "add"
+    floats = np.dtype(options["dtype"] or (np.float32 if adds else job.image.dtype)).kind == "f"
+    if not (floats or labels.skips or adds):
+        return
+    if labels.mask and (adds or _asks_for_fractions(job)):
+        return
+    way_out = "Use warpcli apply with -i label" if splat else "Use -i label"
+    if labels.mask:
+        way_out += ", or --dtype float32 if you want fractions"
+    _warn(job.image, labels, "splat" if splat else f"-i {options['interp']}", way_out)
+
+
+def check_samples(image: Image, interp: str, values: Array, nearest: Callable[[], Array]) -> None:
+    """Warn if any of the `values` that a blending kernel read at points is not its `nearest` sample's."""
+    if "labels" in current_job().ignored or not (labels := find_labels(image)):
+        return
+    ids = nearest()
+    with np.errstate(invalid="ignore"):
+        blended = (np.abs(values - ids) > 0.01 + 1e-6 * np.abs(ids)).any(axis=1)
+    if count := np.count_nonzero(blended):
+        _warn(image, labels, f"at {count} of {len(values)} points -i {interp}", "Use -i label")
+
+
+def _only_moves(job: CheckedJob) -> bool:
+    """Whether every output sample is one of the input's."""
+    if frame_count(job.chain.maps) > 1:
+        return False
+    if job.command == "splat":
+        # The summary pulls, for which a forward flow would have to be inverted.
+        maps = [job.image.grid.world_from_index, *of_frame(job.chain.onwards, 0), job.grid.index_from_world]
+        matrix = as_matrix(lower(maps))
+        return matrix is not None and bool((matrix == np.round(matrix)).all())
+    return job.summary.copies and not (job.options["antialias"] and job.summary.shrinking > 1)
+
+
+def _asks_for_fractions(job: CheckedJob) -> bool:
+    """A mask that is made floats, or modulated, is meant as an amount."""
+    options = job.options
+    floats = options["dtype"] and np.dtype(options["dtype"]).kind == "f"
+    own_floats = floats and "dtype" not in current_job().options_inherited
+    return bool(own_floats or options.get("modulate") or job.chain.modulates)
+
+
+def _warn(image: Image, labels: Labels, blender: str, way_out: str) -> None:
+    kind, between = ("a mask", "its two") if labels.mask else ("a label map", "labels")
+    warn(
+        "labels",
+        f"{image.name} looks like {kind}, and {blender} makes new values between {between}. {way_out}.",
+    )

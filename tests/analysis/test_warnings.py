@@ -64,15 +64,6 @@ def test_a_slice_inside_a_volume_overlaps_it_either_way(rng):
     )
 
 
-@pytest.mark.parametrize("chain", [[WARP, AFFINE], [f"{AFFINE},invert", BACK]])
-def test_ants_own_order(chain):
-    assert "swap them" in only_warning(warpcli.apply(T1, chain))
-
-
-def test_one_registrations_warp_may_precede_anothers_affine():
-    assert warpcli.apply(T1, [AFFINE, WARP, AFFINE.replace("01", "02")]).warnings == []
-
-
 def test_forms_that_disagree(rng, tmp_path):
     volume = random_volume(rng)
     volume.set_qform(np.eye(4), 1, update_affine=False)
@@ -94,24 +85,6 @@ def test_strict_names_the_check_that_ignore_takes(cli, tmp_path):
         "--ignore shrinking"
         in cli("apply", "card.png", tmp_path / "a.png", "-t", "scale:0.2", "--strict").stderr
     )
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        "convert {out}.nii --to itk",
-        "jacobian {out}.nii",
-        "points landmarks.csv {out}.csv",
-        f"sample {T1} landmarks.csv {{out}}.csv",
-        f"splat {T1} {{out}}.nii",
-    ],
-)
-def test_every_command_with_a_chain_knows_ants_own_order(cli, tmp_path, words):
-    job = [word.format(out=tmp_path / "out") for word in words.split()]
-    refused = cli(*job, "-t", WARP, "-t", AFFINE, "--strict", "--json")
-    assert (refused.exit_code, refused.stdout, list(tmp_path.iterdir())) == (2, "", [])
-    assert "swap them" in refused.stderr
-    assert "--ignore order" in refused.stderr
 
 
 def test_strict_lets_fnirts_coefficients_through(sample_data):

@@ -160,6 +160,15 @@ class Grid:
         """Whether this is a NIfTI with neither an sform nor a qform."""
         return self.placement is not None and not (self.placement.sform_code or self.placement.qform_code)
 
+    @property
+    def sheared(self) -> bool:
+        """Whether its axes are so far from right angles that ITK would refuse a NIfTI on it."""
+        linear = (self.placement.matrix if self.placement else self.world_from_index)[:3, :3]
+        directions = linear / np.linalg.norm(linear, axis=0)
+        # Under a slight shear the qform is still written, and ITK falls back on that.
+        most = 1e-4 if self.placement and not self.placement.qform_code else 1e-3
+        return bool(np.abs(directions.T @ directions - np.eye(3)).max() > most)
+
     def corners(self, margin: float = 0.0) -> Array:
         """The indices of the corner samples, moved outwards by `margin`."""
         ends = [(-margin, n - 1 + margin) if a < self.ndim else (0, 0) for a, n in enumerate(self.shape)]

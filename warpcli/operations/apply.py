@@ -54,7 +54,7 @@ def apply(
         job = open_job(image, specs, here)
         warped, warp = warped_image(job, options)
     note_unused(options, destination.path, job.image, job.chain, job.grid)
-    run_checks(checked := CheckedJob("apply", *job, options))
+    run_checks(checked := CheckedJob("apply", *job, options, destination.path))
     add_coverage(destination, job.grid, coverage_mask(warp))
     add_bvecs(destination, job)
     warped = add_preview(destination, watched_for_lost_labels(checked, warped), job)

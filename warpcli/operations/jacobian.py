@@ -6,6 +6,7 @@ from typing import Unpack
 
 import numpy as np
 
+from warpcli.analysis.checks.sheared import note_shear
 from warpcli.commands import FileName, JacobianOptions, Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
@@ -77,6 +78,7 @@ def jacobian(
     image = Image("the Jacobian", grid, np.dtype(np.float32), Computed(determinants), axes, frames)
     destination = Output(as_path(output), options)
     note_unused(options, destination.path, chain=chain)
+    note_shear(destination.path, grid)
     if options["preview"]:
         from warpcli.operations.common.preview_output import Preview
 

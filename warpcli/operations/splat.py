@@ -61,7 +61,7 @@ def splat(
     if chain.modulates:
         raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
     note_unused(options, destination.path, plain, chain, grid)
-    run_checks(CheckedJob("splat", *job, options))
+    run_checks(CheckedJob("splat", *job, options, destination.path))
     dtype = np.dtype(options["dtype"] or (plain.dtype if mean else np.float32))
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]
     reader = Splat(plain, grid, maps, locator, mean, fill_for(options["fill"], plain, dtype), dtype)

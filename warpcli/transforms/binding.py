@@ -34,7 +34,7 @@ def bind(
     if source and grids.first and grids.first is not source:
         maps.append(source.world_from_index @ grids.first.index_from_world)
     target = grids.output and after_steps(grids.output, regrid)
-    return Chain(bound, maps, source or (bound[0].start if bound else None), target)
+    return Chain(bound, maps, source or (bound[0].start if bound else None), target, grids.output)
 
 
 class _LinkGrids(NamedTuple):

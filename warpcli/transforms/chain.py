@@ -41,6 +41,8 @@ class Chain:
     maps: Sequence[MapLike]
     source: Grid | None
     target: Grid | None
+    unresampled: Grid | None = None
+    """The target before `--shape` or `--spacing`."""
 
     @property
     def grids(self) -> list[Grid]:

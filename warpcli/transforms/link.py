@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
@@ -79,6 +80,21 @@ class Ends:
         return self._require(self.assumed["target"], "target")
 
 
+class Stage(NamedTuple):
+    """A file's place among those of one registration, as its name tells it."""
+
+    run: str
+    """The same for all the files of that registration."""
+    number: int
+    """The moving image passes the stages in rising order."""
+    kind: str
+    is_field: bool = False
+    backwards: bool = False
+    """Whether the file holds its stage's inverse."""
+    twin: Path | None = None
+    """The name that the tool gives to the file for the other way."""
+
+
 @dataclass(frozen=True)
 class Link:
     """What a tool's reader returns. Many transforms become maps only once their images' grids are known."""
@@ -104,6 +120,11 @@ class Link:
     """Whether the image keeps its own grid if nothing names a target, as in motion correction."""
     follows_shape: bool = False
     """Whether, as the last link, its numbers refer to the output grid after `--shape` or `--spacing`."""
+    stage: Stage | None = None
+    includes: Sequence[Path] = ()
+    """The files of other transforms that it applies as part of itself."""
+    doubt_of_reference: Callable[[Grid], str | None] | None = None
+    """Returns a warning if its own tool would give another image on this reference than warpcli does."""
     options: Collection[str] = ()
     """Which of `absolute`, `outside`, `order`, `components` and `key` apply to it. The others are refused."""
     fill: tuple[str, float] | None = None

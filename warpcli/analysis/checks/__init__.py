@@ -2,19 +2,29 @@
 
 from warpcli.analysis.checks import (
     directions,
+    field_grid,
     fill,
     inverse_gap,
     labels,
     merged_labels,
     overlap,
+    scaled_flow,
+    shape,
+    sheared,
     shrinking,
     spreading_nan,
+    voxel_size,
 )
 from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.runtime.context import current_job
 
 # The warning's name, its check, and the commands that run it.
 _CHECKS = (
+    ("field-grid", field_grid.check, ("apply", "splat")),
+    ("field-grid", scaled_flow.check, ("apply", "splat")),
+    ("shape", shape.check, ("apply", "splat")),
+    ("voxel-size", voxel_size.check, ("apply", "splat")),
+    ("sheared", sheared.check, ("apply", "splat")),
     ("overlap", overlap.check, ("apply",)),
     ("inversion", inverse_gap.check, ("apply",)),
     ("directions", directions.check, ("apply",)),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from warpcli.analysis.checks.map_summary import MapSummary
@@ -22,6 +23,8 @@ class CheckedJob:
     """The output's."""
     locator: Locator
     options: Mapping[str, Any]
+    output: Path | None = None
+    """The file that it writes, if any."""
 
     @cached_property
     def summary(self) -> MapSummary:

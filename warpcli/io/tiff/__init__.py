@@ -7,4 +7,11 @@ _reading, _writing = LazyModule(f"{__name__}.reading"), LazyModule(f"{__name__}.
 
 _EXTENSIONS = ".ome.tif", ".ome.tiff", ".tif", ".tiff"
 
-TIFF = Family(_EXTENSIONS, _reading.read, _writing.write, _writing.check, with_compression=_EXTENSIONS)
+TIFF = Family(
+    _EXTENSIONS,
+    _reading.read,
+    _writing.write,
+    _writing.check,
+    with_compression=_EXTENSIONS,
+    holds_voxel_size=True,
+)

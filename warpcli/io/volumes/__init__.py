@@ -14,6 +14,7 @@ NIFTI = Family(
     uncompressed=(".nii", ".img"),
     with_compression=(".nii.gz", ".hdr.gz", ".img.gz"),
     holds_transforms=True,
+    holds_voxel_size=True,
 )
 MGH = Family(
     (".mgz", ".mgh"),
@@ -24,4 +25,5 @@ MGH = Family(
     uncompressed=(".mgh",),
     with_compression=(".mgz",),
     holds_transforms=True,
+    holds_voxel_size=True,
 )

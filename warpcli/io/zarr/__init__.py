@@ -14,6 +14,7 @@ ZARR = Family(
     with_compression=(".ome.zarr", ".zarr"),
     holds_bare_arrays=True,
     holds_transforms=True,
+    holds_voxel_size=True,
     is_store=True,
     extra="zarr",
 )

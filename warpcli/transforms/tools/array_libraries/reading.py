@@ -25,6 +25,7 @@ from warpcli.transforms.matrix_files import (
     matrix_link,
     read_numbers,
 )
+from warpcli.transforms.scaled_sizes import rescaling_advice, scale_between
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.array_libraries.coordinates import (
     indexed_as_nibabel,
@@ -123,10 +124,14 @@ def _place(spec: Transform, sizes: tuple[int, ...], source: Grid, target: Grid |
     for candidate in (target, source):
         if candidate and candidate.sizes == sizes:
             return candidate
+    hint = "Check the order of its axes, or name the grid that it lies on with ,target=IMAGE or -r."
+    if spec.format == "pixel" and scale_between(source.sizes, sizes):
+        # Naming a grid of its size would only make it read a corner of the image.
+        hint = rescaling_advice(source.sizes, sizes)
     raise InputError(
         f"{spec.name} holds displacements for a grid of {show_shape(sizes)}, "
         f"but the image's size is {show_shape(source.sizes)}.",
-        hint="Check the order of its axes, or name the grid that it lies on with ,target=IMAGE or -r.",
+        hint=hint,
     )
 
 

@@ -41,7 +41,8 @@ def read(spec: Transform, context: ReadContext) -> Link:
 
     kinds = [file.word("Transform") for file in reversed(files)]
     options = {"outside"} if set(kinds) & set(_SPLINES) else ()
-    return Link("elastix", " and ".join(kinds), maps, ndim, target=target, options=options, fill=_fill(files))
+    link = Link("elastix", " and ".join(kinds), maps, ndim, target=target, options=options, fill=_fill(files))
+    return replace(link, includes=[file.path for file in files[1:]])
 
 
 def _fill(files: list[Parameters]) -> tuple[str, float] | None:

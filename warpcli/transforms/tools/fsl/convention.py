@@ -1,6 +1,7 @@
 """Turn FLIRT's matrices and FNIRT's fields into pull maps in RAS mm, and back."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -120,7 +121,25 @@ def _field_link(spec: Transform, path: Path, context: ReadContext, *, marked: bo
     kind = "field of positions" if spec.absolute and not marked else "displacement field"
     # FNIRT's own intent always means displacements.
     options = {"outside"} if marked else {"outside", "absolute"}
-    return Link("fsl", kind, maps, 3, target=grid, options=options)
+    doubt = partial(_doubt_of_reference, path, grid)
+    return Link("fsl", kind, maps, 3, target=grid, doubt_of_reference=doubt, options=options)
+
+
+def _doubt_of_reference(path: Path, grid: Grid, reference: Grid) -> str | None:
+    """applywarp matches a field to `--ref` by FSL's coordinates, and never looks at their places."""
+    if reference is grid:
+        return None
+    corners = transform(reference.world_from_index, reference.corners())
+    apart = transform(_fsl_from_world(reference) - _fsl_from_world(grid) + np.eye(4), corners) - corners
+    # The same field of view in voxels of half the size starts half of one of those away.
+    if np.abs(apart).max() <= 0.51 * np.minimum(grid.spacing, reference.spacing).min():
+        return None
+    return (
+        f"{path} was made for another grid than that of -r. warpcli matches the two by their headers, but "
+        f"applywarp by FSL's millimetres from a corner, up to {np.linalg.norm(apart, axis=1).max():.3g} mm "
+        "away. If the headers are right, so is the image: add --ignore field-grid. For applywarp's image, "
+        "end the chain with -t 'fsl:1,0,0,0;0,1,0,0;0,0,1,0;0,0,0,1'."
+    )
 
 
 def check_export(export: Export) -> None:

@@ -20,6 +20,7 @@ from warpcli.transforms.link import Ends, Link, ReadContext, fixed
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tool import DISPLACEMENT_INTENT, VECTOR_INTENT
 from warpcli.transforms.tools.itk.file_formats import WRITERS, Entry, read_entries
+from warpcli.transforms.tools.itk.stage_names import stage_of
 from warpcli.transforms.tools.itk.transform_types import (
     DENSE,
     SPLINE,
@@ -35,8 +36,11 @@ from warpcli.transforms.tools.itk.transform_types import (
 
 def read(spec: Transform, context: ReadContext) -> Link:
     path = spec.file()
-    if is_volume(path):
-        return _read_field(spec, path, context)
+    link = (_read_field if is_volume(path) else _read_parameters)(spec, path, context)
+    return replace(link, stage=stage_of(path))
+
+
+def _read_parameters(spec: Transform, path: Path, context: ReadContext) -> Link:
     entries = read_entries(path)
     types = [split_type(entry, spec.name) for entry in entries]
     composite = bool(types) and types[0][0] == "CompositeTransform"
@@ -101,6 +105,12 @@ def check_export(export: Export) -> None:
         )
     if export.field and export.path.suffix != ".h5":
         require_nifti_or_text(export)
+        if (grid := export.ends.assumed["target"]) and grid.sheared:
+            warn(
+                "export",
+                f"{export.path} would lie on a sheared grid, and ITK and ANTs cannot open such a NIfTI. "
+                "End its name in .h5, or give a --target whose axes are at right angles.",
+            )
 
 
 def _write_entries(export: Export, entries: Sequence[Entry]) -> None:

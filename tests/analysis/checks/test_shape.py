@@ -1,0 +1,42 @@
+"""A link after a matrix in samples keeps `--shape` from being its dsize, which draws a warning."""
+
+import numpy as np
+import pytest
+from helpers import assert_close, noise
+
+import warpcli
+
+pytestmark = pytest.mark.filterwarnings("ignore::warpcli.WarpWarning")
+CROP, CORNERS, THETA = "pixel:1,0,-5;0,1,-3", "corners:5,3;34,3;34,26;5,26", "theta:1,0,0.1;0,1,0"
+
+
+@pytest.mark.parametrize("size", [{"shape": (30, 24)}, {"spacing": 1.5}], ids=str)
+@pytest.mark.parametrize(
+    "chain", [[CROP, "flip:x"], [CORNERS, "rotate:5"], ["flip:y", f"{CROP},invert", "flip:x", "scale:1.1"]]
+)
+def test_a_later_link_draws_a_warning(rng, chain, size):
+    (warning,) = warpcli.apply(noise(rng, (32, 40)), chain, **size).warnings
+    assert f"--{next(iter(size))} is not its dsize" in warning
+
+
+@pytest.mark.parametrize("matrix", [CROP, CORNERS])
+def test_the_advice_mirrors_the_crop(rng, matrix):
+    picture, small = noise(rng, (32, 40)), np.zeros((24, 30))
+    link = warpcli.Transform(*matrix.split(":"), target=small)
+    result = warpcli.apply(picture, [link, "flip:x"], reference=small, strict=True)
+    assert_close(result.data, picture[3:27, 5:35][:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("chain", "shape"),
+    [
+        (["flip:x", CROP], (30, 24)),
+        ([CROP, CROP], (30, 24)),
+        ([THETA, "flip:x"], (30, 24)),
+        ([CROP, "flip:x"], (40, 32)),
+        ([CROP, "flip:x"], None),
+        ([CROP, warpcli.Transform("pixel", np.zeros((32, 40, 2)))], (30, 24)),
+    ],
+)
+def test_a_shape_with_one_meaning_is_quiet(rng, chain, shape):
+    assert warpcli.apply(noise(rng, (32, 40)), chain, shape=shape).warnings == []

@@ -1,0 +1,32 @@
+"""Tell a flow that was made for an image at another resolution, as networks and pyramids make them."""
+
+from collections.abc import Sequence
+
+# Nearer sizes are those of a crop, or of padding.
+_LEAST_SCALE = 1.2
+# A network pads a picture to a multiple of its stride, which adds this many samples to its flow at most.
+_ROUNDING = 1
+
+
+def scale_between(image: Sequence[int], flow: Sequence[int]) -> float | None:
+    """Return how many times as large the image is, if one factor explains both sizes. Depth may stay."""
+    pairs = list(zip(image, flow, strict=False))
+    if len(pairs) == 3 and image[2] == flow[2]:
+        pairs.pop()
+    large, small = max(pairs)
+    scale = large / small
+    if 1 / _LEAST_SCALE < scale < _LEAST_SCALE:
+        return None
+    slack = _ROUNDING * max(scale, 1)
+    # The longest side is rounded too.
+    fits = all(abs(a - b * scale) <= slack * (1 + a / large) and a != b for a, b in pairs)
+    return scale if fits else None
+
+
+def rescaling_advice(image: Sequence[int], flow: Sequence[int]) -> str:
+    factors = [f"{a / b:.4g}" for a, b in zip(image, flow, strict=False)]
+    times = factors[0] if len(set(factors)) == 1 else f"({', '.join(factors)})"
+    return (
+        f"If it was made at another resolution, resize it to {'x'.join(map(str, image))} and multiply its "
+        f"vectors by {times}; or first resize the image (warpcli resize --shape {','.join(map(str, flow))})."
+    )

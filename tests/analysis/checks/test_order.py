@@ -1,4 +1,4 @@
-"""A chain in the wrong order draws one warning, whose list of `-t` gives ITK's image. A right one is quiet."""
+"""A chain in the wrong order draws a warning whose list of `-t` gives ITK's image. A right one is quiet."""
 
 import shlex
 from itertools import permutations, product

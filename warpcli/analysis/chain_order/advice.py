@@ -23,8 +23,8 @@ _RULE = "warpcli lists transforms as the image travels"
 _MOST_TO_SEARCH = 6
 
 
-def advice_on(links: Sequence[Bound]) -> str | None:
-    """Return one line, which ends in a list of `-t` if one is known. None if nothing speaks against it."""
+def advice_on(links: Sequence[Bound]) -> str:
+    """Return one line on a faulty chain, which ends in a list of `-t` if one is known."""
     if twice := included(links):
         inner, outer = twice[-1]
         rest = [link for link in links if not any(link is each for each, _ in twice)]
@@ -36,9 +36,7 @@ def advice_on(links: Sequence[Bound]) -> str | None:
         return _on_opposed(links, *pair)
     if pair := misordered(links):
         return f"{pair[0].spec.name} comes before {pair[1].spec.name}, {_on_misordered(links)}"
-    if fault := unjoined(links):
-        return f"{fault} {_on_unjoined(links)}"
-    return None
+    return f"{unjoined(links)} {_on_unjoined(links)}"
 
 
 def _typed(links: Sequence[Bound]) -> str:

@@ -9,8 +9,10 @@ from warpcli.transforms.chain import Bound
 def check_order(links: Sequence[Bound]) -> None:
     if len(links) < 2 or "order" in current_job().ignored:
         return
-    # Most chains have one link, and need not pay for this import.
-    from warpcli.analysis.chain_order.advice import advice_on
+    # A job with one link pays for neither import, and a right chain only for the first.
+    from warpcli.analysis.chain_order.faults import included, is_sound
 
-    if advice := advice_on(links):
-        warn("order", advice)
+    if included(links) or not is_sound(links):
+        from warpcli.analysis.chain_order.advice import advice_on
+
+        warn("order", advice_on(links))

@@ -8,13 +8,14 @@ import numpy as np
 
 from warpcli.analysis.glimpse import glimpse
 from warpcli.geometry.matrices import Array
-from warpcli.io.image import Image
+from warpcli.io.image import Image, SequentialReader
 from warpcli.resample.reorientation import tensor_entries
 from warpcli.transforms.registry import LAYOUTS
 
 # Even orders, from 4 to 16.
 _HARMONIC_COUNTS = (15, 28, 45, 66, 91, 120, 153)
 _MOST_PEAKS = 10
+_COMPONENTS_READ = 6
 _FEWEST_VOXELS = 12
 _MOST_VOXELS = 4096
 
@@ -32,7 +33,9 @@ def guess_directed(image: Image) -> Directed | None:
     vectors = count == ndim or (ndim == 3 and count % 3 == 0 and count <= 3 * _MOST_PEAKS)
     if not (harmonics or vectors):
         return None
-    # Whatever is read here of a gzipped file is inflated twice, so plain series leave early.
+    if isinstance(image.reader, SequentialReader):
+        # Else the job would inflate them again.
+        image.reader.keep_first(_COMPONENTS_READ)
     components = _components(image)
     planes = [next(components)]
     if count != 6 and not harmonics and planes[0].min() >= 0 and planes[0].max() > 1.01:
@@ -40,7 +43,7 @@ def guess_directed(image: Image) -> Directed | None:
     planes.append(next(components))
     if count > 6 and _repeats(*planes):
         return None
-    values = np.stack([*planes, *islice(components, 4)], axis=-1)
+    values = np.stack([*planes, *islice(components, _COMPONENTS_READ - 2)], axis=-1)
     voxels = _held(values)
     if len(voxels) < _FEWEST_VOXELS:
         return None
@@ -59,7 +62,7 @@ def _components(image: Image) -> Iterator[Array]:
     for frame in range(image.frames):
         block = glimpse(image, frame)
         # Only rows are left out, as neighbours along x are compared.
-        rows = block[:, :: max(1, block[..., 0].size // (4 * _MOST_VOXELS))].astype(float)
+        rows = block[:, :: max(1, block[..., 0].size // (2 * _MOST_VOXELS))].astype(float)
         yield from np.moveaxis(np.where(np.abs(rows) < 1e30, rows, 0), -1, 0)
 
 

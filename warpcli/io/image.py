@@ -37,6 +37,8 @@ class SequentialReader(Protocol):
 
     def scratch_copy(self) -> Reader: ...
 
+    def keep_first(self, frames: int) -> None: ...
+
 
 @dataclass(frozen=True)
 class ArrayReader:

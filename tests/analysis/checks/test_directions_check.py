@@ -138,3 +138,11 @@ def test_a_bvec_file_beside_a_turned_series(rng, tmp_path):
     assert "--bvecs" in warning
     assert doubts(series, [], spacing=0.7) == []
     assert doubts(series, bvecs=(tmp_path / "dwi.bvec", tmp_path / "o.bvec")) == []
+
+
+@pytest.mark.parametrize("memory", [None, "1M"])
+def test_looking_at_a_gzipped_series_changes_no_value(rng, tmp_path, memory):
+    image = volume(harmonics(rng, 4))
+    result = warpcli.apply(saved(image, tmp_path / "fod.nii.gz"), "rotate:90", fit=True, memory=memory)
+    assert "harmonics" in result.warnings[0]
+    np.testing.assert_array_equal(result.data, np.rot90(image.dataobj))

@@ -118,6 +118,14 @@ class GzipReader:
         self._index = -1
         self._held: Array | None = None
         self._copy: Reader | None = None
+        self._keep = 0
+        self._kept: dict[int, Array] = {}
+
+    def keep_first(self, frames: int) -> None:
+        """Hold on to the first frames once they are read, as many as there is room for."""
+        layout = self._layout
+        values_bytes = self._piece_bytes // layout.stored.itemsize * layout.parts * layout.dtype.itemsize
+        self._keep = min(frames, room_for(Share.KEPT_FRAMES) // values_bytes)
 
     def scratch_copy(self) -> Reader:
         """Inflate the whole file to scratch, once, and return a reader of that."""
@@ -135,9 +143,13 @@ class GzipReader:
             return self.scratch_copy().read(frame, box)
         index, within = divmod(frame, self._frames_per_piece)
         with self._lock:
+            if index in self._kept:
+                return np.asarray(self._kept[index][within][box.slices])
             if self._held is None or index != self._index:
                 self._held = None
                 self._held = self._advance(index)
+            if index < self._keep:
+                self._kept[index] = self._held
             block: Array = self._held[within][box.slices]
         return block
 

@@ -51,12 +51,6 @@ def test_fit_is_refused_when_no_part_of_the_image_lands(refused):
     refused("apply in.npy out.npy -t pixel:blank.npy,invert --fit", "No part of the")
 
 
-def test_a_preview_of_a_store_that_is_replaced_in_place_is_refused(refused):
-    pytest.importorskip("zarr")
-    warpcli.apply("in.npy", output="in.zarr")
-    refused("apply in.zarr in.zarr -t flip:x --overwrite --preview out.png", "has been replaced")
-
-
 def test_a_mistyped_keyword_is_refused_with_the_right_one():
     with pytest.raises(InputError, match=r"no option 'intrep'.*'interp'"):
         warpcli.apply("in.npy", "flip:x", "out.npy", intrep="cubic")

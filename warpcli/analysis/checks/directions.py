@@ -54,7 +54,7 @@ def _may_hold_components(job: CheckedJob) -> bool:
 
 
 def _check_values(job: CheckedJob) -> None:
-    from warpcli.analysis.directed_values import guess_directed
+    from warpcli.analysis.vector_tensor_detection import guess_directed
 
     if not (guess := guess_directed(job.image)):
         return

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
-from warpcli.analysis.glimpse import glimpse
+from warpcli.analysis.sampled_slices import sample_slices
 from warpcli.engines.dtypes import cast
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
@@ -86,7 +86,7 @@ def _false_background(job: CheckedJob) -> str | None:
 
 def _background(image: Image) -> tuple[str, float] | None:
     """Describe a background beside which 0 would pass for a measurement, and give the fill that suits it."""
-    planes = glimpse(image)[..., 0]
+    planes = sample_slices(image)[..., 0]
     rim = np.concatenate([planes[:, [0, -1]].ravel(), planes[:, :, [0, -1]].ravel()]).astype(float)
     if not (rim < 0).any() and (rim == 1).mean() < _MOST_OF_RIM:
         return None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
-from warpcli.analysis.glimpse import glimpse
+from warpcli.analysis.sampled_slices import sample_slices
 from warpcli.engines.interface import KERNELS
 from warpcli.geometry.grid import Box, as_shape
 from warpcli.runtime.context import warn
@@ -20,7 +20,7 @@ def check(job: CheckedJob) -> None:
     widths = np.linalg.norm(summary.matrix[:ndim, :3], axis=1).clip(1, None if options["antialias"] else 1)
     if (summary.copies and widths.max() < 1.001) or not (region := _region_read(job)):
         return
-    values = glimpse(image, region=region, ends=True)
+    values = sample_slices(image, region=region, ends=True)
     if (finite := np.isfinite(values)).all():
         return
     kernel = KERNELS[options["interp"]]

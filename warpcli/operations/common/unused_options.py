@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpcli.analysis.checks.axes import warned_of_axes
+from warpcli.analysis.checks.ndim_mismatch import warned_of_axes
 from warpcli.commands.parsing import flag_of
 from warpcli.engines.interface import KERNELS
 from warpcli.geometry.grid import Grid

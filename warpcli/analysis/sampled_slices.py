@@ -18,7 +18,7 @@ def _spans(start: int, size: int, count: int) -> list[tuple[int, int]]:
     return [(start + (size - _PATCH) * at // (count - 1), _PATCH) for at in range(count)]
 
 
-def glimpse(image: Image, frame: int = 0, region: Box | None = None, *, ends: bool = False) -> Array:
+def sample_slices(image: Image, frame: int = 0, region: Box | None = None, *, ends: bool = False) -> Array:
     """Return a few slices of `region` as `[slice, y, x, channel]`; with `ends`, its first and last too.
 
     A large slice is a mosaic of patches, whose rim lies on the region's rim.

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from warpcli.analysis.glimpse import glimpse
+from warpcli.analysis.sampled_slices import sample_slices
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image, SequentialReader
 from warpcli.resample.reorientation import tensor_entries
@@ -60,7 +60,7 @@ def guess_directed(image: Image) -> Directed | None:
 def _components(image: Image) -> Iterator[Array]:
     """Yield some whole rows of each component as `[slice, y, x]`, with 0 for what is not finite."""
     for frame in range(image.frames):
-        block = glimpse(image, frame)
+        block = sample_slices(image, frame)
         # Only rows are left out, as neighbours along x are compared.
         rows = block[:, :: max(1, block[..., 0].size // (2 * _MOST_VOXELS))].astype(float)
         yield from np.moveaxis(np.where(np.abs(rows) < 1e30, rows, 0), -1, 0)

@@ -1,6 +1,7 @@
 """How often `identify` is right, and how soon. No transform file here is written by warpcli.
 
-python benchmarks/identify.py [--trials N] [--first-seed N] [--only trials|decoys|time]
+python benchmarks/identify.py [--trials N] [--first-seed N] [--only trials|decoys|slabs|slab-decoys|time]
+                              [--move MM] [--distortion MM]
 """
 
 import argparse
@@ -9,6 +10,7 @@ import tempfile
 import warnings
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import data
@@ -18,6 +20,7 @@ import SimpleITK as sitk
 from contest import WARPCLI, Process
 from fsl.data.image import Image as FslImage
 from fsl.transform import flirt
+from nilearn import datasets
 from nitransforms.linear import Affine
 from PIL import Image
 from scipy import ndimage
@@ -27,6 +30,7 @@ from sklearn.datasets import load_sample_images
 import warpcli
 
 LPS = np.diag([-1.0, -1, 1, 1])
+BRAIN = np.array([0, -18, 10])
 
 
 def move(matrix, points):
@@ -165,6 +169,61 @@ def make_scene(rng, folder, name):
     return scene
 
 
+@cache
+def tissues():
+    """A T1, a scalp for it and an EPI, in 2 mm voxels with room around them, and their matrix."""
+    loaders = (
+        datasets.load_mni152_template,
+        datasets.load_mni152_gm_template,
+        datasets.load_mni152_wm_template,
+    )
+    images = [load(1) for load in loaders]
+    t1, grey, white = (
+        np.pad(ndimage.gaussian_filter(image.get_fdata(dtype=np.float32), 0.7)[::2, ::2, ::2], 12)
+        for image in images
+    )
+    brain = ndimage.binary_fill_holes(t1 > 0.15)
+    scalp = np.exp(-(((ndimage.distance_transform_edt(~brain) - 5.5) / 1.5) ** 2))
+    # Fluid is brightest in an EPI, and white matter darkest.
+    epi = 0.75 * grey + 0.55 * white + (brain - grey - white).clip(0)
+    return t1, scalp, epi, images[0].affine @ square(2 * np.eye(3), [-24] * 3)
+
+
+def small_move(rng, mm):
+    """A shift, and a turn of half a degree for each mm."""
+    turn = Rotation.from_rotvec(direction(rng, 3) * mm / 2, degrees=True).as_matrix()
+    return square(turn, BRAIN - turn @ BRAIN + direction(rng, 3) * mm)
+
+
+def visit(rng, folder, matrix, distortion):
+    """An EPI slab and a T1 of one visit. Half of the slabs are oblique, and half of the T1s stripped."""
+
+    def side(name, shape, spacing, angles, centre):
+        linear = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * spacing
+        linear[:, 0] *= rng.choice([-1, 1])
+        return Side(folder / name, shape, square(linear, centre - linear @ np.subtract(shape, 1) / 2))
+
+    def scan(side, volume, points, bias, noise):
+        values = ndimage.map_coordinates(volume, np.moveaxis(move(inv(world), points), -1, 0), order=1)
+        values *= np.exp(waves(rng, 3, bias / 2, 300)(points).sum(axis=-1))
+        values = np.hypot(values + rng.normal(0, noise, side.shape), rng.normal(0, noise, side.shape))
+        nib.save(nib.Nifti1Image(values.astype(np.float32), side.world), side.path)
+
+    t1, scalp, epi, world = tissues()
+    angles = rng.uniform((-25, -5, -5), (25, 5, 5)) * rng.integers(2)
+    spacing = rng.uniform(3, 3.5, 2)[[0, 0, 1]]
+    moving = side("epi.nii", (64, 64, 30), spacing, angles, BRAIN + rng.uniform(-10, 10, 3))
+    fixed = side("t1.nii", (88, 120, 112), 2, (0, 0, 0), BRAIN + rng.uniform(-8, 8, 3))
+    # The registration is 0.3 mm off, and knows nothing of the distortion along y.
+    points = move(small_move(rng, 0.3) @ inv(matrix), moving.points)
+    points[..., 1] += waves(rng, 3, distortion, 150)(points)[..., 0]
+    # Blur and a faint scalp flatten the score's peak, so that the readings score alike, as on real scans.
+    blurred = ndimage.gaussian_filter(epi + scalp * rng.uniform(0, 0.4), rng.uniform(1, 2))
+    scan(moving, blurred, points, rng.uniform(0.1, 0.3), rng.uniform(0.02, 0.06))
+    scan(fixed, t1 + scalp * rng.integers(2), fixed.points, 0.1, 0.02)
+    return Scene(moving, fixed, matrix, np.zeros_like)
+
+
 def text(folder, matrix):
     np.savetxt(folder / "matrix.txt", matrix, "%.8g")
     return folder / "matrix.txt"
@@ -274,19 +333,39 @@ def trial(seed, decoy):
         if decoy:
             *_, other = pictures(rng, folder, False) if name.startswith("picture") else heads(rng, folder)
             told = Scene(scene.moving, scene.fixed, other, scene.bend)
-        swapped = rng.random() < 0.4
-        source, target = (scene.fixed, scene.moving) if swapped else (scene.moving, scene.fixed)
-        found = warpcli.identify(WRITERS[name](folder, told), source=source.path, target=target.path).details
-        best = found["candidates"][0]
-        gap = miss(scene, best, swapped)
+        return judged(rng, f"{seed}, {name}", WRITERS[name](folder, told), scene, decoy)
+
+
+def slab_trial(seed, decoy, mm, distortion):
+    """A decoy's file is of another visit, or one of two links, or has been applied to the slab already."""
+    names = list(WRITERS)[:11]
+    rng, name = np.random.default_rng(seed), names[seed % len(names)]
+    told = small_move(rng, mm)
+    decoys = {
+        "another pair": small_move(rng, mm),
+        "one link": told @ small_move(rng, mm / 2),
+        "applied": np.eye(4),
+    }
+    kind = list(decoys)[seed % len(decoys)]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        scene = visit(rng, folder, decoys[kind] if decoy else told, distortion)
+        file = WRITERS[name](folder, Scene(scene.moving, scene.fixed, told, scene.bend))
+        return judged(rng, f"{seed}, {name}" + f", {kind}" * decoy, file, scene, decoy)
+
+
+def judged(rng, label, file, scene, decoy):
+    swapped = rng.random() < 0.4
+    source, target = (scene.fixed, scene.moving) if swapped else (scene.moving, scene.fixed)
+    found = warpcli.identify(file, source=source.path, target=target.path).details
+    best = found["candidates"][0]
+    gap = miss(scene, best, swapped)
     # A miss of --align-corners alone is below half a sample, and counts unless identify said it cannot tell.
     right = gap < (1.5 if best["align_corners"] is None else 0.05)
     outcome = f"{'sure' if found['confident'] else 'not sure'} and {'right' if right else 'wrong'}"
     if outcome != ("not sure and wrong" if decoy else "sure and right"):
         scores = [each["score"] for each in found["candidates"][:2]], found["score_without_transform"]
-        print(
-            f"  {seed}, {name}: {outcome}, {gap:.2f} off; {scores} {found['doubt'] or ''}"[:150], flush=True
-        )
+        print(f"  {label}: {outcome}, {gap:.2f} off; {scores} {found['doubt'] or ''}"[:150], flush=True)
     return outcome + ", --align-corners left open" * (found["confident"] and best["align_corners"] is None)
 
 
@@ -311,12 +390,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--only", choices=("trials", "decoys", "time"))
+    parser.add_argument("--only", choices=("trials", "decoys", "slabs", "slab-decoys", "time"))
+    parser.add_argument("--move", type=float, default=4, help="how far a slab lies from its T1, in mm")
+    parser.add_argument("--distortion", type=float, default=0, help="the most that a slab is bent, in mm")
     given = parser.parse_args()
     seeds = range(given.first_seed, given.first_seed + given.trials)
-    for part in ("trials", "decoys"):
+    slabs = partial(slab_trial, mm=given.move, distortion=given.distortion)
+    for part, run in {"trials": trial, "decoys": trial, "slabs": slabs, "slab-decoys": slabs}.items():
         if given.only in (None, part):
-            print(f"{part}: {dict(Counter(trial(seed, part == 'decoys') for seed in seeds))}")
+            print(f"{part}: {dict(Counter(run(seed, 'decoys' in part) for seed in seeds))}")
     if given.only in (None, "time"):
         time_heads()
 

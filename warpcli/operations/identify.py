@@ -12,6 +12,7 @@ import numpy as np
 
 from warpcli.analysis.identify.candidates import readings
 from warpcli.analysis.identify.scoring import SmallGreyCopy, Trial
+from warpcli.analysis.identify.verdict import verdict
 from warpcli.commands import IdentifyOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid import same_place
@@ -34,12 +35,8 @@ from warpcli.transforms.reading import read_link
 from warpcli.transforms.registry import FORMATS
 from warpcli.transforms.syntax import Transform, parse_transform
 
-# A rival with this share of the best score is too close to call.
-_CLOSE = 0.9
 # The two settings of --align-corners are a fraction of a sample apart, so their scores are too.
 _CLOSE_CORNERS = 0.98
-# Unrelated images reach this by chance.
-_CHANCE = 0.05
 _ROWS = 8
 
 
@@ -47,11 +44,14 @@ _ROWS = 8
 class _Candidate:
     spec: Transform
     trial: Trial
-    score: float
     align_corners: bool | None
     """None where it matters, but the images do not tell."""
     same: list[Transform] = field(default_factory=list)
     """The other formats' readings that give this map."""
+
+    @property
+    def score(self) -> float:
+        return self.trial.score
 
 
 class _Pair:
@@ -117,8 +117,10 @@ def identify(transform: Any, **options: Unpack[IdentifyOptions]) -> Result:
     # Most readings are wrong, and what is said of those is no news.
     with dropping_warnings(), np.errstate(all="ignore"):
         candidates = _ranked(specs, partial(_candidate, pair, options["align_corners"]))
-        unmoved = pair.unmoved().score()
-        doubt = _doubt(candidates, unmoved)
+        without = pair.unmoved()
+        best, doubt = verdict([candidate.trial for candidate in candidates], without)
+        unmoved = without.score
+    candidates.insert(0, candidates.pop(best))
     details = {
         "confident": doubt is None,
         "doubt": doubt,
@@ -152,8 +154,7 @@ def _ndim_of(specs: list[Transform]) -> int | None:
 
 def _candidate(pair: _Pair, align_corners: bool, spec: Transform) -> _Candidate:
     def tried(aligned: bool) -> _Candidate:
-        trial = pair.trial(spec, aligned)
-        return _Candidate(spec, trial, trial.score(), aligned)
+        return _Candidate(spec, pair.trial(spec, aligned), aligned)
 
     normalised = FORMATS[str(spec.format)].coordinates == "normalised"
     if align_corners or not normalised:
@@ -183,33 +184,6 @@ def _ranked(specs: list[Transform], attempt: Callable[[Transform], _Candidate]) 
         # Of all formats `pixel` takes the most, so its objection is the one that is about the file.
         raise refusals.get("pixel") or refusals.popitem()[1]
     return sorted(candidates, key=lambda candidate: -candidate.score)
-
-
-def _doubt(candidates: list[_Candidate], unmoved: float) -> str | None:
-    """Why the best reading cannot be trusted, if it cannot."""
-    best, *rivals = candidates
-    if best.score < _CHANCE or not _is_peak(best.trial):
-        return (
-            "Not sure: no reading lines the images up. Check that they are the two that were registered, "
-            "and that this is the whole transform between them, not one link of a chain."
-        )
-    if unmoved >= _CLOSE * best.score:
-        return (
-            "Not sure: no reading is clearly better than no transform at all. "
-            "Check that --source is the image from before the registration."
-        )
-    if rivals and rivals[0].score >= _CLOSE * best.score:
-        return (
-            "Not sure: the best readings score too much alike. "
-            "Try a transform from the same tool that moves its image further."
-        )
-    return None
-
-
-def _is_peak(trial: Trial) -> bool:
-    """Whether every small move lowers the score, as it does where a registration has ended."""
-    left = trial.nudged()
-    return bool(left) and max(left) < 1 and sum(left) / len(left) < _CLOSE
 
 
 def _with_grids(spec: Transform, options: IdentifyOptions) -> Transform:

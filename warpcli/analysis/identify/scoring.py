@@ -1,7 +1,8 @@
 """Score how well a map lines two images up, on small grey copies of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -35,6 +36,7 @@ class SmallGreyCopy:
     def __init__(self, image: Image, frame: int, locator: Locator) -> None:
         self.grid = image.grid
         small = image.grid.resized(_small_shape(image.grid))
+        self.sample_size = small.spacing
         shrinking = Sampling(
             KERNELS["linear"],
             "border",
@@ -90,6 +92,8 @@ class Trial:
     start: SmallGreyCopy
     end: SmallGreyCopy
     indices: Array
+    locate: Callable[[Array], Array]
+    """Takes any other indices of `start` to those of `end`."""
 
     @staticmethod
     def of(
@@ -101,8 +105,10 @@ class Trial:
             # The score is the same from either side, and a misread field is slow or impossible to invert.
             start, end, maps = source, target, inverted(maps, "The transform")
         steps = [start.grid.world_from_index, *maps, end.grid.index_from_world]
-        return Trial(start, end, located(locator, steps, start.points))
+        locate = partial(located, locator, steps)
+        return Trial(start, end, locate(start.points), locate)
 
+    @cached_property
     def score(self) -> float:
         """The normalised mutual information in the overlap, times the share that the overlap has.
 

@@ -58,11 +58,15 @@ def test_a_slab_is_told_from_readings_that_score_alike(visit, matrix, reading):
 
 @pytest.mark.parametrize(
     "truth",
-    [rigid((-1, 1, 1.4), (3.4, -1.5, 1.5)), PULL @ rigid((0, 0, 0), (1, -1, 1)), np.eye(4)],
-    ids=["another pair", "one link of two", "already registered"],
+    [rigid((-1, 1, 1.4), (3.4, -1.5, 1.5)), PULL @ rigid((0, 0, 0), (1, -1, 1))],
+    ids=["another pair", "one link of two"],
 )
 def test_a_matrix_that_is_half_a_voxel_or_more_off_is_not_vouched_for(visit, truth):
     assert not warpcli.identify(PULL, **visit(truth)).details["confident"]
+
+
+def test_a_source_that_is_registered_already_is_named_as_the_likely_cause(visit):
+    assert "before the registration" in warpcli.identify(PULL, **visit(np.eye(4))).details["doubt"]
 
 
 def test_readings_closer_than_the_images_can_show_leave_it_unsure(visit):

@@ -102,10 +102,10 @@ def _rigid_moves(image: SmallGreyCopy, points: Array) -> Array:
     """
     spacing, axes = image.grid.spacing, np.flatnonzero(np.array(image.grid.shape) > 1)
     reaches = np.diag(image.sample_size / spacing)[axes]
-    detail = sum(
-        (image.at(points + reach).astype(float) - image.at(points - reach)) ** 2 for reach in reaches
+    slopes = np.array(
+        [image.at(points + reach).astype(float) - image.at(points - reach) for reach in reaches]
     )
-    weights = (detail + np.finfo(float).tiny)[:, None]
+    weights = (slopes**2).sum(axis=0)[:, None] + np.finfo(float).tiny
     weights /= weights.sum()
     world = points * spacing
     found = [np.broadcast_to(np.eye(3)[axis], world.shape) for axis in axes]
@@ -116,4 +116,4 @@ def _rigid_moves(image: SmallGreyCopy, points: Array) -> Array:
     for move in found:
         rest = move - sum(earlier * (weights * earlier * move).sum() for earlier in moves)
         moves.append(rest / np.sqrt((weights * rest**2).sum()))
-    return np.array(moves) / spacing
+    return np.asarray(np.array(moves) / spacing)

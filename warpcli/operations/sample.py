@@ -19,10 +19,10 @@ from warpcli.io.tables.points import (
 )
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling, in_words
+from warpcli.operations.common.exact_integers import warn_of_rounding, with_own_digits
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.point_units import count_outside, point_space, positions_in
 from warpcli.operations.common.result import Result
-from warpcli.operations.common.sampled_digits import warn_of_rounding, with_own_digits
 from warpcli.operations.common.sampling_options import sampling_for
 from warpcli.operations.common.set_up import open_job
 from warpcli.operations.common.unused_options import note_unused

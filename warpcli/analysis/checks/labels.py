@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
-from warpcli.analysis.label_maps import Labels, find_labels
+from warpcli.analysis.labels.recognise import Labels, find_labels
 from warpcli.geometry.maps import frame_count, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
-from warpcli.analysis.label_maps import find_labels
-from warpcli.analysis.sampled_rows import may_be_scanned
+from warpcli.analysis.labels.read_rows import may_be_scanned
+from warpcli.analysis.labels.recognise import find_labels
 from warpcli.engines.dtypes import cast
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
@@ -41,7 +41,7 @@ class _Watcher:
     """Passes on the output's blocks, and strikes the ids in its first frame off the input's."""
 
     def __init__(self, job: CheckedJob, output: Image) -> None:
-        from warpcli.analysis.label_census import all_ids
+        from warpcli.analysis.labels.count import all_ids
 
         self._job, self._output = job, output
         ids = all_ids(job.image)
@@ -51,7 +51,7 @@ class _Watcher:
         self._lock = threading.Lock()
 
     def read(self, frame: int, box: Box) -> Array:
-        from warpcli.analysis.label_census import among, ids_in
+        from warpcli.analysis.labels.count import among, ids_in
 
         block = self._output.read(frame, box)
         if frame or not len(self._missing):
@@ -67,7 +67,7 @@ class _Watcher:
         return block
 
     def _report(self) -> None:
-        from warpcli.analysis.label_census import listed, shares_in_view
+        from warpcli.analysis.labels.count import listed, shares_in_view
 
         lost = self._missing[shares_in_view(self._job, self._missing) > _MOSTLY]
         if len(lost):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
-from warpcli.analysis.label_maps import find_labels
-from warpcli.analysis.sampled_rows import may_be_scanned, sampled_bands
+from warpcli.analysis.labels.read_rows import may_be_scanned, sampled_bands
+from warpcli.analysis.labels.recognise import find_labels
 from warpcli.engines.dtypes import cast
 from warpcli.geometry.matrices import Array
 from warpcli.runtime.context import warn
@@ -21,7 +21,7 @@ def check(job: CheckedJob) -> None:
         return
     if not find_labels(image, presumed=options.get("interp") == "label"):
         return
-    from warpcli.analysis.label_census import all_ids, distinct, listed, shares_in_view
+    from warpcli.analysis.labels.count import all_ids, distinct, listed, shares_in_view
 
     whole = may_be_scanned(image)
     ids = all_ids(image) if whole else distinct(sampled_bands(image))

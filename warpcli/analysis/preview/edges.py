@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpcli.analysis.label_maps import looks_like_labels
+from warpcli.analysis.labels.recognise import looks_like_labels
 from warpcli.analysis.preview.colours import ColourScale
 from warpcli.analysis.preview.subsampled_copy import Miniature
 from warpcli.analysis.preview.views import View

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import numpy as np
 import PIL.Image
 
-from warpcli.analysis.label_maps import looks_like_labels
+from warpcli.analysis.labels.recognise import looks_like_labels
 from warpcli.analysis.preview.colours import BLANK, FOLD, MESH, Colour, ColourScale, diverging, overlaid
 from warpcli.analysis.preview.deformation_grid import mesh_on
 from warpcli.analysis.preview.edges import Edges

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import PIL.Image
 
-from warpcli.analysis.label_maps import looks_like_labels
+from warpcli.analysis.labels.recognise import looks_like_labels
 from warpcli.analysis.preview.colours import ColourScale, overlaid
 from warpcli.analysis.preview.edges import Edges
 from warpcli.analysis.preview.page_layout import ACROSS, draw_view, joined

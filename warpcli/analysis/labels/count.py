@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
-from warpcli.analysis.sampled_rows import scanned
+from warpcli.analysis.labels.read_rows import scanned
 from warpcli.geometry.maps import of_frame
 from warpcli.geometry.matrices import Array, inverse, is_singular, transform
 from warpcli.io.image import Image

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpcli.analysis.sampled_rows import background_of, sampled_bands
+from warpcli.analysis.labels.read_rows import background_of, sampled_bands
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import LABEL_INTENTS, Image
 

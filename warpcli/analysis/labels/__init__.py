@@ -1,0 +1,1 @@
+"""Recognise label maps, and count their ids."""

@@ -51,7 +51,7 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     plain, chain, grid, locator = job = open_job(image, (), options)
     sampling = sampling_for(options, plain, chain, np.dtype(options["dtype"] or plain.dtype))
     note_unused(options, destination.path, plain, chain, grid)
-    run_checks(checked := CheckedJob("resize", *job, options))
+    run_checks(checked := CheckedJob("resize", *job, options, destination.path))
     resized = watched_for_lost_labels(checked, Warp(plain, grid, [], sampling, locator).as_image())
     resized = add_preview(destination, resized, job)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)

@@ -5,6 +5,7 @@ import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 import pytest
+import tifffile
 from helpers import nifti, saved
 from scipy import ndimage, spatial
 
@@ -117,3 +118,53 @@ def test_splat_blends_labels_but_may_add_up_a_mask(rng):
     assert "apply with -i label" in about_labels(warpcli.splat(ids, "translate:0.5,0"))[0]
     assert warpcli.splat(ids, "translate:2,0").warnings == []
     assert warpcli.splat(mask, "translate:0.5,0", reduce="add").warnings == []
+
+
+def test_small_discs_on_an_ignored_background_are_labels():
+    page = PIL.Image.new("L", (300, 200), 255)
+    for i in range(20):
+        x, y = 20 + 13 * i, 20 + 53 * i % 160
+        PIL.ImageDraw.Draw(page).ellipse((x, y, x + 14, y + 14), i % 5 + 1)
+    assert about_labels(turned(np.array(page)))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_speckled_classes_are_labels(rng, dtype):
+    smooth = ndimage.gaussian_filter(rng.normal(size=BALL.shape), 3)
+    classes = np.digitize(smooth / smooth.std() + rng.normal(0, 0.3, BALL.shape), [-0.5, 0.5]) + 1
+    assert about_labels(turned((classes * BALL).astype(dtype)))
+
+
+@pytest.mark.parametrize("axes", ["TYX", "CYX"])
+def test_labels_after_an_empty_frame_or_channel(rng, tmp_path, axes):
+    ids = parcels(rng, BALL[24], 12).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "cells.tif", np.stack([0 * ids, ids]), imagej=True, metadata={"axes": axes})
+    assert about_labels(warpcli.apply(tmp_path / "cells.tif", "rotate:5"))
+
+
+def test_a_chart_of_flat_colours_may_blend(rng):
+    chart = rng.integers(0, 256, (13, 3), np.uint8)[parcels(rng, BALL[24], 12)]
+    assert warpcli.apply(chart, "rotate:5", ndim=2).warnings == []
+
+
+MARKER = np.pad([[1, 0, 1, 1], [0, 1, 0, 0], [1, 0, 0, 1], [1, 1, 0, 1]], 1)
+
+
+@pytest.mark.parametrize("cells", [np.indices((8, 8)).sum(0) % 2, MARKER])
+@pytest.mark.parametrize("side", [200, 240])
+def test_a_calibration_target_is_no_mask(cells, side):
+    target = PIL.Image.fromarray((cells * 255).astype(np.uint8)).resize((side, side), PIL.Image.NEAREST)
+    assert turned(np.array(target)).warnings == []
+
+
+@pytest.mark.parametrize("mask", [BALL[24, ::3, ::3], np.pad(np.ones((4, 4)), 4)])
+def test_a_blocky_mask_is_no_calibration_target(mask):
+    assert about_labels(turned((mask * 255).astype(np.uint8).repeat(8, 0).repeat(8, 1)))
+
+
+@pytest.mark.parametrize(("name", "way_out"), [("a.png", "--ignore labels"), ("a.tif", "--dtype float32")])
+def test_the_way_to_fractions_suits_the_output(cli, tmp_path, name, way_out):
+    PIL.Image.fromarray(BALL[24].astype(np.uint8) * 255).save(tmp_path / "mask.png")
+    job = ("resize", tmp_path / "mask.png", tmp_path / name, "--factor", "1.5", "--strict")
+    assert way_out in cli(*job).stderr
+    assert cli(*job, *way_out.split()).exit_code == 0

@@ -59,3 +59,8 @@ def test_a_crop_leaves_labels_out_on_purpose(ids):
 def test_intensities_may_lose_values(rng, interp):
     scan = nifti((noise(rng, (30, 30, 30)) * 900).astype(np.int16), np.eye(4))
     assert warpcli.resize(scan, spacing=6, interp=interp).warnings == []
+
+
+def test_resize_is_offered_its_own_options(ids):
+    (warning,) = warpcli.resize(nifti(ids, np.eye(4)), spacing=5, interp="label").warnings
+    assert "(--spacing, --shape or --factor)" in warning

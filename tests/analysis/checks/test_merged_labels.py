@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tifffile
 
 import warpcli
 
@@ -42,3 +43,11 @@ def test_ids_that_fit_draw_nothing(dtype):
 
 def test_an_id_that_is_out_of_view_need_not_fit():
     assert not about_lost_labels(stripes(3, 7, 400), "translate:12,0", dtype="uint8", interp="label")
+
+
+@pytest.mark.parametrize("axes", ["TYX", "CYX"])
+def test_ids_must_fit_in_every_frame_and_channel(tmp_path, axes):
+    layers = np.stack([stripes(3, 7, last, dtype=np.uint16) for last in (20, 300, 40)])
+    tifffile.imwrite(tmp_path / "cells.tif", layers, imagej=True, metadata={"axes": axes})
+    (warning,) = about_lost_labels(tmp_path / "cells.tif", dtype="uint8", interp="label")
+    assert "(300)" in warning

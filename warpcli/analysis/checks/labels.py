@@ -5,17 +5,20 @@ from collections.abc import Callable
 import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
-from warpcli.analysis.labels.recognise import Labels, find_labels
+from warpcli.analysis.labels.recognise import Labels, find_labels_anywhere
 from warpcli.geometry.maps import frame_count, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
+from warpcli.io.registry import family_of
 from warpcli.resample.lowering import as_matrix, lower
 from warpcli.runtime.context import current_job, warn
 
 
 def check(job: CheckedJob) -> None:
     options, splat = job.options, job.command == "splat"
-    if not job.blends or options["dry_run"] or not (labels := find_labels(job.image)) or _only_moves(job):
+    if not job.blends or options["dry_run"]:
+        return
+    if not (labels := find_labels_anywhere(job.image)) or _only_moves(job):
         return
     adds = options.get("reduce") == "add"
     floats = np.dtype(options["dtype"] or (np.float32 if adds else job.image.dtype)).kind == "f"
@@ -25,13 +28,15 @@ def check(job: CheckedJob) -> None:
         return
     way_out = "Use warpcli apply with -i label" if splat else "Use -i label"
     if labels.mask:
-        way_out += ", or --dtype float32 if you want fractions"
+        family = family_of(job.output)
+        fractions = "--ignore labels" if family and not family.holds_floats else "--dtype float32"
+        way_out += f", or {fractions} if you want fractions"
     _warn(job.image, labels, "splat" if splat else f"-i {options['interp']}", way_out)
 
 
 def check_samples(image: Image, interp: str, values: Array, nearest: Callable[[], Array]) -> None:
     """Warn if any of the `values` that a blending kernel read at points is not its `nearest` sample's."""
-    if "labels" in current_job().ignored or not (labels := find_labels(image)):
+    if "labels" in current_job().ignored or not (labels := find_labels_anywhere(image)):
         return
     ids = nearest()
     with np.errstate(invalid="ignore"):

@@ -71,9 +71,10 @@ class _Watcher:
 
         lost = self._missing[shares_in_view(self._job, self._missing) > _MOSTLY]
         if len(lost):
+            grids = "--spacing, --shape or " + ("--factor" if self._job.command == "resize" else "-r")
             warn(
                 "lost-labels",
                 f"{len(lost)} of the {self._count} labels of {self._job.image.name} ({listed(lost)}) "
-                "vanish: they lie within the output, but get no voxel of it. Use a finer grid (--spacing, "
-                "--shape or -r), or move the other image to the labels.",
+                f"vanish: they lie within the output, but get no voxel of it. Use a finer grid ({grids}), "
+                "or move the other image to the labels.",
             )

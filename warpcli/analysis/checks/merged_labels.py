@@ -3,9 +3,11 @@
 import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
+from warpcli.analysis.labels.layers import frame_of
 from warpcli.analysis.labels.read_rows import may_be_scanned, sampled_bands
-from warpcli.analysis.labels.recognise import find_labels
+from warpcli.analysis.labels.recognise import label_channels
 from warpcli.engines.dtypes import cast
+from warpcli.geometry.maps import frame_count
 from warpcli.geometry.matrices import Array
 from warpcli.runtime.context import warn
 
@@ -17,17 +19,25 @@ def check(job: CheckedJob) -> None:
     dtype = np.dtype(options["dtype"] or image.dtype)
     # NumPy calls it safe to make 64-bit integers float64.
     holds_all = dtype == image.dtype or (np.can_cast(image.dtype, dtype) and image.dtype.itemsize < 8)
-    if holds_all or options["dry_run"] or image.channels > 1 or (job.blends and not job.summary.copies):
+    if holds_all or options["dry_run"] or (job.blends and not job.summary.copies):
         return
-    if not find_labels(image, presumed=options.get("interp") == "label"):
+    channels = [channel for channel, _ in label_channels(image, presumed=options.get("interp") == "label")]
+    if not channels:
         return
-    from warpcli.analysis.labels.count import all_ids, distinct, listed, shares_in_view
+    from warpcli.analysis.labels.count import all_ids, among, distinct, listed, shares_in_view
 
-    whole = may_be_scanned(image)
-    ids = all_ids(image) if whole else distinct(sampled_bands(image))
-    changed = ids[~_held(ids, dtype)]
-    if whole and len(changed):
-        changed = changed[shares_in_view(job, changed) > 0]
+    # A cluster's job may be far more than one machine can read.
+    frames = sorted({0, image.frames - 1}) if options.get("scheduler") else range(image.frames)
+    scans = may_be_scanned(image)
+    whole = scans and len(frames) == image.frames
+    ids = changed = np.empty(0, image.dtype)
+    for layer in (frame_of(channel, frame) for frame in frames for channel in channels):
+        found = all_ids(layer) if scans else distinct(sampled_bands(layer))
+        new = found[~_held(found, dtype) & ~among(found, changed)]
+        # What is in view is known for the first frame's map only.
+        if scans and len(new) and frame_count(job.chain.maps) == 1:
+            new = new[shares_in_view(job, new, layer) > 0]
+        ids, changed = distinct(np.append(ids, found)), distinct(np.append(changed, new))
     if len(changed):
         enough = next((name for name in _TYPES if _held(ids, np.dtype(name)).all() and whole), image.dtype)
         warn(

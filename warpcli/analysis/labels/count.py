@@ -45,9 +45,12 @@ def all_ids(image: Image) -> Array:
     return distinct(np.concatenate([ids_in(copied_out(block)) for _, block in scanned(image)]))
 
 
-def shares_in_view(job: CheckedJob, ids: Array) -> Array:
-    """For each of the input's sorted `ids`, about how much of it lies in the output's field of view."""
-    which, middles, sizes = _some_runs(job.image, lambda values: among(values, ids))
+def shares_in_view(job: CheckedJob, ids: Array, image: Image | None = None) -> Array:
+    """For each of the input's sorted `ids`, about how much of it lies in the output's field of view.
+
+    They are looked for in `image`, a channel or frame of the input, or else in its first frame.
+    """
+    which, middles, sizes = _some_runs(image or job.image, lambda values: among(values, ids))
     which = np.searchsorted(ids, which)
     inside = np.bincount(which, sizes * _in_view(job, middles), len(ids))
     shares: Array = inside / np.bincount(which, sizes, len(ids))

@@ -13,12 +13,12 @@ from warpcli.runtime.memory import Share, room_for
 _SIDE = 1024
 _MIDDLES = 1 << 13
 _ENOUGH = 200
-_QUICKLY_READ = 1 << 26
+QUICKLY_READ = 1 << 26
 
 
 def may_be_scanned(image: Image) -> bool:
     """Whether a pass over the first frame adds little: it is small, or the job holds all of it anyway."""
-    return image.frame_bytes <= max(_QUICKLY_READ, room_for(Share.WHOLE_INPUT))
+    return image.frame_bytes <= max(QUICKLY_READ, room_for(Share.WHOLE_INPUT))
 
 
 def scanned(image: Image) -> Iterator[tuple[Box, Array]]:

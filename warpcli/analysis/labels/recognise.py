@@ -1,9 +1,11 @@
 """Tell a label map, whose values name regions, from an image of intensities."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from warpcli.analysis.labels.layers import frame_of, last_frame_is_near, separate_channels
 from warpcli.analysis.labels.read_rows import background_of, sampled_bands
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import LABEL_INTENTS, Image
@@ -44,8 +46,31 @@ def looks_like_labels(image: Image) -> bool:
     return (labels := find_labels(image)) is not None and not labels.mask
 
 
+def find_labels_anywhere(image: Image) -> Labels | None:
+    """Look in every channel, and at the last frame of a series whose first shows too little."""
+    if is_marked(image) or image.meaning.from_palette:
+        return find_labels(image)
+    return next((labels for _, labels in label_channels(image)), None)
+
+
+def label_channels(image: Image, *, presumed: bool = False) -> Iterator[tuple[Image, Labels]]:
+    """Yield each channel that holds labels, as an image."""
+    for channel in separate_channels(image):
+        labels = find_labels(channel, presumed=presumed)
+        if last_frame_is_near(image) and (labels.mask if labels else _is_blank(channel)):
+            labels = find_labels(frame_of(channel, image.frames - 1), presumed=presumed) or labels
+        # Masks in channels are one-hot classes, which blend into probabilities.
+        if labels and (presumed or image.channels == 1 or not labels.mask):
+            yield channel, labels
+
+
+def _is_blank(image: Image) -> bool:
+    bands = sampled_bands(image)
+    return bool(np.count_nonzero(bands[:, 1] != background_of(bands)) < 50)
+
+
 def find_labels(image: Image, *, presumed: bool = False) -> Labels | None:
-    """Look for whole numbers, in flat regions that meet abruptly. Return None for intensities.
+    """Look in the first frame for whole numbers, in flat regions that meet abruptly. Else return None.
 
     Where the job has `presumed` labels, it is enough that the numbers are whole and do not vary everywhere.
     """
@@ -70,7 +95,9 @@ def find_labels(image: Image, *, presumed: bool = False) -> Labels | None:
     ground = int(np.searchsorted(values, background))
     if not _has_regions(lines, ground) or _has_soft_edges(lines, ranks):
         return None
-    if image.grid.shape[2] == 1 and not image.grid.anatomical and _is_ink(lines, ground):
+    picture = image.grid.shape[2] == 1 and not image.grid.anatomical
+    numbered = image.channels == 1 and _are_class_numbers(lines.ids)
+    if picture and not numbered and (_is_ink(lines, ground) or (len(values) == 2 and _is_chequered(ranks))):
         return None
     if _is_enlarged_or_terraced(lines, ground, _repeats(ranks)):
         return None
@@ -125,6 +152,25 @@ def _has_soft_edges(lines: _Lines, ranks: Array) -> bool:
     return bool(len(ramps) > 0.45 * edges or (squares < 0.05 * samples)[ramps].sum() > 0.1 * edges)
 
 
+def _are_class_numbers(ids: Array) -> bool:
+    """A drawing's few greys are far enough apart for the eye to tell, and a handful of classes are not."""
+    return bool(2 < len(ids) <= 4 * _FEW_CLASSES and np.diff(ids.astype(float)).min() < 16)
+
+
+def _is_chequered(ranks: Array) -> bool:
+    """A chessboard or a fiducial marker changes at many lines of a regular lattice, and nowhere else."""
+    rows = ranks[:, 1]
+    edges = rows[:, 1:] != rows[:, :-1]
+    crossed, columns = edges.any(axis=1), np.flatnonzero(edges.any(axis=0))
+    if edges.sum(axis=1).max(initial=0) < 4 or (gaps := np.diff(columns)).min() < 3:
+        return False
+    # Cells that are no whole number of pixels wide differ by one.
+    cells = np.rint(gaps / gaps[gaps <= gaps.min() + 1].mean())
+    regular = np.abs(gaps - cells * gaps.sum() / cells.sum()).max() <= min(1.5, gaps.min() / 5)
+    stripes = (rows[crossed] == rows[crossed][0]).all()
+    return bool(regular and not stripes and edges[crossed][:, columns].mean() > 0.35)
+
+
 def _is_ink(lines: _Lines, ground: int) -> bool:
     """Print and line drawings are thin, dark strokes on a page that is mostly white."""
     inked = lines.here != ground
@@ -146,9 +192,10 @@ def _is_enlarged_or_terraced(lines: _Lines, ground: int, repeats: int) -> bool:
     if len(steps) <= 0.02 * np.count_nonzero(here != after):
         return False
     if np.count_nonzero(steps > 1) < 0.45 * len(steps):
-        specks = np.count_nonzero(borders & (before == after))
+        # So few values are classes, however speckled.
         if len(ids) <= _FEW_CLASSES:
-            return bool(specks > 0.3 * len(steps))
+            return False
+        specks = np.count_nonzero(borders & (before == after))
         # Regions numbered in order meet by steps of 1 too, but their borders are clean, and some skip.
         if specks > 0.08 * len(steps) or (_steps(lines, here != after) > 1).mean() < 0.15:
             return True

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from warpcli.analysis.sampled_slices import sample_slices
+from warpcli.analysis.sampled_slices import occupied_box, sample_slices
+from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image, SequentialReader
 from warpcli.resample.reorientation import tensor_entries
@@ -38,6 +39,10 @@ def guess_directed(image: Image) -> Directed | None:
         image.reader.keep_first(_COMPONENTS_READ)
     components = _components(image)
     planes = [next(components)]
+    # A small mask, such as one tract's, can lie between the slices.
+    if np.count_nonzero(planes[0]) < 8 * _FEWEST_VOXELS and (region := occupied_box(image)):
+        components = _components(image, region)
+        planes = [next(components)]
     if count != 6 and not harmonics and planes[0].min() >= 0 and planes[0].max() > 1.01:
         return None
     planes.append(next(components))
@@ -57,10 +62,10 @@ def guess_directed(image: Image) -> Directed | None:
     return None
 
 
-def _components(image: Image) -> Iterator[Array]:
+def _components(image: Image, region: Box | None = None) -> Iterator[Array]:
     """Yield some whole rows of each component as `[slice, y, x]`, with 0 for what is not finite."""
     for frame in range(image.frames):
-        block = sample_slices(image, frame)
+        block = sample_slices(image, frame, region)
         # Only rows are left out, as neighbours along x are compared.
         rows = block[:, :: max(1, block[..., 0].size // (2 * _MOST_VOXELS))].astype(float)
         yield from np.moveaxis(np.where(np.abs(rows) < 1e30, rows, 0), -1, 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpcli.analysis.checks import run_checks
 from warpcli.analysis.checks.checked_job import CheckedJob
-from warpcli.analysis.checks.fill import stored_otherwise
+from warpcli.analysis.checks.fill import doubt_of_fill
 from warpcli.commands import FileName, ImageLike, SplatOptions, Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
@@ -61,24 +61,24 @@ def splat(
     if chain.modulates:
         raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
     note_unused(options, destination.path, plain, chain, grid)
-    run_checks(CheckedJob("splat", *job, options, destination.path))
+    run_checks(checked := CheckedJob("splat", *job, options, destination.path))
     dtype = np.dtype(options["dtype"] or (plain.dtype if mean else np.float32))
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]
     reader = Splat(plain, grid, maps, locator, mean, fill_for(options["fill"], plain, dtype), dtype)
     details = describe_resampling(plain, chain, locator, "linear", "zeros") | {"reduce": options["reduce"]}
     add_coverage(destination, grid, ArrayReader(reader.reached[None].view(np.uint8)))
-    pushed = replace(plain, grid=grid, dtype=dtype, reader=_minding_holes(reader))
+    pushed = replace(plain, grid=grid, dtype=dtype, reader=_minding_holes(reader, doubt_of_fill(checked)))
     return destination.deliver(add_preview(destination, pushed, job), details, locator)
 
 
-def _minding_holes(splat: Splat) -> Reader:
-    """Warn of a fill that the output cannot hold at the first hole, as there may be none."""
-    changes = list(filter(None, [stored_otherwise(splat.fill.tolist(), splat.dtype)]))
+def _minding_holes(splat: Splat, doubt: str | None) -> Reader:
+    """Warn of a doubtful fill at the first hole, as there may be none."""
+    pending = [doubt] if doubt else []
 
     def read(frame: int, box: Box) -> Array:
         values = splat.read(frame, box)
-        if changes and not splat.reached[box.slices].all():
-            warn("fill", changes.pop())
+        if pending and not splat.reached[box.slices].all():
+            warn("fill", pending.pop())
         return values
 
-    return Computed(read) if changes else splat
+    return Computed(read) if pending else splat

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 _LEAST_SCALE = 1.2
 # A network pads a picture to a multiple of its stride, which adds this many samples to its flow at most.
 _ROUNDING = 1
+# The sides of a network's input are multiples of this.
+_STRIDE = 8
+_MOST_STRETCH = 3
 
 
 def scale_between(image: Sequence[int], flow: Sequence[int]) -> float | None:
@@ -21,6 +24,18 @@ def scale_between(image: Sequence[int], flow: Sequence[int]) -> float | None:
     # The longest side is rounded too.
     fits = all(abs(a - b * scale) <= slack * (1 + a / large) and a != b for a, b in pairs)
     return scale if fits else None
+
+
+def may_be_stretched(image: Sequence[int], flow: Sequence[int]) -> bool:
+    """Whether a network might resize or pad the image to the flow's size, in other proportions."""
+    pairs = list(zip(image, flow, strict=False))
+    if len(pairs) == 3 and image[2] == flow[2]:
+        pairs.pop()
+    scales = [a / b for a, b in pairs]
+    # A strip that keeps one side is a crop.
+    if any(a == b or b % _STRIDE for a, b in pairs) or max(scales) > _MOST_STRETCH * min(scales):
+        return False
+    return max(scales) >= _LEAST_SCALE or max(scales) <= 1 / _LEAST_SCALE
 
 
 def rescaling_advice(image: Sequence[int], flow: Sequence[int]) -> str:

@@ -146,3 +146,31 @@ def test_looking_at_a_gzipped_series_changes_no_value(rng, tmp_path, memory):
     result = warpcli.apply(saved(image, tmp_path / "fod.nii.gz"), "rotate:90", fit=True, memory=memory)
     assert "harmonics" in result.warnings[0]
     np.testing.assert_array_equal(result.data, np.rot90(image.dataobj))
+
+
+def test_a_series_through_a_field_is_told_to_fit_tensors_first(rng, tmp_path):
+    series = saved(volume(rng.random((*SHAPE, 7))), tmp_path / "dwi.nii")
+    np.savetxt(tmp_path / "dwi.bvec", np.ones((3, 7)) / 3**0.5)
+    field = saved(nifti(smooth(rng, 3) / 5, np.diag([2.0, 2, 2, 1])), tmp_path / "flow.nii")
+    (warning,) = doubts(series, f"pixel:{field}")
+    assert "fit the tensors first" in warning
+    assert "--bvecs" not in warning
+
+
+@pytest.mark.parametrize("name", ["small.nii", "small.nii.gz"])
+@pytest.mark.parametrize("kind", ["tensors", "vectors", "maps"])
+def test_a_small_mask_between_the_sampled_slices_is_found(rng, tmp_path, kind, name):
+    inner = {"tensors": tensors(rng, "fsl"), "vectors": fibres(rng), "maps": smooth(rng, 6)}[kind]
+    values = np.zeros((48, 56, 44, inner.shape[-1]), np.float32)
+    values[18:30, 20:32, 15:21] = inner[:12, :12, :6]
+    found = doubts(saved(nifti(values, np.eye(4)), tmp_path / name))
+    assert [f"hold {kind}" in text for text in found] == [True] * (kind != "maps")
+
+
+def test_splat_sends_tensors_to_apply(rng, tmp_path):
+    image = volume(tensors(rng, "fsl"))
+    field = saved(nifti(smooth(rng, 3) / 5, np.diag([2.0, 2, 2, 1])), tmp_path / "flow.nii")
+    for chain in ("rotate:30", f"pixel:{field},invert"):
+        (warning,) = warpcli.splat(image, chain).warnings
+        assert "warpcli apply with --reorient tensor --layout fsl" in warning
+    assert warpcli.splat(image, "translate:2,0,0").warnings == []

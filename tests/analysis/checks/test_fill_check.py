@@ -113,7 +113,7 @@ def test_elastixs_own_fill_is_not_passed_over(rng, tmp_path, value, shift, suffi
 
 
 @pytest.mark.parametrize("command", [warpcli.apply, warpcli.splat])
-@pytest.mark.parametrize(("fill", "stored"), [(-1, 0), (300, 255), (0.5, 0)])
+@pytest.mark.parametrize(("fill", "stored"), [(-1, 0), (300, 255), (255.75, 255)])
 def test_a_fill_that_the_type_cannot_hold(rng, command, fill, stored):
     picture = rng.integers(0, 256, (20, 20), np.uint8)
     (warning,) = doubts(picture, "translate:5,0", command, fill=fill)
@@ -125,3 +125,30 @@ def test_a_fill_that_the_type_cannot_hold(rng, command, fill, stored):
 def test_a_float_may_round_its_fill_but_not_overflow():
     picture = np.zeros((8, 8), np.float32)
     assert [len(doubts(picture, fill=fill)) for fill in (0.1, np.nan, 1e40)] == [0, 0, 1]
+
+
+@pytest.mark.parametrize("command", [warpcli.apply, warpcli.splat])
+def test_a_background_that_the_output_stores_as_0_is_quiet(rng, command):
+    image = nifti(ct(rng), np.eye(4))
+    assert [len(doubts(image, command=command, dtype=dtype)) for dtype in ("uint8", "int8")] == [0, 1]
+
+
+@pytest.mark.parametrize(("levels", "fill", "count"), [(256, 127.5, 0), (256, 0.5, 0), (2, 0.5, 1)])
+def test_rounding_a_fill_counts_only_among_few_levels(rng, levels, fill, count):
+    assert len(doubts(rng.integers(0, levels, (20, 20), np.uint8), fill=fill)) == count
+
+
+def test_a_png_is_not_told_just_to_hold_floats(rng, tmp_path):
+    picture = rng.integers(0, 256, (20, 20), np.uint8)
+    (warning,) = doubts(picture, output=tmp_path / "out.png", fill=-1)
+    assert "Write a .tif with --dtype float32" in warning
+    assert doubts(picture, output=tmp_path / "out.tif", fill=-1, dtype="float32") == []
+
+
+def test_the_holes_of_a_splatted_ct_are_told_to_be_air(rng):
+    image = nifti(ct(rng), np.eye(4))
+    (warning,) = doubts(image, command=warpcli.splat)
+    assert "water. Add --fill=-1000" in warning
+    assert doubts(image, "flip:x", warpcli.splat) == []
+    for options in ({"fill": -1000}, {"reduce": "add"}, {"dry_run": True}):
+        assert doubts(image, command=warpcli.splat, **options) == []

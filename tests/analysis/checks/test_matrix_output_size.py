@@ -40,3 +40,20 @@ def test_the_advice_mirrors_the_crop(rng, matrix):
 )
 def test_a_shape_with_one_meaning_is_quiet(rng, chain, shape):
     assert warpcli.apply(noise(rng, (32, 40)), chain, shape=shape).warnings == []
+
+
+@pytest.mark.parametrize("later", ["flip:x", "rotate:5", "translate:2,1", "scale:1.1,invert", CROP])
+@pytest.mark.parametrize("matrix", [CROP, "pixel:1,0,5;0,1,3;0,0.0001,1"])
+def test_a_reference_warns_just_where_it_differs_from_a_dsize(rng, matrix, later):
+    picture, small = noise(rng, (32, 40)), np.zeros((24, 30))
+    result = warpcli.apply(picture, [matrix, later], reference=small)
+    link = warpcli.Transform(*matrix.split(":"), target=small)
+    meant = warpcli.apply(picture, [link, later], reference=small, strict=True)
+    differs = not np.allclose(result.data, meant.data, atol=1e-4)
+    assert ["-r is not its dsize" in text for text in result.warnings] == [True] * differs
+
+
+def test_naming_the_inputs_grid_says_that_it_is_meant(rng):
+    picture = noise(rng, (32, 40))
+    link = warpcli.Transform(*CROP.split(":"), target=picture)
+    assert warpcli.apply(picture, [link, "flip:x"], reference=np.zeros((24, 30))).warnings == []

@@ -60,3 +60,18 @@ def test_a_half_size_flow_in_a_nifti_draws_it_too_unless_its_source_is_named(rng
 def test_a_flow_that_means_its_size_is_quiet(rng, vectors):
     link = flow(vectors, target=np.zeros(vectors.shape[:2]))
     assert warpcli.apply(noise(rng, (64, 96)), link).warnings == []
+
+
+@pytest.mark.parametrize("small", [(128, 128), (128, 160), (256, 256), (512, 512)])
+def test_a_flow_at_a_networks_size_draws_a_warning(rng, small):
+    link = flow(np.ones((*small, 2)))
+    (warning,) = warpcli.apply(noise(rng, (240, 320)), link, reference=np.zeros(small)).warnings
+    assert "only a corner" in warning
+
+
+@pytest.mark.parametrize(
+    ("size", "offset"), [((128, 128), (20, 30)), ((128, 320), (0, 0)), ((256, 328), (0, 0))]
+)
+def test_a_patch_with_an_offset_a_strip_and_mere_padding_are_quiet(rng, size, offset):
+    link = flow(np.zeros((*size, 2)) + offset)
+    assert warpcli.apply(noise(rng, (240, 320)), link, reference=np.zeros(size)).warnings == []

@@ -27,7 +27,7 @@ _CHECKS = (
     ("sheared", sheared.check, ("apply", "splat")),
     ("overlap", overlap.check, ("apply",)),
     ("inversion", inverse_gap.check, ("apply",)),
-    ("directions", directions.check, ("apply",)),
+    ("directions", directions.check, ("apply", "splat")),
     ("fill", fill.check, ("apply", "resize")),
     ("nan", spreading_nan.check, ("apply", "resize")),
     ("shrinking", shrinking.check, ("apply",)),

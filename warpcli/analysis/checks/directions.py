@@ -8,6 +8,7 @@ from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.geometry.maps import frame_count
 from warpcli.io.file_names import split_extension
 from warpcli.io.image import Image
+from warpcli.resample.lowering import frame_matrices
 from warpcli.runtime.context import warn
 from warpcli.transforms.registry import LAYOUTS
 
@@ -16,24 +17,45 @@ _DIRECTED_INTENTS = {1005: "tensor", 1006: "vector", 1007: "vector"}
 
 def check(job: CheckedJob) -> None:
     image, options = job.image, job.options
-    if image.frames * image.channels == 1 or options["reorient"]:
+    if image.frames * image.channels == 1 or options.get("reorient"):
         return
     if kind := _DIRECTED_INTENTS.get(image.meaning.intent):
-        if job.summary.turns:
+        if _turns(job):
             warn(
                 "directions",
-                f"{image.name} holds {kind}s, which are moved but not turned. Add --reorient {kind}.",
+                f"{image.name} holds {kind}s, which are moved but not turned. {_add(job)} --reorient {kind}.",
             )
-    elif options["bvecs"]:
+    elif options.get("bvecs"):
         return
     elif found := _bvecs_beside(image):
-        if job.summary.turns:
-            warn(
-                "directions",
-                f"{image.name} is turned, but its gradient directions are not. Add --bvecs {found} OUT.bvec.",
+        if _turns(job):
+            way_out = (
+                f"{_add(job)} --bvecs {found} OUT.bvec."
+                if _is_linear(job)
+                else "The chain is not linear, so no bvec file could hold them: fit the tensors first, "
+                "and warp those with warpcli apply --reorient tensor."
             )
-    elif _may_hold_components(job) and job.summary.turns:
+            warn("directions", f"{image.name} is turned, but its gradient directions are not. {way_out}")
+    elif _may_hold_components(job) and _turns(job):
         _check_values(job)
+
+
+def _is_linear(job: CheckedJob) -> bool:
+    return frame_matrices(job.chain.maps) is not None
+
+
+def _pushes_through_field(job: CheckedJob) -> bool:
+    """If so the summary is not asked, as it would invert a field that the job itself need not."""
+    return job.command == "splat" and not _is_linear(job)
+
+
+def _turns(job: CheckedJob) -> bool:
+    return _pushes_through_field(job) or job.summary.turns
+
+
+def _add(job: CheckedJob) -> str:
+    """The words before an option that only `apply` has."""
+    return "Add" if job.command == "apply" else "Use warpcli apply with"
 
 
 def _bvecs_beside(image: Image) -> str | None:
@@ -60,7 +82,7 @@ def _check_values(job: CheckedJob) -> None:
         return
     if guess.kind == "harmonics":
         # MRtrix counts them along the world's axes, whichever way the voxels are stored.
-        if not job.summary.turns_in_world:
+        if not (_pushes_through_field(job) or job.summary.turns_in_world):
             return
         held = "spherical harmonics (FODs)"
         way_out = (
@@ -68,13 +90,14 @@ def _check_values(job: CheckedJob) -> None:
             "with the transform from warpcli convert --to mrtrix."
         )
     elif guess.kind == "tensor":
-        if not any(_turns_tensors(job, name) for name in guess.layouts):
+        if not (_pushes_through_field(job) or any(_turns_tensors(job, name) for name in guess.layouts)):
             return
         held = "tensors"
-        way_out = f"Add --reorient tensor --layout {' or '.join(guess.layouts)}, which their order suggests."
+        layouts = " or ".join(guess.layouts)
+        way_out = f"{_add(job)} --reorient tensor --layout {layouts}, which their order suggests."
     else:
         held = "vectors" if guess.kind == "vector" else "several vectors (peaks) in each voxel"
-        start = "Add" if guess.kind == "vector" else "Warp each three volumes apart, with"
+        start = _add(job) if guess.kind == "vector" else "Warp each three volumes apart, with apply"
         way_out = f"{start} --reorient vector, and the --layout of the tool that made them."
     warn("directions", f"{job.image.name} seems to hold {held}, which are moved but not turned. {way_out}")
 

@@ -1,6 +1,5 @@
 """Warn where the fill shows, and is not the value that belongs there."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,8 @@ from warpcli.analysis.sampled_slices import sample_slices
 from warpcli.engines.dtypes import cast
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
+from warpcli.io.pictures import PICTURES
+from warpcli.io.registry import family_of
 from warpcli.runtime.context import current_job, warn
 
 _AIR = -1000
@@ -17,33 +18,56 @@ _AIR = -1000
 _AIR_SPREAD = 100
 # A body, or its table, can take up most of the rim of a CT.
 _SOME_OF_RIM, _MOST_OF_RIM = 0.15, 0.6
+_MANY_LEVELS = 16
 
 
 def check(job: CheckedJob) -> None:
-    image, options = job.image, job.options
-    if "fill" in current_job().options_given:
-        doubt = stored_otherwise(options["fill"], np.dtype(options["dtype"] or image.dtype))
-    else:
-        doubt = _tools_own(job) or _false_background(job)
-    if doubt and _shows(job):
+    if (doubt := doubt_of_fill(job)) and _shows(job):
         warn("fill", doubt)
 
 
-def stored_otherwise(fill: Sequence[float], dtype: np.dtype[Any]) -> str | None:
-    """Return the warning for a `--fill` that would become another value, beyond a float's last digits."""
-    if not any(fill):
+def doubt_of_fill(job: CheckedJob) -> str | None:
+    """Return the warning that is due if the fill shows. `splat` learns that only from its holes."""
+    # A sum is written as a float, and is rightly 0 where nothing lands.
+    sums = job.options.get("reduce") == "add"
+    dtype = np.dtype(job.options["dtype"] or (np.float32 if sums else job.image.dtype))
+    if "fill" in current_job().options_given:
+        return _stored_otherwise(job, dtype)
+    return None if sums else _tools_own(job, dtype) or _false_background(job, dtype)
+
+
+def _stored_otherwise(job: CheckedJob, dtype: np.dtype[Any]) -> str | None:
+    """The warning for a `--fill` that would become another value, beyond harmless rounding."""
+    given = np.array(job.options["fill"], float)
+    if not given.any():
         return None
-    given = np.array(fill, float)
     stored = cast(given, dtype)
     kept = np.isfinite(stored) == np.isfinite(given) if dtype.kind == "f" else stored == given
-    if kept.all():
+    if kept.all() or ((np.abs(stored - given) <= 0.5).all() and _has_many_levels(job, given[~kept])):
         return None
     asked, got = (",".join(f"{value:.10g}" for value in values) for values in (given, stored))
     wider = "float64" if dtype.kind == "f" or dtype.itemsize > 2 else "float32"
+    in_picture = job.output and family_of(job.output) is PICTURES
+    way_out = f"Write a .tif with --dtype {wider}" if in_picture else f"Add --dtype {wider}"
     return (
         f"The output is {dtype}, which cannot hold --fill {asked}, so that becomes {got}. "
-        f"Add --dtype {wider}, or give a fill that fits."
+        f"{way_out}, or give a fill that fits."
     )
+
+
+def _has_many_levels(job: CheckedJob, fill: Array) -> bool:
+    """Whether half a level is a negligible part of the range, as it is not in a mask of 0 and 1."""
+    if np.abs(fill).min() >= _MANY_LEVELS or job.options["dry_run"]:
+        return True
+    return bool((np.abs(sample_slices(job.image).astype(float)) >= _MANY_LEVELS).any())
+
+
+def _becomes_zero(level: float, dtype: np.dtype[Any]) -> bool:
+    return not cast(np.array([level], float), dtype).any()
+
+
+def _unfilled(job: CheckedJob, name: str) -> str:
+    return "what no sample reaches" if job.command == "splat" else f"what lies outside {name}"
 
 
 def _shows(job: CheckedJob) -> bool:
@@ -58,28 +82,30 @@ def _shows(job: CheckedJob) -> bool:
     return bool(outside[:, : grid.ndim].any())
 
 
-def _tools_own(job: CheckedJob) -> str | None:
+def _tools_own(job: CheckedJob, dtype: np.dtype[Any]) -> str | None:
     """The warning for a transform whose file asks for another fill. Inverted, it moves another image."""
     for bound in reversed(job.chain.links):
-        if bound.link.fill and bound.link.fill[1] and not bound.spec.invert:
+        if bound.link.fill and not (bound.spec.invert or _becomes_zero(bound.link.fill[1], dtype)):
             setting, value = bound.link.fill
             return (
-                f"{bound.spec.name} has the {setting} {value:.10g}, but what lies outside {job.image.name} "
+                f"{bound.spec.name} has the {setting} {value:.10g}, but {_unfilled(job, job.image.name)} "
                 f"is filled with 0. Add --fill={value:.10g} for its tool's result, or --fill 0."
             )
     return None
 
 
-def _false_background(job: CheckedJob) -> str | None:
+def _false_background(job: CheckedJob, dtype: np.dtype[Any]) -> str | None:
     image = job.image
     # In a photograph or a count of photons 0 is black, which nobody takes for a part of the scene.
-    if image.channels > 1 or image.dtype.kind == "u" or job.options["dry_run"] or not _shows(job):
+    if image.channels > 1 or image.dtype.kind == "u" or job.options["dry_run"]:
         return None
-    if not (found := _background(image)):
+    if job.command != "splat" and not _shows(job):
+        return None
+    if not (found := _background(image)) or _becomes_zero(found[1], dtype):
         return None
     what, level = found
     return (
-        f"{image.name} has {what} at its edge, but what lies outside it is filled with 0"
+        f"{image.name} has {what} at its edge, but {_unfilled(job, 'it')} is filled with 0"
         f"{', which in a CT is water' * (level == _AIR)}. Add --fill={level:.7g}."
     )
 

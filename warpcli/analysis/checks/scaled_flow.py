@@ -9,10 +9,12 @@ from warpcli.geometry.maps import as_map, of_frame
 from warpcli.resample.lowering import lower
 from warpcli.runtime.context import warn
 from warpcli.transforms.chain import Bound
-from warpcli.transforms.scaled_sizes import rescaling_advice, scale_between
+from warpcli.transforms.scaled_sizes import may_be_stretched, rescaling_advice, scale_between
 
 # A flow that spans both grids, or joins their centres, moves by half of their difference in size.
 _SHARE_OF_DIFFERENCE = 0.3
+# A flow to a patch holds the offset of that patch, whereas motion is a small share of the frame.
+_SHARE_OF_SIZE = 0.05
 
 
 def check(job: CheckedJob) -> None:
@@ -24,7 +26,8 @@ def check(job: CheckedJob) -> None:
 
 
 def _check_link(job: CheckedJob, link: Bound, source: Grid, target: Grid) -> None:
-    if not scale_between(source.sizes, target.sizes):
+    in_proportion = scale_between(source.sizes, target.sizes)
+    if not (in_proportion or may_be_stretched(source.sizes, target.sizes)):
         return
     maps = of_frame(link.maps, 0)
     if not any(as_map(part).as_lookup for part in maps):
@@ -36,6 +39,8 @@ def _check_link(job: CheckedJob, link: Bound, source: Grid, target: Grid) -> Non
     steps = lower([target.world_from_index, *maps, source.index_from_world])
     moves = (job.locator.locate(steps, spots) - spots)[0, 0]
     if not len(moves := moves[np.isfinite(moves).all(1)]):
+        return
+    if not in_proportion and (np.abs(moves.mean(0)) > _SHARE_OF_SIZE * max(target.shape)).any():
         return
     difference = np.subtract(source.shape, target.shape)
     scaled = difference != 0

@@ -22,6 +22,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
 from warpcli.io.chunk_cache import ChunkCache, chunks_along
 from warpcli.io.read_errors import damaged
+from warpcli.io.zarr.cut_chunks import CheckedBlosc, ShardIndex, with_checked_blosc
 from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import require_memory
 from warpcli.runtime.threads import run_all
@@ -57,14 +58,16 @@ def _plain_decompressor(array: ZarrArray) -> Callable[[bytes], Any] | None:
         endian = first.get("configuration", {}).get("endian")
         plain = first["name"] == "bytes" and endian != "big" and array.dtype.isnative and len(others) == 1
         name = others[0]["name"] if plain else None
-    return numcodecs.get_codec({"id": name}).decode if plain and name in ("blosc", "zstd") else None
+    codec = {"blosc": CheckedBlosc, "zstd": numcodecs.Zstd}.get(name or "")
+    return codec().decode if plain and codec else None
 
 
 class ZarrReader:
     """Reads the array at `path`, whose `axes` are letters from `tczyx`. It caches `room` bytes of chunks."""
 
     def __init__(self, path: Path, array: ZarrArray, axes: str, room: int) -> None:
-        self._path, self._array, self._axes = path, array, axes
+        self._path, self._array, self._axes = path, with_checked_blosc(array), axes
+        self._shard_index, self._whole_shards = ShardIndex.of(array), set[Path]()
         sizes, chunk = (dict(zip(axes, shape, strict=True)) for shape in (array.shape, array.chunks))
         self._whole = Box((0, 0, 0), as_shape([sizes.get(axis, 1) for axis in "xyz"]))
         self._complex = array.dtype.kind == "c"
@@ -119,6 +122,7 @@ class ZarrReader:
             f"A chunk of {self._path}, which is {show_shape(self._array.chunks)},",
             hint="Write the store again with smaller chunks.",
         )
+        self._require_whole_shards(region)
         try:
             stored = self._region(region)
         except MemoryError:
@@ -132,13 +136,28 @@ class ZarrReader:
             stored = stored_values.reordered(stored, self._axes, stored_values.READER_AXES)
         return stored_values.real_values(str(self._path), stored)
 
+    def _require_whole_shards(self, region: Sequence[slice]) -> None:
+        if self._shard_index is None:
+            return
+        for file in sorted(set(map(self._file_at, self._chunks_in(region))) - self._whole_shards):
+            try:
+                self._shard_index.require_whole(file)
+            except (OSError, ValueError) as error:
+                raise damaged(f"The shard {file} cannot be read", error) from error
+            self._whole_shards.add(file)
+
+    def _file_at(self, position: Sequence[int]) -> Path:
+        """Return the file of the chunk or shard that holds a position."""
+        sides = self._array.shards or self._array.chunks
+        index = tuple(at // n for at, n in zip(position, sides, strict=True))
+        return self._path / self._array.metadata.encode_chunk_key(index)
+
     def _region(self, region: tuple[slice, ...]) -> Array:
         array, starts = self._array, list(self._chunks_in(region))
         if self._decompress and len(starts) == 1:
-            index = tuple(at // n for at, n in zip(starts[0], array.chunks, strict=True))
             # Zarr knows what a chunk that was never written holds.
             with suppress(FileNotFoundError):
-                content = (self._path / array.metadata.encode_chunk_key(index)).read_bytes()
+                content = self._file_at(starts[0]).read_bytes()
                 chunk = np.frombuffer(self._decompress(content), array.dtype).reshape(array.chunks)
                 return chunk[tuple(slice(n - at) for n, at in zip(array.shape, starts[0], strict=True))]
         return np.asarray(array[region])
@@ -155,8 +174,7 @@ class ZarrReader:
             try:
                 array[tuple(slice(at, at + n) for at, n in zip(start, array.chunks, strict=True))]
             except Exception as own:
-                index = tuple(at // n for at, n in zip(start, array.shards or array.chunks, strict=True))
-                file = self._path / array.metadata.encode_chunk_key(index)
+                file = self._file_at(start)
                 culprit = f"The chunk at {start} in the shard {file}" if array.shards else f"The chunk {file}"
                 error = own
                 break

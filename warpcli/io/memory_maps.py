@@ -28,6 +28,31 @@ def copied_out(view: Array) -> Array:
     return out
 
 
+def release(view: Array) -> None:
+    """Release every page of the mapped file behind a view, if any. They come back when they are read."""
+    if (mapping := mapping_of(view)) is not None and hasattr(mapping, "madvise"):
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
+class FrameRelease:
+    """Releases a mapped `[frame, z, y, x, channel]` series as its reader goes from frame to frame."""
+
+    def __init__(self, series: Array) -> None:
+        self._series, self._frame, self._passed = series, 0, 0
+        # Interleaved frames share their pages, which each frame would have to fetch again.
+        self._apart = all(
+            n == 1 or abs(stride) <= abs(series.strides[0])
+            for n, stride in zip(series.shape[1:4], series.strides[1:4], strict=True)
+        )
+
+    def __call__(self, frame: int) -> None:
+        if self._apart and frame != self._frame:
+            self._frame, self._passed = frame, self._passed + self._series[0].nbytes
+            if self._passed >= _HUGE_PAGE:
+                self._passed = 0
+                release(self._series)
+
+
 # The system maps a touched page's neighbours too, up to a huge page.
 _HUGE_PAGE, _SPAN = 1 << 21, 1 << 24
 

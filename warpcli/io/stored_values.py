@@ -4,7 +4,7 @@ Stored samples may have any byte order, be scaled, or pack several parts (comple
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,7 +15,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import ArrayReader, Image, Reader
-from warpcli.io.memory_maps import copied_out
+from warpcli.io.memory_maps import FrameRelease, copied_out
 from warpcli.runtime.memory import require_memory, show_size
 
 DType: TypeAlias = np.dtype[Any]
@@ -77,14 +77,27 @@ def real_values(name: str, stored: Array, scaling: Scaling = None) -> Array:
 
 
 @dataclass(frozen=True)
+class _SeriesReader(ArrayReader):
+    """Frames that need no converting, of which a mapped file keeps only the latest in memory."""
+
+    on_frame: Callable[[int], None]
+
+    def read(self, frame: int, box: Box) -> Array:
+        self.on_frame(frame)
+        return super().read(frame, box)
+
+
+@dataclass(frozen=True)
 class ConvertingReader:
     """Stored samples as `[frame, z, y, x, channel]`, of which only the block asked for is converted."""
 
     name: str
     stored: Array
     scaling: Scaling
+    on_frame: Callable[[int], None]
 
     def read(self, frame: int, box: Box) -> Array:
+        self.on_frame(frame)
         view = self.stored[frame][box.slices]
         whole = view.shape == self.stored.shape[1:]
         return real_values(self.name, view if whole else copied_out(view), self.scaling)
@@ -93,8 +106,8 @@ class ConvertingReader:
 def reader_of(name: str, stored: Array, scaling: Scaling = None) -> Reader:
     """Return a reader of unpacked `[frame, z, y, x, channel]` samples that are in memory or mapped."""
     if not scaling and stored.dtype == real_type(stored.dtype) and stored.flags.aligned:
-        return ArrayReader(stored)
-    return ConvertingReader(name, stored, scaling)
+        return _SeriesReader(stored, FrameRelease(stored)) if len(stored) > 1 else ArrayReader(stored)
+    return ConvertingReader(name, stored, scaling, FrameRelease(stored))
 
 
 def reordered(array: Array, axes: str, wanted: str) -> Array:

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,8 +18,12 @@ from warpcli.io.memory_maps import copied_out
 from warpcli.resample.fields.field_windows import bounds
 from warpcli.resample.interpolation import Interpolator, Sampling
 from warpcli.resample.lowering import as_affine
+from warpcli.resample.spline_on_disk import SplineOnDisk, is_cheaper_on_disk
 from warpcli.resample.spline_prefilter import spline_margin
 from warpcli.runtime.memory import Share, room_for
+
+# A smaller window costs more in Python than in the kernels.
+_SMALLEST_WINDOW = 1 << 15
 
 
 def voxel_bytes(image: Image, sampling: Sampling) -> int:
@@ -62,16 +67,25 @@ def _runs(first: int, count: int, n: int) -> list[tuple[int, int, int]]:
 class WindowInterpolator:
     """Gives the same bits as `Interpolator`: positions and padding stay those of the whole image."""
 
-    def __init__(self, engine: Engine, sampling: Sampling, image: Image, frame: int) -> None:
+    def __init__(
+        self, engine: Engine, sampling: Sampling, image: Image, frame: int, needed: float = 0
+    ) -> None:
+        """`needed` is about how many of the frame's samples will be read."""
         self._engine, self._image, self._frame = engine, image.for_any_order(), frame
         limits = value_range(self._image, frame) if sampling.clip else None
         self._sampling = replace(sampling, limits=limits)
         self._whole = sampling.padded(np.empty(0), image.grid)
-        # The prefilter needs this much of the padded image beyond the taps.
-        self._margin = (
-            spline_margin(sampling.kernel, image.dtype) if sampling.kernel.family == "bspline" else 0
-        )
-        self._most = room_for(Share.INPUT_WINDOWS) // (engine.workers * voxel_bytes(image, sampling))
+        room = room_for(Share.INPUT_WINDOWS) // voxel_bytes(image, sampling)
+        on_disk = is_cheaper_on_disk(image, sampling, room // engine.workers, needed)
+        self._spline = SplineOnDisk(engine, sampling, self._image, frame) if on_disk else None
+        # A prefilter in each window needs this much of the padded image beyond the taps.
+        in_windows = sampling.kernel.family == "bspline" and not on_disk
+        self._margin = spline_margin(sampling.kernel, image.dtype) if in_windows else 0
+        self._beyond = self._spline.growth if self._spline else self._margin
+        # Below this size, halving a tile hardly shrinks its window. Fewer threads then hold one at a time.
+        least = max(_SMALLEST_WINDOW, (3 * self._margin) ** image.grid.ndim)
+        self._most = max(least, room // engine.workers)
+        self._turns = threading.Semaphore(max(1, room // self._most))
 
     def sample(
         self, lowered: Sequence[EngineMap], where: Where, out: Array, widths: Array | None = None
@@ -82,11 +96,10 @@ class WindowInterpolator:
         spans = self._spans(np.nan_to_num(bounds(where, matrix)), widths)
         tile = where if isinstance(where, Box) else Box((0, 0, 0), as_shape(block_shape(where)[::-1]))
         windows = [self._window(span, n) for span, n in zip(spans, self._whole.size, strict=True)]
-        held = math.prod(map(len, spans)) if self._margin else math.prod(count for _, count in windows)
+        held = math.prod(map(len, spans)) if self._beyond else math.prod(count for _, count in windows)
         if held <= self._most or tile.size == 1:
-            Interpolator(self._engine, self._sampling, self._padded(spans, windows)).sample(
-                lowered, where, out, widths
-            )
+            with self._turns:
+                self._interpolator(spans, windows).sample(lowered, where, out, widths)
             return
         for half in tile.halves():
             part = half.within(tile).slices
@@ -103,7 +116,7 @@ class WindowInterpolator:
             first, last = math.floor(low) - reach - self._margin, math.ceil(high) + reach + self._margin
             if whole.padding in ("zeros", "border"):
                 # Further out nothing changes any more.
-                inner, outer = -self._margin, n - 1 + self._margin
+                inner, outer = -self._beyond, n - 1 + self._beyond
                 first, last = min(max(first, inner), outer), min(max(last, inner), outer)
             spans[axis] = range(first, last + 1)
         return spans
@@ -120,19 +133,36 @@ class WindowInterpolator:
         reads = fold(np, np.arange(span.start, span.stop), n, padding)
         return int(reads.min()), int(np.ptp(reads)) + 1
 
-    def _read(self, windows: Sequence[tuple[int, int]]) -> Array:
+    def _samples(self, box: Box) -> Array:
+        return copied_out(self._image.read(self._frame, box))
+
+    def _read(self, windows: Sequence[tuple[int, int]], read: Callable[[Box], Array]) -> Array:
         runs = (_runs(*window, n) for window, n in zip(windows, self._whole.size, strict=True))
         pieces = [list(map(as_shape, zip(*piece, strict=True))) for piece in itertools.product(*runs)]
-        parts = (copied_out(self._image.read(self._frame, Box(start, shape))) for start, _, shape in pieces)
+        parts = (read(Box(start, shape)) for start, _, shape in pieces)
+        head = next(parts)
         if len(pieces) == 1:
-            return next(parts)
-        block = np.empty((*(count for _, count in windows[::-1]), self._image.channels), self._image.dtype)
-        for (_, place, shape), part in zip(pieces, parts, strict=True):
+            return head
+        block = np.empty((*(count for _, count in windows[::-1]), self._image.channels), head.dtype)
+        for (_, place, shape), part in zip(pieces, itertools.chain([head], parts), strict=True):
             block[Box(place, shape).slices] = part
         return block
 
+    def _interpolator(self, spans: Sequence[range], windows: Sequence[tuple[int, int]]) -> Interpolator:
+        if not (spline := self._spline):
+            return Interpolator(self._engine, self._sampling, self._padded(spans, windows))
+        if spline.growth:
+            box = Box(as_shape([span.start for span in spans]), as_shape(list(map(len, spans))))
+            solved = replace(self._whole, block=spline.read(box), origin=box.start, padding="held")
+        else:
+            origin = as_shape([first for first, _ in windows])
+            solved = replace(self._whole, block=self._read(windows, spline.read), origin=origin)
+        # The samples themselves only tell where the result is NaN.
+        samples = self._padded(spans, windows) if spline.spoilt else replace(solved, block=solved.block[:0])
+        return Interpolator(self._engine, self._sampling, samples, (solved, spline.spoilt))
+
     def _padded(self, spans: Sequence[range], windows: Sequence[tuple[int, int]]) -> PaddedImage:
-        whole, block = self._whole, self._read(windows)
+        whole, block = self._whole, self._read(windows, self._samples)
         if not self._margin:
             return replace(whole, block=block, origin=as_shape([first for first, _ in windows]))
         # A spline's coefficients depend on the padding too, so the window holds that.

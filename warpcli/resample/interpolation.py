@@ -56,7 +56,14 @@ def unmultiply(sums: Array) -> None:
 
 
 class Interpolator:
-    def __init__(self, engine: Engine, sampling: Sampling, padded: PaddedImage) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        sampling: Sampling,
+        padded: PaddedImage,
+        prefiltered: tuple[PaddedImage, bool] | None = None,
+    ) -> None:
+        """`prefiltered` is what `coefficients` would give, if the caller has that already."""
         self._engine, self._sampling = engine, sampling
         self._sums = sum_type(padded.block.dtype)
         self._alpha = sampling.alpha and not padded.kernel.copies
@@ -73,7 +80,8 @@ class Interpolator:
             padded = replace(padded, block=block, fill=premultiplied(padded.fill, self._sums))
         if padded.kernel.family == "bspline":
             linear = replace(padded, kernel=KERNELS["linear"])
-            padded, spoilt = coefficients(engine, padded)
+            solved, spoilt = prefiltered or coefficients(engine, padded)
+            padded = replace(solved, fill=padded.fill)
             self._spoilt = engine.load(linear) if spoilt else None
         self._padded = padded
 

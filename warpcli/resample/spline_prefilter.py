@@ -1,6 +1,7 @@
 """Turn samples into the coefficients of the B-spline that passes through them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,11 @@ def spline_margin(kernel: Kernel, dtype: np.dtype[np.generic]) -> int:
     return math.ceil(math.log(np.finfo(sum_type(dtype)).eps) / math.log(-spline_poles(kernel)[0]))
 
 
+def spline_growth(padded: PaddedImage, dtype: np.dtype[np.generic]) -> int:
+    """How far beyond each edge the coefficients are stored: under two paddings they go on changing there."""
+    return spline_margin(padded.kernel, dtype) if padded.padding in ("zeros", "border") else 0
+
+
 def _mend(planes: Array) -> None:
     """Give each NaN or infinite sample a finite neighbour's value, so that the prefilter hardly rings."""
     for axis in (3, 2, 1):
@@ -27,17 +33,19 @@ def _mend(planes: Array) -> None:
     planes[~np.isfinite(planes)] = 0
 
 
-def coefficients(engine: Engine, padded: PaddedImage) -> tuple[PaddedImage, bool]:
-    """Return the source to gather from, and whether it stands in for values that are not finite."""
-    margin, ndim = spline_margin(padded.kernel, padded.block.dtype), padded.ndim
-    # Under these two the coefficients go on changing outside the image, so that part is stored too.
-    grown = margin if padded.padding in ("zeros", "border") else 0
+def coefficients(engine: Engine, padded: PaddedImage, axes: Sequence[int] = ()) -> tuple[PaddedImage, bool]:
+    """Return the source to gather from, and whether it stands in for values that are not finite.
+
+    With `axes`, only those are filtered.
+    """
+    margin, axes = spline_margin(padded.kernel, padded.block.dtype), axes or range(padded.ndim)
+    grown = spline_growth(padded, padded.block.dtype)
     samples = np.moveaxis(padded.block, 3, 0)
-    growth = [0] * (4 - ndim) + [grown] * ndim
+    growth = [grown * (axis in axes) for axis in (3, 2, 1, 0)]
     planes = np.empty(np.add(samples.shape, np.multiply(growth, 2)), sum_type(samples.dtype))
     planes[tuple(slice(g, g + n) for g, n in zip(growth, samples.shape, strict=True))] = samples
-    for axis in range(4 - ndim, 4) if grown else ():
-        lines = np.moveaxis(planes, axis, 0)
+    for axis in reversed(axes) if grown else ():
+        lines = np.moveaxis(planes, 3 - axis, 0)
         fill = padded.fill.reshape(-1, 1, 1)
         lines[:grown] = fill if padded.padding == "zeros" else lines[grown]
         lines[-grown:] = fill if padded.padding == "zeros" else lines[-grown - 1]
@@ -45,7 +53,7 @@ def coefficients(engine: Engine, padded: PaddedImage) -> tuple[PaddedImage, bool
     spoilt = padded.padding == "zeros" and not np.isfinite(padded.fill).all()
     if spoilt := spoilt or (samples.dtype.kind == "f" and not np.isfinite(samples).all()):
         _mend(planes)
-    for axis in range(ndim):
+    for axis in axes:
         n = planes.shape[3 - axis]
         extra = 0 if grown or padded.padding == "held" else margin
         reads = fold(np, np.arange(-extra, n + extra), n, padded.padding)

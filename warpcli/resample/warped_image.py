@@ -55,7 +55,10 @@ class _Frame:
                 sampling = replace(sampling, kernel=KERNELS["nearest"])
         self._interpolator: Interpolator | WindowInterpolator
         if not fits_whole(image, voxel_bytes(image, sampling)):
-            self._interpolator = WindowInterpolator(warp.locator.engine, sampling, image, index)
+            # The input's samples to each position. A field is taken to keep volumes.
+            each = warp.grid.spacing.prod() / image.grid.spacing.prod()
+            needed = warp.grid.box.size * max(1, each if matrix is None else abs(np.linalg.det(matrix)))
+            self._interpolator = WindowInterpolator(warp.locator.engine, sampling, image, index, needed)
         else:
             block = warp.samples(index) if image is warp.image else image.read(index)
             self._interpolator = Interpolator(

@@ -15,6 +15,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.runtime.threads import run_all
 
 _COMPILED_TYPES = tuple(map(np.dtype, ("uint8", "int16", "uint16", "float32", "float64")))
+_WORTH_A_THREAD = 1 << 17
 
 
 def _compiled_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -90,10 +91,11 @@ class FusedEngine:
         # As [outer, along, across]: lines that lie side by side in memory are filtered together.
         order = ((0, 2, 1), (0, 1, 2), (1, 0, 2))[axis]
         pieces: list[Array] = []
+        workers = min(self.workers, 1 + planes.size // _WORTH_A_THREAD)
         for plane in planes:
             lines = plane.transpose(order)
-            pieces += np.array_split(lines, self.workers, axis=0 if len(lines) > 1 else 2)
-        run_all(lambda lines: _kernels.prefilter(lines, reads, poles), pieces, self.workers)
+            pieces += np.array_split(lines, workers, axis=0 if len(lines) > 1 else 2)
+        run_all(lambda lines: _kernels.prefilter(lines, reads, poles), pieces, workers)
 
     def filter_axes(self, block: Array, passes: Sequence[AxisTaps]) -> Array:
         block = block.astype(_compiled_type(block.dtype), copy=False)

@@ -36,10 +36,17 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"{nearest} cannot be written in.", hint="Choose another folder.")
 
 
-def before_rename(path: Path, partial: Path) -> None:
-    """Tell a batch, if one is running, that `partial` is about to become `path`. It may raise."""
-    if guard := current_job().before_rename:
-        guard(path, partial)
+@contextmanager
+def renaming(path: Path, partial: Path) -> Iterator[None]:
+    """Surround the step by which `partial` becomes `path`. A changed input, or a batch, may refuse it."""
+    job, replaces = current_job(), os.path.lexists(path)
+    if job.watch:
+        job.watch.check()
+    if job.before_rename:
+        job.before_rename(path, partial)
+    yield
+    if job.watch and replaces:
+        job.watch.accept_changes()
 
 
 @contextmanager
@@ -71,8 +78,8 @@ def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
             with suppress(OSError):
                 # File times tick in milliseconds. Off the tick, even a prompt rewrite changes the stamp.
                 os.utime(partial, ns=(partial.stat().st_mtime_ns + 1,) * 2)
-            before_rename(path, partial)
-            partial.replace(path)
+            with renaming(path, partial):
+                partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()

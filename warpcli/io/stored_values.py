@@ -14,6 +14,7 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
+from warpcli.io.cut_mappings import guarded
 from warpcli.io.image import ArrayReader, Image, Reader
 from warpcli.io.memory_maps import FrameRelease, copied_out
 from warpcli.runtime.memory import require_memory, show_size
@@ -149,4 +150,4 @@ def mapped(path: Path, offset: int, stored: DType, shape: tuple[int, ...], *, fo
     needed = math.prod(shape) * stored.itemsize
     if offset + needed > path.stat().st_size:
         raise cut_short(path, needed)
-    return np.asarray(np.memmap(path, stored, "r", offset, shape, "F" if fortran else "C"))
+    return guarded(np.memmap(path, stored, "r", offset, shape, "F" if fortran else "C"), path)

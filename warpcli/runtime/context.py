@@ -12,6 +12,7 @@ from warpcli.runtime.file_stamps import Stamp
 from warpcli.runtime.warning_names import NOTES, WARNINGS, name_of
 
 if TYPE_CHECKING:
+    from warpcli.runtime.input_watch import InputWatch
     from warpcli.runtime.read_cache import CachedRead, WorkerCache
 
 
@@ -36,6 +37,8 @@ class JobContext(NamedTuple):
     """Called with each job's row of the report and the number of jobs. An empty row starts the run."""
     files_read: dict[str, Stamp] | None = None
     """Where the files that the job reads are noted, if a resume record needs them."""
+    watch: "InputWatch | None" = None
+    """Knows whether the files that the job reads have changed since it opened them."""
     job_cache: "dict[Hashable, CachedRead] | None" = None
     """The headers, and outside a worker the transforms, that this job has read."""
     worker_cache: "WorkerCache | None" = None

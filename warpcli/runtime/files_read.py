@@ -1,4 +1,4 @@
-"""Note which files a job reads, for its resume record."""
+"""Note which files a job reads, for its resume record and for the watch on its inputs."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -10,11 +10,16 @@ from warpcli.runtime.file_stamps import Stamp, stamp
 
 def note_read(path: str | os.PathLike[str]) -> None:
     """Call this before reading, so that a file that changes meanwhile counts as changed."""
+    if watch := current_job().watch:
+        watch.add(os.fspath(path))
     if (read := current_job().files_read) is not None and (name := os.fspath(path)) not in read:
         read[name] = stamp(name)
 
 
 def note_reads(files: Mapping[str, Stamp]) -> None:
+    if watch := current_job().watch:
+        for name in files:
+            watch.add(name)
     if (read := current_job().files_read) is not None:
         read.update({**files, **read})
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from warpcli.runtime.context import collecting_warnings, current_job, job_context, warn_again
 from warpcli.runtime.file_stamps import Stamp, stamp
 from warpcli.runtime.files_read import note_reads
+from warpcli.runtime.input_watch import MappedFile
 
 T = TypeVar("T")
 
@@ -19,17 +20,26 @@ class CachedRead(NamedTuple):
     value: Any
     files: dict[str, Stamp]
     warnings: list[str]
+    mapped: list[MappedFile]
 
     @staticmethod
     def of(read: Callable[[], Any]) -> "CachedRead":
         # The stamp of a Zarr store looks at every chunk, so none is taken that nobody wants.
         job, files = current_job(), dict[str, Stamp]()
         tracked = job.files_read is not None or job.worker_cache
+        mapped = job.watch.mapped if job.watch else []
+        earlier = len(mapped)
         with collecting_warnings(strict=False, ignored=(), files_read=files if tracked else None) as warnings:
-            return CachedRead(read(), files, warnings)
+            return CachedRead(read(), files, warnings, mapped[earlier:])
+
+    def is_stale(self) -> bool:
+        changed = any(stamp(name) != then for name, then in self.files.items())
+        return changed or any(file.lost[0] for file in self.mapped)
 
     def use(self) -> Any:
         note_reads(self.files)
+        if watch := current_job().watch:
+            watch.mapped += self.mapped
         for message in self.warnings:
             warn_again(message)
         return self.value
@@ -54,7 +64,7 @@ class WorkerCache:
 
     def get(self, key: Hashable, read: Callable[[], Any]) -> CachedRead:
         kept = self._current.get(key) or self._last.get(key)
-        if kept is None or any(stamp(name) != then for name, then in kept.files.items()):
+        if kept is None or kept.is_stale():
             kept = CachedRead.of(read)
         self._current[key] = kept
         return kept

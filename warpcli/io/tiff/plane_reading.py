@@ -16,6 +16,7 @@ from tifffile import TIFF
 
 from warpcli.geometry.matrices import Array
 from warpcli.io.chunk_cache import ChunkCache, chunks_along
+from warpcli.io.cut_mappings import guarded
 from warpcli.io.image import row_bands
 from warpcli.io.memory_maps import copied_out
 from warpcli.io.scratch_files import ScratchFile, scratch_shortage
@@ -164,7 +165,7 @@ def _decoded_bytes(run: PageRun) -> int:
 
 
 def _mapped(path: Path) -> Array:
-    return np.asarray(np.memmap(path, np.uint8, "r"))
+    return guarded(np.memmap(path, np.uint8, "r"), path)
 
 
 def _decode_into(run: PageRun, chunk: int, part: tuple[slice, ...], out: Array) -> None:

@@ -23,6 +23,7 @@ from warpcli.io import stored_values
 from warpcli.io.chunk_cache import ChunkCache, chunks_along
 from warpcli.io.read_errors import damaged
 from warpcli.io.zarr.cut_chunks import CheckedBlosc, ShardIndex, with_checked_blosc
+from warpcli.runtime.input_watch import reading_chunks
 from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import require_memory
 from warpcli.runtime.threads import run_all
@@ -124,8 +125,9 @@ class ZarrReader:
         )
         self._require_whole_shards(region)
         try:
-            stored = self._region(region)
-        except MemoryError:
+            with reading_chunks(self._path, map(self._file_at, self._chunks_in(region))):
+                stored = self._region(region)
+        except (MemoryError, InputError):
             raise
         except Exception as error:
             raise self._name_bad_chunk(region, error) from error

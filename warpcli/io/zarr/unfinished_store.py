@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpcli.errors import InputError, MachineError
-from warpcli.io.atomic_writes import PARTIAL_PREFIX, before_rename, check_output, writing
+from warpcli.io.atomic_writes import PARTIAL_PREFIX, check_output, renaming, writing
 from warpcli.io.lock_files import holding
 from warpcli.runtime.context import warn
 from warpcli.runtime.provenance import Provenance
@@ -138,12 +138,12 @@ def check_replaceable(path: Path, overwrite: bool) -> None:
 def publish(run: Run, path: Path, overwrite: bool) -> None:
     """Give the whole store its name. A folder cannot be renamed over another, so the old one steps aside."""
     check_replaceable(path, overwrite)
-    before_rename(path, run.store)
     replaced = run.folder.with_name(_REPLACED)
     try:
-        if os.path.lexists(path):
-            path.rename(replaced)
-        run.store.rename(path)
+        with renaming(path, run.store):
+            if os.path.lexists(path):
+                path.rename(replaced)
+            run.store.rename(path)
     finally:
         if os.path.lexists(replaced):
             _discard(replaced) if os.path.lexists(path) else replaced.rename(path)

@@ -3,6 +3,7 @@
 import inspect
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from typing import ParamSpec, cast
 
@@ -11,6 +12,7 @@ from warpcli.commands.parsing import declared, settle
 from warpcli.errors import MachineError
 from warpcli.operations.common.result import Result
 from warpcli.runtime.context import collecting_warnings, warn_again
+from warpcli.runtime.input_watch import watching_inputs
 
 P = ParamSpec("P")
 
@@ -38,10 +40,21 @@ def operation(function: Callable[P, Result]) -> Callable[P, Result]:
         strict = kwargs.get("strict") and declared(command.options)["strict"].read("strict", kwargs["strict"])
         ignored = declared(command.options)["ignore"].read("ignore", kwargs.get("ignore") or ())
         try:
-            with collecting_warnings(
-                strict=bool(strict), ignored=ignored, options_given=options_given, memory=memory, job_cache={}
-            ) as warnings:
+            with (
+                collecting_warnings(
+                    strict=bool(strict),
+                    ignored=ignored,
+                    options_given=options_given,
+                    memory=memory,
+                    job_cache={},
+                ) as warnings,
+                # The jobs of `batch` and `run` each watch their own.
+                watching_inputs() if command.own_options is None else nullcontext() as watch,
+            ):
                 result = function(*args, **kwargs)
+                # A file has been checked before it took its name.
+                if watch and not result.output:
+                    watch.check()
         except MemoryError as error:
             raise MachineError(
                 f"Out of memory: {str(error).rstrip('.') or 'an allocation failed'}.",

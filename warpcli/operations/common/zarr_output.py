@@ -96,6 +96,10 @@ class ZarrOutput(Output):
             if self._scheduler:
                 from warpcli.operations.common.zarr_on_cluster import spreading
 
+                if watch := current_job().watch:
+                    # The workers read the chunks, so this process would never look at them.
+                    for name in filter(os.path.isdir, self._read):
+                        watch.add_store(name)
                 call, read = self._call.renamed(absolute), list(map(absolute, self._read))
                 writer = stack.enter_context(spreading(self._scheduler, call, read, options.threads))
             writing.write(

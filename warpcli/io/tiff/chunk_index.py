@@ -14,6 +14,8 @@ from tifffile import COMPRESSION, FILLORDER, PREDICTOR, SAMPLEFORMAT, TiffFrame,
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.read_errors import damaged
+from warpcli.io.tiff.fax import FAX_COMPRESSIONS, decode_fax
+from warpcli.runtime.files_read import note_read
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,11 @@ class PageRun:
                 data = file.read(length)
             if not offset or not 0 < len(data) == length:
                 raise ValueError("its bytes are missing")
+            if self.key.compression in FAX_COMPRESSIONS:
+                _, height, width, _ = self.shape
+                if not self.key.is_tiled:
+                    height = min(height, self.key.imagelength - index % self.counts[2] * height)
+                return decode_fax(data, self.key, height, width)[None, ..., None]
             tables, header = self.jpeg_tables[page], self.key.jpegheader
             return np.asarray(self.key.decode(data, index, jpegtables=tables, jpegheader=header)[0])
         except MemoryError:
@@ -108,7 +115,10 @@ def find_runs(path: Path, pages: TiffPageSeries | list[TiffPage]) -> list[PageRu
 def _file_of(path: Path, page: TiffPage | TiffFrame) -> Path:
     """An OME-TIFF's planes may lie in other files."""
     own = Path(page.parent.filehandle.path)
-    return path if own.samefile(path) else own
+    if own.samefile(path):
+        return path
+    note_read(own)
+    return own
 
 
 def _key(page: TiffPage | TiffFrame) -> TiffPage:

@@ -16,6 +16,7 @@ from warpcli.io.picture_metadata import warn_of_cmyk_profile
 from warpcli.io.stored_values import part_type
 
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_COLOURED = (PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED)
 _BAND_PIXELS = 1 << 16
 
 
@@ -88,6 +89,9 @@ def read_colour(path: Path, page: TiffPage, channels: int, keep_indices: bool) -
 
     if bits < 8 and stored.kind in "bu":
         colour = colour.then(partial(_widen, bits=bits), dtype=np.dtype(np.uint8))
+    elif stored.kind == "u" and bits < 8 * stored.itemsize and (alpha or model in _COLOURED):
+        # White and opaque are the type's highest value in every output. Plain grey is counts, which stay.
+        colour, bits = colour.then(partial(_stretch, bits=bits)), 8 * stored.itemsize
     elif stored == np.float16:
         # The engines have no half floats.
         colour = colour.then(partial(np.asarray, dtype=np.float32), dtype=np.dtype(np.float32))
@@ -142,6 +146,12 @@ def _widen(page: Array, bits: int) -> Array:
     levels = np.rint(np.linspace(0, 255, 2**bits)).astype(np.uint8)
     widened: Array = levels[page.view(np.uint8)]
     return widened
+
+
+def _stretch(page: Array, bits: int) -> Array:
+    """Stretch samples over the whole range of their type, as 12 bits over 0 to 65535."""
+    stretched: Array = np.rint(page * (np.iinfo(page.dtype).max / (2**bits - 1))).astype(page.dtype)
+    return stretched
 
 
 def _invert(page: Array, full: int, count: int) -> Array:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from warpcli.errors import InputError
 from warpcli.io.library_logs import caught_log
 from warpcli.io.read_errors import reading
 from warpcli.io.tiff.chunk_index import find_runs
+from warpcli.io.tiff.ome_parts import xml_of_whole
 from warpcli.runtime.context import warn
 
 # Slide scanners keep a label, an overview and a thumbnail behind the image.
@@ -52,9 +53,12 @@ class PageStack:
 @contextmanager
 def open_tiff(path: Path) -> Iterator[TiffFile]:
     """Open a file, and fail where tifffile would log an error and go on with the pages that it found."""
-    with caught_log("tifffile") as complaints, reading(path, "a TIFF"), TiffFile(path) as file:
+    with caught_log("tifffile") as complaints, reading(path, "a TIFF"), ExitStack() as opened:
+        file = opened.enter_context(TiffFile(path))
         if not len(file.pages):
             raise ValueError("it has no pages")
+        if whole := xml_of_whole(path, file):
+            file = opened.enter_context(TiffFile(path, omexml=whole))
         _raise_errors(complaints)
         yield file
         _raise_errors(complaints)

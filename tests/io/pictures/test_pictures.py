@@ -362,7 +362,6 @@ def test_fourth_channel_of_an_array_becomes_alpha_with_a_warning(tmp_path):
         ("a.png", {"channels": 5}, "at most 4 channels"),
         ("a.jpg", {"channels": 2}, "1 or 3 channels"),
         ("a.jpg", {"channels": 4, "meaning": Meaning(alpha=True)}, "no alpha"),
-        ("a.bmp", {"channels": 4, "meaning": Meaning(alpha=True)}, "no alpha"),
         ("a.jpg", {"meaning": Meaning(palette=with_opacity([0] * 4))}, "no alpha"),
         ("a.png", {"channels": 2, "meaning": Meaning(complex=True)}, "complex"),
         ("a.png", {"grid": Grid.of_samples((10, 6, 2))}, "10x6x2 volume"),

@@ -11,6 +11,8 @@ from typing import BinaryIO
 
 import PIL.Image
 
+from warpcli.io.pictures.bmp import MaskedBmp
+
 _PLUGINS = {b"\x89PNG": "Png", b"\xff\xd8\xff": "Jpeg", b"BM": "Bmp", b"GIF8": "Gif", b"RIFF": "WebP"}
 _guard_lock = threading.Lock()
 
@@ -18,6 +20,10 @@ _guard_lock = threading.Lock()
 def open_picture(file: BinaryIO, start: bytes) -> PIL.Image.Image:
     """Read the header of an open file, whose first bytes are `start`. The pixels are decoded when used."""
     plugin = next((name for signature, name in _PLUGINS.items() if start.startswith(signature)), None)
+    if plugin == "Bmp":
+        with suppress(SyntaxError):
+            file.seek(0)
+            return MaskedBmp(file)
     # A plugin's `SyntaxError` says that the header is not of its format.
     with suppress(SyntaxError, struct.error):
         if plugin:

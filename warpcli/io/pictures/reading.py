@@ -14,6 +14,7 @@ from warpcli.io.chunk_cache import ChunkCache
 from warpcli.io.image import Image, Meaning, ReadOptions
 from warpcli.io.picture_metadata import stated_dpi, upright, upright_pair, warn_of_cmyk_profile
 from warpcli.io.pictures import png
+from warpcli.io.pictures.bmp import MaskedBmp
 from warpcli.io.pictures.pillow_files import open_picture
 from warpcli.io.read_errors import reading, require_memory_to_decode
 from warpcli.io.units import MM_PER
@@ -64,6 +65,8 @@ class _PictureReader:
         if self.format == "GIF" and not self.path.read_bytes().rstrip(b"\0\r\n").endswith(b"\0;"):
             raise ValueError("it is truncated")
         picture = open_picture(file, start)
+        if isinstance(picture, MaskedBmp):
+            return picture.samples(file)
         if self.format != "JPEG":
             return _samples(picture, mode)
         # In bands, since two whole copies of a JPEG would cost as much as decoding it.

@@ -14,7 +14,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.image import Image, Meaning, WriteOptions
 from warpcli.io.picture_metadata import check_indices, drop_unusable_palette, has_transparency
-from warpcli.io.pictures import png
+from warpcli.io.pictures import bmp, png
 from warpcli.runtime.context import warn
 
 
@@ -33,7 +33,7 @@ _JPEG = _Format("JPEG", 65_500, profile=True, highest_dpi=65_535)
 # libpng, and so most programs, will not open a side of over a million.
 _PNG = _Format("PNG", 10**6, ("uint8", "uint16"), alpha=True, palette=True, profile=True, highest_dpi=5e7)
 _WEBP = _Format("WebP", 16_383, alpha=True, profile=True)
-_BMP = _Format("BMP", 2**31 - 1, palette=True, highest_dpi=5e7)
+_BMP = _Format("BMP", 2**31 - 1, alpha=True, palette=True, highest_dpi=5e7)
 _GIF = _Format("GIF", 65_535, alpha=True, palette=True)
 _FORMATS = {"png": _PNG, "jpg": _JPEG, "jpeg": _JPEG, "webp": _WEBP, "bmp": _BMP, "gif": _GIF}
 
@@ -74,7 +74,8 @@ def check(path: Path, image: Image) -> None:
     if max(width, height) > form.longest_side:
         raise refusal(f"has at most {form.longest_side} pixels a side", f"gives {width}x{height}")
     # The header, a palette and the padding of each row count towards a 32-bit length.
-    if form is _BMP and (width * image.channels + 3) * height + 2048 >= 2**32:
+    with_alpha = image.channels == 2 or (palette is not None and has_transparency(palette))
+    if form is _BMP and (width * (4 if with_alpha else image.channels) + 3) * height + 2048 >= 2**32:
         raise refusal("holds at most 4 GB", f"gives {width}x{height}")
 
 
@@ -95,9 +96,12 @@ def _by_pillow(path: Path, image: Image, meaning: Meaning, options: WriteOptions
     form, samples, palette = _format(path), image.read()[0], meaning.palette
     if palette is not None:
         check_indices(path, samples, palette)
-        if not form.palette or (form is _GIF and not _fits_gif(palette)):
+        unfit = (form is _GIF and not _fits_gif(palette)) or (form is _BMP and has_transparency(palette))
+        if unfit or not form.palette:
             colours = palette if has_transparency(palette) else palette[:, :3]
             samples, palette = colours[samples[..., 0]], None
+    if form is _BMP and samples.shape[2] in (2, 4):
+        return bmp.encode_with_alpha(samples, meaning.dpi)
     if form is _GIF and palette is None:
         samples, palette = _gif_indices(path, samples)
     settings = _settings(form, meaning, palette, options)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -22,7 +23,10 @@ from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
 from warpcli.io.chunk_cache import ChunkCache, chunks_along
 from warpcli.io.read_errors import damaged
+from warpcli.io.scratch_files import scratch_shortage
 from warpcli.io.zarr.cut_chunks import CheckedBlosc, ShardIndex, with_checked_blosc
+from warpcli.io.zarr.scratch_blocks import Index, ScratchBlocks
+from warpcli.runtime.context import warn
 from warpcli.runtime.input_watch import reading_chunks
 from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import require_memory
@@ -32,6 +36,12 @@ ZarrArray: TypeAlias = "zarr.Array[Any]"
 
 # A call of zarr's costs as much as decoding this much, so smaller chunks are fetched several at once.
 _LEAST_BYTES = 1 << 18
+# How often the average block may be decoded before a scratch file is the cheaper way. Near-cubic blocks are
+# decoded a few times by any job; flat ones, of which a window uses a sliver, are decoded without end.
+_MOST_DECODINGS, _MOST_FLAT_DECODINGS = 8, 2
+_FLAT = 8
+# A frame may be read while the one before it is finished.
+_SCRATCH_FILES = 2
 
 
 class StrictLocalStore(LocalStore):
@@ -75,10 +85,18 @@ class ZarrReader:
         self._channels = 2 if self._complex else sizes.get("c", 1)
         self._dtype = stored_values.real_type(array.dtype)
         self._frames_at_once = chunk.get("t", 1)
+        self._frame_groups = -(-sizes.get("t", 1) // self._frames_at_once)
         voxel_bytes = self._frames_at_once * self._channels * self._dtype.itemsize
         self._block = self._block_of([chunk.get(axis, 1) for axis in "xyz"], voxel_bytes, room)
         self._decompress = _plain_decompressor(array)
         self._blocks, self._last_frame = ChunkCache(room), ChunkCache(0)
+        self._counts = [-(-n // side) for n, side in zip(self._whole.shape, self._block, strict=True)][::-1]
+        sides = [side for side, n in zip(self._block, self._whole.shape, strict=True) if n > 1] or [1]
+        self._most_decodings = _MOST_FLAT_DECODINGS if max(sides) >= _FLAT * min(sides) else _MOST_DECODINGS
+        self._lock, self._decodings, self._seen = threading.Lock(), 0, set[Index]()
+        self._may_spill, self._counted_frame = True, 0
+        self._room = room
+        self._scratch: dict[int, ScratchBlocks] | None = None
 
     def _block_of(self, chunk: list[int], voxel_bytes: int, room: int) -> tuple[int, int, int]:
         """Return the shape of a block, which is decoded at once: a chunk, or a few small ones."""
@@ -101,15 +119,50 @@ class ZarrReader:
     def _gathered(self, frame: int, box: Box, threads: int, keep: bool) -> Array:
         out = np.empty((*box.shape[::-1], self._channels), self._dtype)
         first = frame - frame % self._frames_at_once
+        if box != self._whole and (scratch := self._scratch_if_due(first)):
+            scratch.fill(out, frame - first, box, partial(self._decoded, first))
+            return out
 
         def fill(along_zyx: Sequence[tuple[int, slice, slice]]) -> None:
             index, in_block, in_box = zip(*along_zyx, strict=True)
-            decode = partial(self._decoded, first, index)
+            decode = partial(self._decoded if box == self._whole else self._decode_and_count, first, index)
             values = self._blocks.get((first, index), decode) if keep else decode()
             out[in_box] = values[frame - first][in_block]
 
         run_all(fill, list(itertools.product(*map(chunks_along, box.slices, self._block[::-1]))), threads)
         return out
+
+    def _decode_and_count(self, first: int, index: Index) -> Array:
+        """Decode a block, and count how often those of the current frames are decoded again."""
+        with self._lock:
+            if first != self._counted_frame:
+                self._counted_frame, self._decodings, self._seen = first, 0, set()
+            self._decodings += 1
+            self._seen.add(index)
+        return self._decoded(first, index)
+
+    def _scratch_if_due(self, first: int) -> ScratchBlocks | None:
+        """Return the scratch file of the frames from `first`, once blocks keep being decoded again."""
+        block = (self._frames_at_once, *self._block[::-1], self._channels)
+        with self._lock:
+            if self._may_spill and self._decodings > self._most_decodings * len(self._seen):
+                self._may_spill = False
+                size = math.prod((*block, *self._counts)) * self._dtype.itemsize
+                if shortage := scratch_shortage(size * min(self._frame_groups, _SCRATCH_FILES)):
+                    warn(
+                        "environment",
+                        f"{self._path} is decoded many times over, which is slow. {shortage}: "
+                        "set TMPDIR to a larger disk, or raise --memory.",
+                    )
+                else:
+                    self._scratch, self._blocks = {}, ChunkCache(self._room)
+            if self._scratch is None:
+                return None
+            if first not in self._scratch:
+                if len(self._scratch) == _SCRATCH_FILES:
+                    del self._scratch[next(iter(self._scratch))]
+                self._scratch[first] = ScratchBlocks(block, self._counts, self._dtype)
+            return self._scratch[first]
 
     def _decoded(self, first: int, index: Sequence[int]) -> Array:
         """Return the block at a (z, y, x) index as `[frame, z, y, x, channel]`, cut at the array's ends."""

@@ -1,6 +1,6 @@
 """Size limits that let absurd input be refused quickly, set well above real use.
 
-Images are limited by memory alone.
+Images are limited by memory alone, but for a Zarr array, whose metadata may claim any size at no cost.
 """
 
 from warpcli.errors import InputError
@@ -8,6 +8,9 @@ from warpcli.errors import InputError
 # A text file of matrices or b-vectors; and one of ITK or elastix, where a fine spline has tens of megabytes.
 MOST_MATRIX_BYTES = 20_000_000
 MOST_SPLINE_BYTES = 500_000_000
+# Ten times the largest volumes of electron microscopy.
+MOST_ZARR_SAMPLES = 10**16
+LONGEST_ZARR_SIDE = 2**31 - 1
 MOST_LINKS = 1_000
 MOST_JOBS = 2_000_000
 # A pipeline with its YAML aliases written out; with its variables and defaults too; and a single value.

@@ -12,6 +12,7 @@ from warpcli.geometry.matrices import RAS_FROM_LPS, Array
 from warpcli.io.field_arrays import as_field
 from warpcli.io.image import Reader
 from warpcli.io.zarr.find_array import open_node
+from warpcli.io.zarr.ome_metadata import holds_vectors
 from warpcli.io.zarr.reading import image_of
 from warpcli.runtime.files_read import note_read
 from warpcli.runtime.memory import Share, room_for
@@ -27,7 +28,7 @@ class _OneFrame:
 
 
 def read_zarr_fields(
-    path: Path, axes_of: Callable[[tuple[int, ...]], str], *, in_world: bool
+    path: Path, axes_of: Callable[[tuple[int, ...]], str], *, in_world: bool, order_given: bool
 ) -> tuple[list[Array], Grid | None]:
     """Return each frame as `[z, y, x, component]`, and the grid if the store has one.
 
@@ -37,6 +38,11 @@ def read_zarr_fields(
     note_read(node.path)
     if node.array.dtype.kind not in "fiu":
         raise InputError(f"{path} holds no real numbers.", hint="Give an array of floats.")
+    if node.level and not order_given and holds_vectors(node.attributes):
+        raise InputError(
+            f"{path} is a field of OME-Zarr 0.6, whose components are in the order of its axes.",
+            hint="Add order=zyx, or order=xyz if its axes are so; and absolute if they are coordinates.",
+        )
     axes = "".join(node.level.axes) if node.level else axes_of(node.array.shape)
     image = image_of(str(path), node, axes, room_for(Share.FIELD_CHUNKS))
     grid = image.grid

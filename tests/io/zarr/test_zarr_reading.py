@@ -363,7 +363,7 @@ def test_a_store_without_its_root_metadata_is_unfinished(store):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('"0.5"', '"0.6"', "OME-Zarr 0.6"),
+        ('"0.5"', '"0.7"', "OME-Zarr 0.7"),
         ('"datasets"', '"data"', "'datasets' is missing"),
         ("[2, 3, 4]", "[2, 3]", "each of its 3 axes"),
         ("[2, 3, 4]", "[2, 0, 4]", "along y is 0"),

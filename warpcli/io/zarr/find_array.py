@@ -1,5 +1,6 @@
 """Find the array that a path and a level name in a Zarr store, and the OME metadata that describes it."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from warpcli.io.registry import family_of
 from warpcli.io.zarr.chunk_reading import StrictLocalStore, ZarrArray
 from warpcli.io.zarr.ome_metadata import Json, Level, ome_attributes, read_levels
 from warpcli.runtime.files_read import note_read
+from warpcli.runtime.limits import LONGEST_ZARR_SIDE, MOST_ZARR_SAMPLES
 
 _METADATA = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 
@@ -64,9 +66,23 @@ def _open(path: Path) -> "zarr.Group | ZarrArray":
         )
 
 
+def _require_sound_sizes(path: Path, array: ZarrArray) -> None:
+    """The messages leave the numbers out, as JSON lets one have any number of digits."""
+    hint = "Correct its metadata, or write the store again."
+    if max(array.shape, default=0) > LONGEST_ZARR_SIDE or math.prod(array.shape) > MOST_ZARR_SAMPLES:
+        raise InputError(
+            f"{path} claims a shape beyond the {LONGEST_ZARR_SIDE:,} a side and {MOST_ZARR_SAMPLES:.0e} "
+            "samples that an array may have.",
+            hint,
+        )
+    if not all(0 < side <= LONGEST_ZARR_SIDE for side in (*array.chunks, *(array.shards or ()))):
+        raise InputError(f"{path} has chunks with a side that is not from 1 to {LONGEST_ZARR_SIDE:,}.", hint)
+
+
 def _checked(node: Node) -> Node:
     path, array = node.path, node.array
     stored_values.require_samples(str(path), array.shape, array.dtype)
+    _require_sound_sizes(path, array)
     if node.level and len(node.level.axes) != array.ndim:
         raise InputError(
             f"{path} has {array.ndim} axes, but the metadata of {node.group} names {len(node.level.axes)}.",

@@ -3,7 +3,7 @@
 Scale and translation lead from indices to LPS, which is where ngff-zarr puts a store for ITK.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from warpcli.runtime.context import warn
 
 Json = Mapping[str, Any]
 
-_VERSIONS = ("0.4", "0.5")
+_VERSIONS = ("0.4", "0.5", "0.6")
 # The specification only recommends its names, and these are met too.
 _SPELLINGS = LONG_NAMES | dict.fromkeys(MICROMETER_SPELLINGS, "micrometer") | {
     "s": "second", "sec": "second", "ms": "millisecond", "min": "minute", "h": "hour",
@@ -75,20 +75,62 @@ def read_levels(name: str, attributes: Json) -> list[Level]:
     try:
         ome = ome_attributes(attributes)
         pyramid = ome["multiscales"][0]
-        if (version := str(ome.get("version", pyramid.get("version", "0.4")))) not in _VERSIONS:
+        version = str(ome.get("version", pyramid.get("version", "0.4")))
+        # Drafts of 0.6 were written for years, as 0.6.dev4 or 0.6rc0.
+        if version not in _VERSIONS and not version.startswith(("0.6.dev", "0.6rc")):
             raise InputError(
-                f"{name} is OME-Zarr {version}, but warpcli reads {' and '.join(_VERSIONS)}.",
+                f"{name} is OME-Zarr {version}, but warpcli reads {', '.join(_VERSIONS)}.",
                 hint="Convert it, for example with ngff-zarr.",
             )
         if not pyramid["datasets"]:
             raise ValueError("'datasets' is empty")
+        if "coordinateSystems" in pyramid:
+            pyramid = _in_own_system(name, pyramid)
         return [_level(pyramid, dataset) for dataset in pyramid["datasets"]]
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
         raise InputError(
             f"{name} has 'multiscales' metadata that cannot be used: {cause}.",
             hint="Correct it by the OME-Zarr specification, or write the store again.",
         ) from error
+
+
+def _system_name(end: Json | str) -> str | None:
+    """Return the coordinate system at one end of a transformation; None if it is another group's."""
+    return end if isinstance(end, str) else None if end.get("path") else end["name"]
+
+
+def _in_own_system(name: str, pyramid: Json) -> Json:
+    """Return a pyramid of 0.6 in the form of 0.5, in the coordinate system that its levels lead to."""
+    systems = {system["name"]: system["axes"] for system in pyramid["coordinateSystems"]}
+    own, *others = {
+        _system_name(step["output"]) if "output" in step else next(iter(systems))
+        for dataset in pyramid["datasets"]
+        for step in dataset["coordinateTransformations"]
+    }
+    if others or own not in systems:
+        raise ValueError("its levels do not lead to one of its 'coordinateSystems'")
+    for step in pyramid.get("coordinateTransformations") or ():
+        ends = [_system_name(step[end]) for end in ("input", "output") if step.get(end)]
+        if step["type"] != "identity" and None not in ends:
+            warn(
+                "placement",
+                f"{name} is placed in its coordinate system '{own}'. It also holds a transformation of type "
+                f"'{step['type']}' to or from another, which is not applied: give it with -t if it is meant.",
+            )
+    return {"axes": systems[own], "datasets": pyramid["datasets"]}
+
+
+def holds_vectors(attributes: Json) -> bool:
+    """Whether an image of 0.6 is marked as a field, whose components are then in the order of its axes."""
+    systems = ome_attributes(attributes)["multiscales"][0].get("coordinateSystems", ())
+    kinds = {axis.get("type") for system in systems for axis in system["axes"]}
+    return bool(kinds & {"displacement", "coordinate"})
+
+
+def _flattened(steps: Sequence[Json]) -> Iterator[Json]:
+    for step in steps:
+        yield from _flattened(step["transformations"]) if step["type"] == "sequence" else [step]
 
 
 def _letters(axes: Sequence[Json]) -> str:
@@ -112,7 +154,8 @@ def _letters(axes: Sequence[Json]) -> str:
 def _level(pyramid: Json, dataset: Json) -> Level:
     axes = pyramid["axes"]
     scale, translation = np.ones(len(axes)), np.zeros(len(axes))
-    for step in (*dataset["coordinateTransformations"], *(pyramid.get("coordinateTransformations") or ())):
+    steps = (*dataset["coordinateTransformations"], *(pyramid.get("coordinateTransformations") or ()))
+    for step in _flattened(steps):
         if (kind := step["type"]) == "identity":
             continue
         if kind not in ("scale", "translation"):

@@ -66,7 +66,10 @@ def _read_in_own_coordinates(spec: Transform, context: ReadContext) -> Link:
             from warpcli.transforms.zarr_fields import read_zarr_fields
 
             axes_of = partial(_field_axes, spec, context)
-            return _field_link(spec, context, *read_zarr_fields(spec.path, axes_of, in_world=name == "world"))
+            stored = read_zarr_fields(
+                spec.path, axes_of, in_world=name == "world", order_given=spec.order is not None
+            )
+            return _field_link(spec, context, *stored)
         if spec.path.suffix.lower() == ".flo":
             return _field_link(spec, context, [read_flo(spec.path)[None]], None)
     numbers = read_numbers(spec)

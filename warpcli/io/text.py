@@ -1,5 +1,6 @@
 """Read text files, and parse numbers and matrices as people type and paste them."""
 
+import math
 import re
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from warpcli.io.read_errors import reading
 from warpcli.runtime.memory import require_memory
 
 _NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)([eE][-+]?\d+)?")
+# C's %a, in which FSL before 5.0.9 could print a matrix.
+_HEXADECIMAL = re.compile(r"[-+]?0x[\da-f]++\.?[\da-f]*+p[-+]?\d+", re.IGNORECASE)
 # Tried only where a word starts, or a long line of commas would take hours.
 _DECIMAL_COMMAS = re.compile(r"(?<!\S)(?=\S*?\d,\d)\S++(?<![,;\]])[ \t]+[-+]?\d|\d[ \t]+[-+]?\d+,\d")
 # Every number or cell becomes an object of its own.
@@ -31,20 +34,32 @@ def read_text(
         except UnicodeDecodeError:
             text = "\0"
     if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text.", hint="Save it as UTF-8.")
+        raise InputError(
+            f"{path} is not UTF-8 text.",
+            hint="If it is text, save it as UTF-8; if it is binary, export it as text.",
+        )
     return text
 
 
 def parse_numbers(text: str, where: str) -> list[float]:
     """Read finite numbers parted by commas or blanks; `where` names the place for a refusal."""
     words = re.findall(r'[^\s,"]+', text.replace("\u2212", "-"))
-    for word in words:
-        if not _NUMBER.fullmatch(word) or not np.isfinite(float(word)):
+    numbers = [float(word) if _NUMBER.fullmatch(word) else _hexadecimal(word) for word in words]
+    for word, number in zip(words, numbers, strict=True):
+        if not math.isfinite(number):
             raise InputError(
                 f"{where}: '{word[:40]}' is not a finite number.",
                 hint="Keep only numbers there; a comment starts with #.",
             )
-    return [float(word) for word in words]
+    return numbers
+
+
+def _hexadecimal(word: str) -> float:
+    """NaN for a word that is no hexadecimal float."""
+    try:
+        return float.fromhex(word) if _HEXADECIMAL.fullmatch(word) else math.nan
+    except OverflowError:
+        return math.nan
 
 
 def _inside_brackets(text: str, name: str) -> str:

@@ -80,16 +80,28 @@ def _kind_of_file(path: Path | None) -> str:
     return "volume" if is_volume(path) else "store" if is_store(path) else "text"
 
 
+def matlab_refusal(path: Path) -> InputError | None:
+    """Return the error for a file in MATLAB's own format, which shares `.mat` with FLIRT and ITK."""
+    if not re.match(rb"MATLAB \d\.\d MAT-file", first_bytes(path)):
+        return None
+    return InputError(
+        f"{path} is a binary MATLAB file, and not a matrix in text.",
+        hint="Save the matrix as text, with save('matrix.txt', 'M', '-ascii', '-double'), and give that.",
+    )
+
+
 def no_transform(name: str, path: Path | None) -> InputError | None:
     """Return the error for an unmarked file that cannot be a transform in any format; else None."""
     if (family := family_of(path)) and not family.holds_transforms:
         return InputError(f"{name} is an image, not a transform.", hint="To land on its grid, pass it to -r.")
-    if path and not (is_volume(path) or is_store(path)) and is_hdf5(first_bytes(path)):
+    if not path or is_volume(path) or is_store(path):
+        return None
+    if is_hdf5(first_bytes(path)):
         return InputError(
             f"{name} is an HDF5 file, but neither itk nor x5.",
             hint="Expected a /TransformGroup, or the attribute Format = X5. Save an array as .npy.",
         )
-    return None
+    return matlab_refusal(path)
 
 
 def unmarked_refusal(name: str, path: Path | None, folder: Path | None = None) -> InputError:

@@ -13,6 +13,7 @@ from warpcli.io.arrays.npy import load_array
 from warpcli.io.read_errors import reading
 from warpcli.io.text import parse_matrix, read_text
 from warpcli.runtime.limits import MOST_MATRIX_BYTES
+from warpcli.transforms.detect_tool import matlab_refusal
 from warpcli.transforms.link import Link, fixed
 from warpcli.transforms.syntax import Transform
 
@@ -50,6 +51,8 @@ def read_numbers(spec: Transform) -> Array:
                 )
             numbers = archive[key]
     else:
+        if refusal := matlab_refusal(spec.path):
+            raise refusal
         return parse_matrix(read_text(spec.path, MOST_MATRIX_BYTES), spec.name)
     if numbers.dtype.kind not in "fiu" or not numbers.size:
         raise InputError(f"{spec.name} holds no real numbers.", hint="Give an array of floats.")

@@ -13,6 +13,7 @@ from warpcli.transforms.registry import FLAGS, FORMATS, KEYS, format_named
 
 _PREFIX = re.compile(r"\s*([A-Za-z][A-Za-z0-9]+):(.*)", re.DOTALL)
 _NUMBERS = re.compile(r"[-+\u2212.,;\s\[\]()]*\d[-+\u2212\d.,;eE\s\[\]()]*")
+_ANTS_BRACKETS = re.compile(r"\s*\[\s*([^\[\]]*?\.[A-Za-z][A-Za-z1-9]*+)\s*(?:,\s*([01])\s*)?\]\s*")
 
 
 def _at_home(name: Any) -> str:
@@ -165,6 +166,12 @@ def split_transform(text: Any, folder: str = "") -> tuple[str | None, Any, dict[
         if key in ("source", "target"):
             options[key] = _at_home(options[key])
     name, data = (prefix[1], prefix[2]) if prefix else (None, rest)
+    if (ants := _ANTS_BRACKETS.fullmatch(data)) and not (is_file(data) or _NUMBERS.fullmatch(data)):
+        meant = f"{name + ':' if name else ''}{ants[1]}{',invert' if ants[2] == '1' else ''}"
+        raise InputError(
+            f"{text} is in ANTs' brackets, which warpcli does not read.",
+            hint=f"Write {meant}, and list the transforms in the reverse of ANTs' order.",
+        )
     head, _, tail = data.rpartition(",")
     word = re.fullmatch(r"\s*([A-Za-z_-]{4,})\s*(=.*)?", tail)
     if head and word and not is_file(data):

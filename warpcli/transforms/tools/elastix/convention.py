@@ -61,7 +61,7 @@ def _dimension(files: list[Parameters]) -> int:
     ndim = str(len(files[0].numbers("Size")))
     for file in files:
         for key in ("FixedImageDimension", "MovingImageDimension"):
-            if ndim not in ("2", "3") or file.word(key, ndim) != ndim:
+            if ndim not in ("2", "3") or file.setting(key, ndim) != ndim:
                 raise InputError(
                     f"{file.path} has the {key} {file.word(key, ndim)[:20]}, and the Size of "
                     f"{files[0].path} has {ndim} axes.",

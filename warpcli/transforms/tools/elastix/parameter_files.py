@@ -1,4 +1,4 @@
-"""elastix's parameter files: lines of `(Key value ...)`, each file naming the one that came before it."""
+"""elastix's parameter files: `(Key value ...)` lines or TOML, each file naming the one before it."""
 
 import os
 import re
@@ -10,6 +10,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
+from warpcli.io.read_errors import reading
 from warpcli.io.text import parse_numbers, read_text
 from warpcli.runtime.limits import MOST_LINKS, MOST_SPLINE_BYTES
 
@@ -36,15 +37,20 @@ class Parameters:
         if key in self.lines:
             return self.lines[key][1].strip().strip('"')
         if default is None:
+            line = f"{key} = ..." if self.path.suffix.lower() == ".toml" else f"({key} ...)"
             raise InputError(
-                f"{self.path} has no ({key} ...) line.",
+                f"{self.path} has no {line} line.",
                 hint="Expected a whole TransformParameters.N.txt, which elastix writes in its -out folder.",
             )
         return default
 
+    def setting(self, key: str, default: str) -> str:
+        """As `word`, but a whole number has no decimals: SimpleElastix writes 3 as 3.000000."""
+        return re.sub(r"^(\d+)\.0*$", r"\1", self.word(key, default))
+
     def choice(self, key: str, choices: tuple[str, ...]) -> str:
         """One of `choices`; the first if the key is absent."""
-        if (word := self.word(key, choices[0])) not in choices:
+        if (word := self.setting(key, choices[0])) not in choices:
             raise InputError(
                 f"{self.where(key)}: warpcli implements {' and '.join(choices)}, not '{word[:40]}'.",
                 hint="If elastix wrote that, have transformix -def all write a field, and give that.",
@@ -68,6 +74,29 @@ def _text(path: Path) -> str:
 
 
 def read_parameters(path: Path) -> Parameters:
+    # elastix too goes by the extension.
+    lines = _toml_lines(path) if path.suffix.lower() == ".toml" else _bracketed_lines(path)
+    return Parameters(path, lines, path.stat())
+
+
+def _toml_lines(path: Path) -> dict[str, tuple[int, str]]:
+    import tomllib
+
+    def words(value: object) -> str:
+        if isinstance(value, list):
+            return " ".join(map(words, value))
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    text = _text(path)
+    with reading(path, "TOML"):
+        values = {key: words(value) for key, value in tomllib.loads(text).items()}
+    # tomllib does not say where a key stood.
+    keys = (line.partition("=")[0].strip(" \t\"'") for line in text.splitlines())
+    line_of = {key: number for number, key in enumerate(keys, 1)}
+    return {key: (line_of.get(key, 1), value) for key, value in values.items()}
+
+
+def _bracketed_lines(path: Path) -> dict[str, tuple[int, str]]:
     lines: dict[str, tuple[int, str]] = {}
     for number, line in enumerate(_text(path).splitlines(), 1):
         match = _LINE.fullmatch(line)
@@ -78,7 +107,7 @@ def read_parameters(path: Path) -> Parameters:
             )
         if match[1]:
             lines[match[1]] = number, match[2]
-    return Parameters(path, lines, path.stat())
+    return lines
 
 
 def _initial_path(files: list[Parameters]) -> Path | None:

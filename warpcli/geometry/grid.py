@@ -84,6 +84,8 @@ class Placement:
     sform_code: int
     qform_code: int
     unit: str = "mm"
+    pixdim_signs: tuple[int, ...] = (1, 1, 1)
+    """Where there is no form, ITK reverses an axis whose `pixdim` is negative."""
 
 
 class Unit(NamedTuple):
@@ -110,6 +112,8 @@ class Grid:
     placement: Placement | None = None
     units: tuple[Unit, ...] = ()
     """A Zarr store's units along (x, y[, z]), in which its outputs and ITK's transforms count."""
+    placed_by: str = ""
+    """What places it, if ITK and most other tools do not read that: "the EXIF orientation of a.jpg"."""
 
     @staticmethod
     def of_samples(
@@ -161,6 +165,14 @@ class Grid:
         return self.placement is not None and not (self.placement.sform_code or self.placement.qform_code)
 
     @property
+    def right_handed(self) -> bool:
+        """Whether its axes are right-handed by every form that its header sets; not if it sets none."""
+        by_qform = (
+            not (self.placement and self.placement.qform_code) or np.linalg.det(self.placement.qform) > 0
+        )
+        return bool(by_qform and not self.unplaced and np.linalg.det(self.world_from_index) > 0)
+
+    @property
     def sheared(self) -> bool:
         """Whether its axes are so far from right angles that ITK would refuse a NIfTI on it."""
         linear = (self.placement.matrix if self.placement else self.world_from_index)[:3, :3]
@@ -199,6 +211,16 @@ class Grid:
     def resized(self, shape: Shape) -> "Grid":
         """A grid with the same field of view, and `shape` samples."""
         return self.centred(shape, np.divide(self.shape, shape), self.centre)
+
+    def at_origin(self) -> "Grid":
+        """The grid as ITK places it: a NIfTI with no form starts at the origin, and runs along LPS."""
+        if not (self.placement and self.unplaced):
+            return self
+        steps = self.spacing * self.placement.pixdim_signs
+        matrix = RAS_FROM_LPS @ affine(steps[: self.ndim])
+        return (
+            self if np.array_equal(matrix, self.world_from_index) else replace(self, world_from_index=matrix)
+        )
 
     def flattened(self) -> "Grid":
         """The 2D grid of a one-slice volume: the first two axes of its world."""

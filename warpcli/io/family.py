@@ -1,6 +1,6 @@
 """The record that describes one family of image files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +23,8 @@ class Family(NamedTuple):
     """Returns what `info` says of a file besides its grid and its type."""
     read_header: Callable[[Path], Any] | None = None
     """Returns nibabel's header, for the volumes in which registration tools keep their fields."""
+    check_beside: "Callable[[Path, Image, Sequence[Path]], None] | None" = None
+    """Warns of a file beside a job's input that bears on it, and is not among the given transform files."""
     uncompressed: tuple[str, ...] = ()
     """The suffixes of files that take as much disk as their samples take memory."""
     with_quality: tuple[str, ...] = ()

@@ -6,11 +6,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from warpcli.geometry.grid import Box, as_shape
+from warpcli.geometry.grid import Box, Grid, as_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import ArrayReader, Image
 from warpcli.io.memory_maps import copied_out, mapping_of
 from warpcli.runtime.memory import Share, require_memory, room_for
+
+# Beyond any length, and below what interpolation leaves of FLT_MAX.
+_HUGE = 1e20
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,8 @@ class _FieldInFile:
 
     image: Image
     step: int = 1
+    blanks: bool = False
+    """Whether huge numbers are read as NaN."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,7 +45,8 @@ class _FieldInFile:
         vectors = (
             parts[0] if len(parts) == 1 else np.moveaxis(np.stack([part[..., 0] for part in parts]), 0, -1)
         )
-        return vectors.astype(self.dtype, copy=False)[..., :: self.step]
+        vectors = vectors.astype(self.dtype, copy=False)[..., :: self.step]
+        return _blanked(vectors) if self.blanks else vectors
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         require_memory(self.nbytes, f"Reading {self.image.name}", hint="Use a coarser field.")
@@ -66,6 +72,25 @@ def as_field(image: Image) -> Array:
     if image.frames * image.frame_bytes > room_for(Share.FIELD):
         return cast(Array, _FieldInFile(image.for_any_order()))
     return image.read() if image.frames == 1 else np.moveaxis(image.read_all()[..., 0], 0, -1)
+
+
+def with_blanks(field: Array) -> Array:
+    """Return the field with NaN for FLT_MAX and the like, by which ANTs says that it has no value."""
+    if isinstance(field, _FieldInFile):
+        return cast(Array, replace(field, blanks=True))
+    if not is_read_in_windows(field):
+        return _blanked(field)
+    grid, reader = Grid.of_samples(field.shape[2::-1]), ArrayReader(field[None])
+    image = Image("the field", grid, field.dtype, reader, "zyxc", channels=field.shape[-1])
+    return cast(Array, _FieldInFile(image, blanks=True))
+
+
+def _blanked(vectors: Array) -> Array:
+    # One quick pass clears the usual field, which then stays mapped.
+    if vectors.dtype.kind != "f" or not vectors.size or float(vectors.max()) < _HUGE:
+        return vectors
+    huge = (vectors >= _HUGE).any(axis=-1, keepdims=True)
+    return np.where(huge, np.nan, vectors) if huge.any() else vectors
 
 
 def is_read_in_windows(field: Array) -> bool:

@@ -51,7 +51,7 @@ def _world_from_components(grid: Grid, layout: DirectionLayout) -> Array:
     if layout.axes in ("ras", "lps"):
         return np.eye(3) if layout.axes == "ras" else RAS_FROM_LPS[:3, :3]
     axes = nearest_rotations(grid.world_from_index[:3, :3] / grid.spacing)
-    return axes * (-1, 1, 1) if layout.axes == "left-handed voxel" and np.linalg.det(axes) > 0 else axes
+    return axes * (-1, 1, 1) if layout.axes == "left-handed voxel" and grid.right_handed else axes
 
 
 def tensor_entries(layout: DirectionLayout, ndim: int) -> list[tuple[int, int]]:

@@ -8,6 +8,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, same_place
 from warpcli.geometry.grid_steps import GridStep, after_steps
 from warpcli.geometry.maps import inverted
+from warpcli.runtime.context import warn
 from warpcli.transforms.chain import Bound, Chain, Unbound
 from warpcli.transforms.link import Ends, Side
 from warpcli.transforms.syntax import Transform
@@ -22,6 +23,7 @@ def bind(
     It ends on the reference, else on the last link's end, else on `source`; and `regrid` then resamples that.
     """
     _check_dimensions(links, source, reference)
+    _warn_of_other_placing(links, source, reference)
     links = links_in_mm(links, source, reference)
     grids = _MeetingGrids(links, source, reference, regrid)
     bound = [_bound(link, its_grids) for link, its_grids in zip(links, grids.of_links, strict=True)]
@@ -101,7 +103,7 @@ def _bound(unbound: Unbound, its_grids: _LinkGrids) -> Bound:
     """Ask the link's tool for its maps between these grids."""
     spec, link = unbound.spec, unbound.link
     start, end, assumed_start, assumed_end, is_last, output = its_grids
-    if link.tool.foreign:
+    if link.tool.foreign and link.tool.placing not in ("as ITK", "by its voxels"):
         _refuse_unplaced(spec, assumed_start, assumed_end, output)
     sides: tuple[Side, Side] = ("target", "source") if spec.invert else ("source", "target")
     named = dict(zip(sides, (start, end), strict=True))
@@ -123,7 +125,8 @@ class _KnownGrids:
         if grid is None:
             return None
         for known in self._grids:
-            if (known.kind, known.unplaced) == (grid.kind, grid.unplaced) and known.same_as(grid):
+            alike = (known.kind, known.unplaced) == (grid.kind, grid.unplaced) and known.same_as(grid)
+            if alike and known.right_handed == grid.right_handed:
                 return known
         self._grids.append(grid)
         return grid
@@ -135,7 +138,10 @@ def _placer(
     """Return a function that puts a picture, or a field in samples, in its place in this chain's world.
 
     A picture's DPI counts only beside volumes and other tools' transforms. Elsewhere it lies in samples.
+    Beside ITK's transforms, a NIfTI with no form lies where ITK puts it.
     """
+    if any(link.link.tool.placing == "as ITK" for link in links):
+        return lambda grid: grid and grid.at_origin()
     grids = [source, reference, *(grid for link in links for grid in (link.start, link.end))]
     if any(link.link.tool.foreign for link in links) or any(grid and grid.anatomical for grid in grids):
         return lambda grid: grid
@@ -174,10 +180,25 @@ def _check_dimensions(links: Sequence[Unbound], source: Grid | None, reference: 
             )
 
 
+def _warn_of_other_placing(links: Sequence[Unbound], source: Grid | None, reference: Grid | None) -> None:
+    """Nothing tells whether a transform was found on such a file, or on a copy that lay as it does here."""
+    grids = [source, reference, *(grid for link in links for grid in (link.start, link.end))]
+    for spec, link, _, _ in links:
+        for grid in grids:
+            if grid and link.tool.overlooks_placement(grid):
+                warn(
+                    "placement",
+                    f"warpcli heeds {grid.placed_by}, which {link.tool.placer} does not read. If {spec.name} "
+                    "was found on that very file, warp a copy without it; if on a copy that lay as the file "
+                    "does here, add --ignore placement.",
+                )
+                return
+
+
 def _refuse_unplaced(spec: Transform, *grids: Grid | None) -> None:
     if any(grid and grid.unplaced for grid in grids):
         raise InputError(
             f"{spec.name} works in world coordinates, but an image that it joins has neither an sform nor "
-            "a qform, and each tool places such an image elsewhere.",
+            "a qform, and where its tool places such an image is not known.",
             hint="Give the image's header the orientation that the registration used.",
         )

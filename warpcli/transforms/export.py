@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Protocol
 
 from warpcli.errors import InputError
+from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import write_text
 from warpcli.io.image import WriteOptions
 from warpcli.io.registry import family_of
+from warpcli.runtime.context import warn
 from warpcli.transforms.link import Ends, ReadContext
 from warpcli.transforms.registry import FORMATS, formats_where
+from warpcli.transforms.tool import Tool
 
 
 class Vectors(Protocol):
@@ -74,6 +77,14 @@ def require_nifti_or_text(export: Export) -> None:
         )
 
 
+def _places_alike(tool: Tool, grid: Grid) -> bool:
+    """Whether the tool's file would be read with a NIfTI that has no form where this chain has it."""
+    as_itk = grid.at_origin() is grid
+    if tool.placing == "as ITK":
+        return as_itk
+    return tool.placing == "by its voxels" or not (tool.foreign or (as_itk and tool.coordinates == "world"))
+
+
 def check_holdable(export: Export) -> None:
     """Refuse what the tool's record says that its files cannot hold."""
     path, name, tool = export.path, export.format, FORMATS[export.format]
@@ -86,7 +97,7 @@ def check_holdable(export: Export) -> None:
             f"The chain differs for each of {export.frames} frames, but {path} can hold one field.",
             hint="Leave out the link for each frame, and give it to apply beside the result.",
         )
-    if tool.foreign and any(grid and grid.unplaced for grid in export.ends.assumed.values()):
+    if any(grid and grid.unplaced and not _places_alike(tool, grid) for grid in export.ends.assumed.values()):
         raise InputError(
             f"An image has neither an sform nor a qform, and {name} would place it elsewhere.",
             hint="Give the image's header its orientation first.",
@@ -107,6 +118,13 @@ def check_holdable(export: Export) -> None:
             f"but a file for {name} holds one.",
             hint=f"Write a series as {formats_where(lambda other: 'series' in other.holds)}.",
         )
+    for grid in export.ends.assumed.values():
+        if grid and tool.overlooks_placement(grid):
+            warn(
+                "export",
+                f"{path} counts on {grid.placed_by}, which {tool.placer} does not read. Apply it to a NIfTI "
+                "copy of that image, as warpcli apply writes one.",
+            )
     if tool.assumes_mm:
         export.ends.require_mm()
     (tool.check_export or require_nifti_or_text)(export)

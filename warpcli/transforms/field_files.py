@@ -8,7 +8,7 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, show_shape
-from warpcli.geometry.matrices import Array
+from warpcli.geometry.matrices import Array, transform
 from warpcli.io.field_arrays import as_field
 from warpcli.io.image import ArrayReader, Image, Meaning, ReadOptions
 from warpcli.io.image_files import require_family, write_image
@@ -67,6 +67,17 @@ def field_link(spec: Transform, field: Array, grid: Grid, *, absolute: bool, mar
     kind = "deformation field" if absolute else "displacement field"
     options = {"outside", "absolute"} if absolute else {"outside"}
     return Link(str(spec.format), kind, fixed([lookup]), grid.ndim, target=grid, options=options)
+
+
+def looks_absolute(field: Array, point_from_index: Array) -> bool:
+    """Whether a field varies less as positions than as displacements, which is how FSL tells them apart."""
+    strides = [max(1, n // 16) for n in field.shape[2::-1]]
+    vectors = field[:: strides[2], :: strides[1], :: strides[0]].astype(float)
+    nodes = np.moveaxis(np.indices(vectors.shape[:3])[::-1], 0, -1) * strides
+    finite = np.isfinite(vectors).all(axis=-1)
+    vectors, points = vectors[finite], transform(point_from_index, nodes[finite])
+    with np.errstate(all="ignore"):
+        return bool(finite.any() and (vectors - points).std(axis=0).sum() < vectors.std(axis=0).sum())
 
 
 def read_flo(path: Path) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
+    from warpcli.geometry.grid import Grid
     from warpcli.transforms.export import Export
     from warpcli.transforms.link import Link, ReadContext
     from warpcli.transforms.syntax import Transform
@@ -83,6 +84,8 @@ class Tool(NamedTuple):
     """Whether it takes a NIfTI header's numbers for mm, whatever unit the header states."""
     in_store_units: bool = False
     """Whether it takes a Zarr store's scale as it stands, and so counts in the store's unit."""
+    placing: Literal["by its forms", "as ITK", "by its voxels", "as SPM"] = "by its forms"
+    """How it places an image. A NIfTI with no form is refused unless that is `as ITK` or `by its voxels`."""
     series_keeps_grid: bool = False
     """Whether a transform for each frame leaves a series on its own grid, as motion correction does."""
     layouts: Mapping[str, DirectionLayout] = {}
@@ -113,3 +116,13 @@ class Tool(NamedTuple):
     def foreign(self) -> bool:
         """Whether it works in the world in which another program placed the images."""
         return self.coordinates == "tool"
+
+    @property
+    def placer(self) -> str:
+        """What messages call the program that places its images."""
+        return "ITK" if self.placing == "as ITK" else self.name
+
+    def overlooks_placement(self, grid: "Grid") -> bool:
+        """Whether it would open this grid's file, and not read what places it here."""
+        opens = self.placing == "as ITK" or (self.foreign and grid.anatomical)
+        return bool(grid.placed_by) and opens and self.placing != "as SPM"

@@ -426,7 +426,6 @@ def test_a_frame_larger_than_memory_is_refused_before_reading(patched, monkeypat
         {"dim": (6, 1, 1, 1, 1, 6, 10, 1)},
         {"datatype": 999},
         {"vox_offset": np.nan},
-        {"scl_slope": 2, "scl_inter": np.nan},
     ],
 )
 def test_a_senseless_header_is_refused(patched, fields):

@@ -1,10 +1,14 @@
 """Read and write PNG without Pillow, which loses 16-bit colour."""
 
 import itertools
+import math
+import os
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
+from typing import BinaryIO
 
 import numpy as np
 from isal import isal_zlib
@@ -25,6 +29,21 @@ _FILTER_UP = 2
 def depth_and_colour(start: bytes) -> tuple[int, bool]:
     """Return the bits of a sample, and whether the picture has colour, from the file's first bytes."""
     return start[24], bool(start[25] & 2)
+
+
+def stated_scale(file: BinaryIO) -> tuple[float, float] | None:
+    """Return a pixel's width and height from an sCAL chunk before the pixels, if libpng would accept it."""
+    file.seek(len(_SIGNATURE))
+    while len(tag := file.read(8)) == 8 and tag[4:] != b"IDAT":
+        length = int.from_bytes(tag[:4])
+        if tag[4:] == b"sCAL":
+            body = file.read(length)
+            with suppress(ValueError):
+                x, y = map(float, body[1:].split(b"\0"))
+                return (x, y) if body[0] in (1, 2) and 0 < x < math.inf and 0 < y < math.inf else None
+            return None
+        file.seek(length + 4, os.SEEK_CUR)
+    return None
 
 
 def check_end(data: bytes) -> None:

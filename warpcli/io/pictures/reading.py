@@ -1,6 +1,6 @@
 """Open a PNG, JPEG, WebP, BMP or GIF file as an image. Its content decides the format, not its name."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -109,9 +109,15 @@ def read(path: Path, options: ReadOptions) -> Image:
             profile = None
         # ITK heeds the resolution in a JPEG's JFIF header, but not EXIF's, PNG's or BMP's.
         spacing = [MM_PER["inch"] / dots for dots in dpi] if dpi and _has_jfif_dpi(picture) else None
+        if picture.format == "PNG" and (scale := png.stated_scale(file)):
+            # ITK keeps its spacing there, as it stands, though the chunk says metres.
+            spacing = list(upright_pair(*scale, orientation))
+    grid = Grid.of_samples(upright_pair(*picture.size, orientation), spacing)
+    if orientation in range(2, 9):
+        grid = replace(grid, placed_by=f"the EXIF orientation of {path}")
     return Image(
         name=str(path),
-        grid=Grid.of_samples(upright_pair(*picture.size, orientation), spacing),
+        grid=grid,
         dtype=dtype,
         reader=_PictureReader(path, picture.format, picture.size, channels, dtype, indexed, orientation),
         axes="yx" if channels == 1 else "yxc",

@@ -51,6 +51,13 @@ def read_dpi(page: TiffPage) -> tuple[float, float]:
     return x / inches, y / inches
 
 
+def spacing_in_itk(page: TiffPage) -> tuple[float, float, float]:
+    """Return the mm along the stored x, y and z as ITK has them: from a resolution per inch or cm, else 1."""
+    known = page.tags.valueof("ResolutionUnit", RESUNIT.INCH) in (RESUNIT.INCH, RESUNIT.CENTIMETER)
+    x, y = (MM_PER["inch"] / dots if dots and known else 1.0 for dots in read_dpi(page))
+    return x, y, 1.0
+
+
 def read_calibration(path: Path, file: TiffFile, page: TiffPage, depth: int) -> Calibration:
     if file.series[0].kind == "ome":
         return _from_ome(path, file.ome_metadata or "", depth)

@@ -1,12 +1,15 @@
 """Open a TIFF as an image: its axes, colours and voxel size. The samples are read later."""
 
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from warpcli.geometry.grid import Grid
 from warpcli.io.image import Image, Meaning, ReadOptions
 from warpcli.io.picture_metadata import stated_dpi, upright_pair
 from warpcli.io.tiff.box_reading import TiffReader
-from warpcli.io.tiff.calibration import read_calibration, read_dpi
+from warpcli.io.tiff.calibration import read_calibration, read_dpi, spacing_in_itk
 from warpcli.io.tiff.colour import read_colour
 from warpcli.io.tiff.page_stack import find_stack, open_tiff
 from warpcli.io.units import MM_PER
@@ -21,6 +24,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         orientation = int(page.tags.valueof("Orientation", 1))
         calibration = read_calibration(path, file, page, depth)
         dpi = None if calibration.spacing else stated_dpi(read_dpi(page), orientation)
+        in_itk = spacing_in_itk(page)
         reader = TiffReader(path, stack, colour, orientation)
 
     sizes: tuple[int, ...] = upright_pair(width, height, orientation)
@@ -32,6 +36,11 @@ def read(path: Path, options: ReadOptions) -> Image:
         grid = Grid.of_samples(sizes, spacing, calibrated=True)
     else:
         grid = Grid.of_samples(sizes, dpi and [MM_PER["inch"] / dots for dots in dpi])
+    # ITK mirrors a picture as its orientation says, but never swaps its axes.
+    if orientation in (5, 6, 7, 8):
+        grid = replace(grid, placed_by=f"the orientation tag of {path}")
+    elif not np.allclose(grid.spacing[: grid.ndim], in_itk[: grid.ndim], rtol=1e-4, atol=0):
+        grid = replace(grid, placed_by=f"the voxel size of {path}")
     return Image(
         name=str(path),
         grid=grid,

@@ -4,6 +4,7 @@ from warpcli.io.family import Family
 from warpcli.runtime.lazy_module import LazyModule
 
 _nifti, _mgh = LazyModule(f"{__name__}.nifti"), LazyModule(f"{__name__}.mgh")
+_sidecar = LazyModule(f"{__name__}.spm_sidecar")
 
 NIFTI = Family(
     (".nii.gz", ".nii", ".hdr.gz", ".img.gz", ".hdr", ".img"),
@@ -11,6 +12,7 @@ NIFTI = Family(
     _nifti.write,
     _nifti.check,
     read_header=_nifti.read_header,
+    check_beside=_sidecar.warn_of_realignment,
     uncompressed=(".nii", ".img"),
     with_compression=(".nii.gz", ".hdr.gz", ".img.gz"),
     holds_transforms=True,

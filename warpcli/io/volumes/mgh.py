@@ -23,6 +23,7 @@ from warpcli.runtime.read_cache import cached_per_job
 
 _WHAT = "an MGH volume"
 _TYPES = ("uint8", "int16", "uint16", "int32", "float32")
+_CORONAL_AXES = ((-1, 0, 0), (0, 0, -1), (0, 1, 0))
 _FOOTER_FIELDS = footer_dtype.names or ()
 
 
@@ -34,7 +35,11 @@ def read_header(path: Path) -> Any:
         # The last byte of the first field is the version; FreeSurfer puts an intent in the others.
         if len(block) < DATA_OFFSET or block[3] != 1:
             raise ValueError("it does not start with an MGH header")
-        return MGHHeader(block[: header_dtype.itemsize], check=False)
+        header = MGHHeader(block[: header_dtype.itemsize], check=False)
+        if np.frombuffer(block, header_dtype, 1)["goodRASFlag"][0] <= 0:
+            # FreeSurfer then takes it for coronal. nibabel's stand-in runs the other way along two axes.
+            header["delta"], header["Mdc"], header["Pxyz_c"] = 1, _CORONAL_AXES, 0
+        return header
 
 
 def _take_footer(header: Any, block: bytes) -> None:

@@ -2,8 +2,8 @@
 
 import io
 import itertools
-import logging
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,9 @@ from warpcli.io.atomic_writes import replacing
 from warpcli.io.gzip_streams import open_stream, write_stream
 from warpcli.io.image import Image, Meaning, Reader, ReadOptions, WriteOptions
 from warpcli.io.read_errors import reading
+from warpcli.io.volumes.nifti_repairs import header_from, repaired
 from warpcli.io.volumes.placement import placed_grid, placement_of, read_placement, write_placement
+from warpcli.io.volumes.spm_sidecar import AnalyzeAsNifti, analyze_as_nifti, sidecar_of, warn_of_realignment
 from warpcli.io.volumes.voxel_data import VoxelLayout, file_reader, planar_bytes
 from warpcli.runtime.read_cache import cached_per_job
 
@@ -31,8 +33,6 @@ _KEPT_FIELDS = (
     *("intent_code", "intent_name", "intent_p1", "intent_p2", "intent_p3"),
     *("cal_min", "cal_max", "toffset", "descrip", "aux_file"),
 )
-# nibabel would print each harmless repair, such as a qfac of 0, on stderr.
-_SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
 class Marks(Nifti1Header):
@@ -61,7 +61,7 @@ def _header_class(second_version: bool, paired: bool) -> Any:
 
 @cached_per_job
 def read_header(path: Path) -> Any:
-    """Return the header and its extensions as they are stored, with nothing repaired."""
+    """Return the header and its extensions as they are stored, with no form or scaling repaired."""
     header_path, samples_path = _pair(path)
     paired = header_path != samples_path
     with reading(header_path, _WHAT), open_stream(header_path) as stream:
@@ -69,26 +69,17 @@ def read_header(path: Path) -> Any:
         second_version = Nifti2Header.may_contain_header(start)
         if not (second_version or Nifti1Header.may_contain_header(start)):
             if paired and len(start) == Nifti1Header.sizeof_hdr:
-                raise InputError(
-                    f"{header_path} is not NIfTI. If it is Analyze 7.5, it does not say which side is left.",
-                    hint="Convert it to NIfTI with the tool that made it.",
-                )
+                return analyze_as_nifti(header_path, start)
             raise ValueError("it does not start with a NIfTI header")
         stream.seek(0)
-        return _header_class(second_version, paired).from_fileobj(stream, check=False)
-
-
-def _repaired(header: Any) -> Any:
-    repaired = header.copy()
-    repaired.check_fix(_SILENT, logging.ERROR)
-    return repaired
+        return header_from(stream, _header_class(second_version, paired))
 
 
 def read(path: Path, options: ReadOptions) -> Image:
     header_path, samples_path = _pair(path)
     header = read_header(path)
     with reading(header_path, _WHAT):
-        sound = _repaired(header)
+        sound = repaired(header)
         if not 0 <= header["dim"][0] <= 7:
             raise ValueError(f"its header claims {header['dim'][0]} axes")
         shape = tuple(header["dim"][1 : header["dim"][0] + 1].tolist())
@@ -97,14 +88,21 @@ def read(path: Path, options: ReadOptions) -> Image:
         layout = VoxelLayout.checked(str(path), shape, sound.get_data_dtype(), scaling)
         # An offset of 0 in a single file means "just after the header".
         offset = sound.get_data_offset() or (sound.single_vox_offset if sound.is_single else 0)
-    return described(str(path), header, layout, file_reader(samples_path, offset, layout))
+    image = described(str(path), header, layout, file_reader(samples_path, offset, layout))
+    if options.grid_only:
+        warn_of_realignment(path, image, (), first_only=True)
+    if isinstance(header, AnalyzeAsNifti):
+        return replace(image, grid=replace(image.grid, placed_by=f"SPM's {sidecar_of(path)}"))
+    return image
 
 
 def described(
     name: str, header: Any, layout: VoxelLayout, reader: Reader, matrix: Array | None = None
 ) -> Image:
     """Return the image that a header describes. `matrix`, if given, replaces its voxel-to-world matrix."""
-    grid = placed_grid(name, layout.shape[:3], read_placement(name, _repaired(header), matrix))
+    signs = tuple(-1 if size < 0 else 1 for size in header["pixdim"][1:4])
+    placement = replace(read_placement(name, repaired(header), matrix), pixdim_signs=signs)
+    grid = placed_grid(name, layout.shape[:3], placement)
     meaning = Meaning(
         alpha=layout.stored.names == tuple("RGBA"),
         complex=layout.stored.kind == "c",

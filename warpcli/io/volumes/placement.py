@@ -102,7 +102,7 @@ def _warn_if_doubtful(name: str, placement: Placement, sizes: tuple[int, ...]) -
         warn(
             "placement",
             f"{name} has neither an sform nor a qform, so it is taken as LAS about its centre, as nibabel "
-            "does; other tools place it elsewhere. Set its sform to be sure.",
+            "does, or under ITK's and FSL's transforms as they place it. Set its sform to be sure.",
         )
     elif placement.sform_code and placement.qform_code:
         corners = Grid.in_world(sizes, placement.matrix).corners()

@@ -17,6 +17,7 @@ from warpcli.geometry.maps import MapLike, as_map, frame_count
 from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_header
+from warpcli.io.registry import family_of
 from warpcli.runtime.limits import check_links
 from warpcli.runtime.memory import Share, room_for
 from warpcli.runtime.plurals import counted
@@ -103,8 +104,14 @@ def open_inputs(
         # Four axes are a volume with channels, unless the transforms make them a batch of pictures.
         options = replace(options, ndim=2)
     settled = opened.with_axes(options)
+    if is_path(image) and (family := family_of(Path(image))) and family.check_beside:
+        family.check_beside(Path(image), settled, [spec.path for spec in specs if spec.path])
     grids = replace(options, ndim=settled.grid.ndim, level=0)
-    return settled, unbound(specs, links, grids), open_grid(reference, grids)
+    pairs, end = unbound(specs, links, grids), open_grid(reference, grids)
+    if any(link.tool.placing == "as ITK" for link in links):
+        # For the whole job, so that its points and Jacobians are in ITK's world too.
+        settled, end = replace(settled, grid=settled.grid.at_origin()), end and end.at_origin()
+    return settled, pairs, end
 
 
 def read_links(specs: Sequence[Transform], ndim: int | None, align_corners: bool = False) -> list[Link]:

@@ -1,12 +1,15 @@
 """Turn FreeSurfer's LTA files and warps into pull maps in RAS mm, and back."""
 
+from dataclasses import replace
+
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import affine, inverse
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
+from warpcli.transforms.detect_tool import marked_format
 from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import field_link, read_volume_field, write_nifti_field
+from warpcli.transforms.field_files import field_link, looks_absolute, read_volume_field, write_nifti_field
 from warpcli.transforms.link import Ends, Link, ReadContext, Side
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tool import DISPLACEMENT_INTENT
@@ -19,7 +22,16 @@ def read(spec: Transform, context: ReadContext) -> Link:
     if not is_volume(path):
         return _lta_link(read_lta(path))
     require_ras_displacements(path)
-    return field_link(spec, *read_volume_field(path, context, "FreeSurfer"), absolute=False)
+    field, grid = read_volume_field(path, context, "FreeSurfer")
+    if marked_format(path):
+        return field_link(spec, field, grid, absolute=False)
+    # Early SynthMorph's displacements and EasyReg's positions have the same header.
+    if not spec.absolute and looks_absolute(field, grid.world_from_index):
+        warn(
+            "convention",
+            f"{path} is read as displacements, but looks like positions. If EasyReg made it, add ,absolute.",
+        )
+    return replace(field_link(spec, field, grid, absolute=spec.absolute), options={"outside", "absolute"})
 
 
 def _lta_link(lta: Lta) -> Link:

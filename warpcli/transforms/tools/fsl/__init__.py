@@ -12,6 +12,7 @@ TOOL = Tool(
     _convention.read,
     depends_on_grids=True,
     assumes_mm=True,
+    placing="by its voxels",
     series_keeps_grid=True,
     layouts={"fsl": DirectionLayout("left-handed voxel", "upper triangle")},
     recognises=lambda marks: marks.intent in _FNIRT_INTENTS,

@@ -15,7 +15,7 @@ from warpcli.io.image_files import volume_header
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, matrix_text, require_nifti_or_text
-from warpcli.transforms.field_files import read_volume_field, write_nifti_field
+from warpcli.transforms.field_files import looks_absolute, read_volume_field, write_nifti_field
 from warpcli.transforms.link import Ends, Link, ReadContext
 from warpcli.transforms.matrix_files import matrix_link, pull_matrices, read_numbers
 from warpcli.transforms.syntax import Transform
@@ -40,7 +40,8 @@ def _voxel_sizes(grid: Grid) -> Array:
 def _fsl_from_index(grid: Grid) -> Array:
     """Indices times voxel sizes, the first counted from the other end in a right-handed grid."""
     scale = affine(_voxel_sizes(grid))
-    if np.linalg.det(grid.world_from_index) < 0:
+    # FSL reverses neither an image with no form, nor one whose two forms differ in handedness.
+    if not grid.right_handed:
         return scale
     return np.asarray(scale @ affine((-1, 1, 1), (grid.shape[0] - 1, 0, 0)))
 
@@ -93,20 +94,9 @@ def _coefficient_link(spec: Transform, path: Path) -> Link:
     return Link("fsl", "cubic B-spline", maps, 3, stand_in=stand_in, options={"outside"})
 
 
-def _looks_absolute(field: Array, grid: Grid) -> bool:
-    """Whether FSL would take an unmarked field for positions: it picks the reading that varies less."""
-    strides = [max(1, n // 16) for n in grid.shape]
-    vectors = field[:: strides[2], :: strides[1], :: strides[0]].astype(float)
-    nodes = np.moveaxis(np.indices(vectors.shape[:3])[::-1], 0, -1) * strides
-    finite = np.isfinite(vectors).all(axis=-1)
-    vectors, points = vectors[finite], transform(_fsl_from_index(grid), nodes[finite])
-    with np.errstate(all="ignore"):
-        return bool(finite.any() and (vectors - points).std(axis=0).sum() < vectors.std(axis=0).sum())
-
-
 def _field_link(spec: Transform, path: Path, context: ReadContext, *, marked: bool) -> Link:
     field, grid = read_volume_field(path, context, "FSL")
-    if not (marked or spec.absolute) and _looks_absolute(field, grid):
+    if not (marked or spec.absolute) and looks_absolute(field, _fsl_from_index(grid)):
         warn(
             "convention",
             f"{path} is read as displacements, but looks like positions, and FSL would take it for those. "

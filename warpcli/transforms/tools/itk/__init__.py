@@ -24,6 +24,7 @@ TOOL = Tool(
     aliases=("ants",),
     edge="identity",
     in_store_units=True,
+    placing="as ITK",
     layouts={
         "nifti": DirectionLayout("voxel", "lower triangle"),
         "lps": DirectionLayout("lps", "lower triangle"),

@@ -11,6 +11,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS
 from warpcli.io.atomic_writes import replacing
+from warpcli.io.field_arrays import with_blanks
 from warpcli.io.image_files import volume_header
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
@@ -76,11 +77,13 @@ def _read_entry(entry: Entry, spec: Transform, context: ReadContext) -> tuple[Ma
     # NaN may stand in a field, for a blank.
     if len(entry.parameters) != ndim * grid.box.size:
         require_count(entry.parameters, (ndim * grid.box.size,), f"the Parameters of its {kind}", spec.name)
-    return dense_map(entry.parameters.reshape(*grid.shape[::-1], ndim), grid, spec.outside), grid
+    field = with_blanks(entry.parameters.reshape(*grid.shape[::-1], ndim))
+    return dense_map(field, grid, spec.outside), grid
 
 
 def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
     field, grid = read_nifti_field(path, context)
+    field, grid = with_blanks(field), grid.at_origin()
     header = volume_header(path)
     intent = header.get("intent_code")
     if intent not in (DISPLACEMENT_INTENT, VECTOR_INTENT) or len(header.get_data_shape()) != 5:

@@ -9,6 +9,7 @@ TOOL = Tool(
     "spm",
     _convention.read,
     edge="fill",
+    placing="as SPM",
     recognises=lambda marks: marks.is_vector_image and marks.intent_name == b"Mapping",
     unmarked_in=("volume",),
     write_field=_convention.write_field,

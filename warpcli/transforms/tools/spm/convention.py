@@ -16,12 +16,15 @@ from warpcli.transforms.field_files import field_link, read_nifti_field, write_n
 from warpcli.transforms.link import Link, ReadContext
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tool import VECTOR_INTENT
+from warpcli.transforms.tools.spm.realignment import read_realignment
 
 _MAKE_ONE = "Write a y_*.nii from it with SPM's Deformations utility."
 
 
 def read(spec: Transform, context: ReadContext) -> Link:
     path = spec.file()
+    if path.suffix.lower() == ".mat" and (link := read_realignment(spec)):
+        return link
     _require_deformation(path)
     return field_link(spec, *read_nifti_field(path, context), absolute=True, margin=0)
 
@@ -30,7 +33,8 @@ def _require_deformation(path: Path) -> None:
     """Refuse SPM's other kinds of transform. The intent is not checked: not all of SPM's writers set it."""
     if not is_volume(path):
         raise InputError(
-            f"{path} is not a NIfTI deformation; warpcli does not read SPM's _sn.mat or other .mat files.",
+            f"{path} is neither a NIfTI deformation nor the NAME.mat of a series NAME.nii beside it; "
+            "warpcli does not read SPM's _sn.mat.",
             hint=_MAKE_ONE,
         )
     with reading(path, "an SPM deformation"):

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import sys
 from importlib.util import LazyLoader, find_spec, module_from_spec
 
@@ -12,6 +11,7 @@ from warpcli import __version__
 from warpcli.cli.click_commands import DeclaredCommand
 from warpcli.commands import COMMANDS
 from warpcli.errors import did_you_mean
+from warpcli.runtime.process_exit import exiting_cleanly
 
 
 class _Commands(click.Group):
@@ -64,10 +64,9 @@ def run() -> None:
     gc.set_threshold(200_000)
     # nibabel imports this for `from_url`, and with it a third of its own start-up.
     _import_lazily("urllib.request")
-    # SLURM and the like send this before they kill. As an exception, it gets partial files removed.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        main()
+        with exiting_cleanly():
+            main()
     finally:
         # The collection at exit would walk every object of every module.
         gc.freeze()

@@ -3,9 +3,12 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
+from functools import partial
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+
+THREAD_NAME = "warpcli-background"
 
 
 class Background(Generic[T]):
@@ -13,7 +16,9 @@ class Background(Generic[T]):
 
     def __init__(self, work: Callable[[], T]) -> None:
         self._error: BaseException | None = None
-        self._thread = threading.Thread(target=copy_context().run, args=(self._run, work), daemon=True)
+        self._thread = threading.Thread(
+            target=copy_context().run, args=(self._run, work), name=THREAD_NAME, daemon=True
+        )
         self._thread.start()
 
     def _run(self, work: Callable[[], T]) -> None:
@@ -47,11 +52,19 @@ def run_all(work: Callable[[T], object], items: Sequence[T], threads: int) -> No
         finally:
             waiting.clear()
 
-    others = [Background(drain) for _ in range(min(threads, len(items)) - 1)]
+    def help_out(busy: "threading.Lock") -> None:
+        with busy:
+            drain()
+
+    # Ctrl-C can come while a thread is started or joined, and a thread left in a kernel aborts Python's exit.
+    locks = [threading.Lock() for _ in range(min(threads, len(items)) - 1)]
     try:
+        others = [Background(partial(help_out, busy)) for busy in locks]
         drain()
-    finally:
         for other in others:
-            other.wait()
-    for other in others:
-        other.result()
+            other.result()
+    finally:
+        waiting.clear()
+        for busy in locks:
+            with busy:
+                pass

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import signal
 import sys
 from dataclasses import replace
 
@@ -13,6 +12,7 @@ from warpcli.jobs.running.one_job import error_message, execute
 from warpcli.runtime.context import job_context
 from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import budget
+from warpcli.runtime.process_exit import exiting_cleanly
 
 
 def _on_device(job: Job, rank: int) -> Job:
@@ -47,14 +47,8 @@ def work(job: Job, policy: Policy, at_once: int, rank: int) -> Outcome:
     return execute(job, policy)
 
 
-def _exit_once(number: int, frame: object) -> None:
-    """Exit by an exception, which removes partial files. A second signal must not cut that short."""
-    signal.signal(number, signal.SIG_IGN)
-    sys.exit(128 + number)
-
-
+@exiting_cleanly()
 def serve() -> None:
-    signal.signal(signal.SIGTERM, _exit_once)
     # What a library prints must not mix with the pickled answers.
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)

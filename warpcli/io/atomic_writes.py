@@ -6,9 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from warpcli.errors import InputError, MachineError
+from warpcli.io.partial_files import partial_file
 from warpcli.runtime.context import current_job
-
-PARTIAL_PREFIX = ".warpcli-partial-"
 
 _STORE_MARKS = ("zarr.json", ".zgroup", ".zarray")
 
@@ -67,12 +66,9 @@ def writing(path: Path) -> Iterator[None]:
 def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yield a hidden name beside `path`, with its extensions, that becomes `path` if the block succeeds."""
     check_output(path, overwrite)
-    partial = path.with_name(
-        f"{PARTIAL_PREFIX}{current_job().partial_token}{os.urandom(6).hex()}-{path.name[-40:]}"
-    )
-    try:
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial_file(path) as partial:
             yield partial
             check_output(path, overwrite)
             with suppress(OSError):
@@ -80,9 +76,6 @@ def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
                 os.utime(partial, ns=(partial.stat().st_mtime_ns + 1,) * 2)
             with renaming(path, partial):
                 partial.replace(path)
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def write_text(path: Path, text: str, overwrite: bool) -> None:

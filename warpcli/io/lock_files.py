@@ -64,3 +64,9 @@ def holding(path: Path, wait: bool) -> Iterator[int]:
         os.close(descriptor)
         with suppress(OSError):
             path.parent.rmdir()
+
+
+def is_held(path: Path) -> bool:
+    """Whether a lock is taken, by this process or another. Never, on a file system without locks."""
+    with path.open("r+b") as file:
+        return not _lock(file.fileno(), wait=False)

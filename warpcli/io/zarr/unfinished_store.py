@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpcli.errors import InputError, MachineError
-from warpcli.io.atomic_writes import PARTIAL_PREFIX, check_output, renaming, writing
+from warpcli.io.atomic_writes import check_output, renaming, writing
 from warpcli.io.lock_files import holding
+from warpcli.io.partial_files import PARTIAL_PREFIX
 from warpcli.runtime.context import warn
 from warpcli.runtime.provenance import Provenance
 

@@ -1,0 +1,55 @@
+"""Name the hidden file in which an output is written, and remove those that killed runs have left.
+
+While a run writes, it holds a lock that is named after its partial file, in a hidden folder that only the
+writers of that output use. The system frees the lock of a run that dies, which tells it from a live one.
+"""
+
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from warpcli.io.file_names import header_of
+from warpcli.io.lock_files import holding, is_held
+from warpcli.runtime.context import current_job
+
+PARTIAL_PREFIX = ".warpcli-partial-"
+
+
+def _locks_of(path: Path) -> Path:
+    """A folder of its own saves listing the output's, which may hold a hundred thousand files."""
+    return path.with_name(f".warpcli-writers-{zlib.crc32(os.fsencode(header_of(path.name))):08x}")
+
+
+def _remove_stale(own: Path) -> None:
+    others = [lock for lock in own.parent.iterdir() if lock != own]
+    # On a file system without locks, even this run's own seems free.
+    for lock in others if others and is_held(own) else ():
+        with suppress(OSError), holding(lock, wait=False):
+            (own.parent.parent / f"{PARTIAL_PREFIX}{lock.name}").unlink(missing_ok=True)
+
+
+@contextmanager
+def partial_file(path: Path) -> Iterator[Path]:
+    """Yield a new hidden name beside `path`, with its extensions. What is left under it is removed."""
+    name = f"{current_job().partial_token}{os.urandom(6).hex()}-{path.name[-40:]}"
+    partial, lock = path.with_name(PARTIAL_PREFIX + name), _locks_of(path) / name
+    with ExitStack() as stack:
+        # Tidying up is no reason to fail, as it would among the leftovers of another user.
+        with suppress(OSError):
+            stack.enter_context(holding(lock, wait=True))
+            _remove_stale(lock)
+        try:
+            yield partial
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
+
+def forget_writer(path: Path, token: str) -> None:
+    """Remove the locks of a batch's job that is known to be dead, whose names start with its `token`."""
+    with suppress(OSError):
+        for lock in _locks_of(path).glob(f"{token}*"):
+            lock.unlink()
+        _locks_of(path).rmdir()

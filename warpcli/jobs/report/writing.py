@@ -6,11 +6,12 @@ import os
 import tempfile
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from warpcli.errors import InputError
-from warpcli.io.atomic_writes import check_folder, check_output, replacing
+from warpcli.errors import InputError, MachineError
+from warpcli.io.atomic_writes import check_folder, check_output, replacing, writing
 from warpcli.jobs.job import Job, Outcome, Thumbnail
 from warpcli.jobs.output_locks import locking
 from warpcli.jobs.report.html_page import write_page
@@ -57,21 +58,29 @@ class Report:
 
     def __init__(self, path: Path, jobs: Sequence[Job]) -> None:
         self._path, self._jobs = path, jobs
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `write`)
+        with writing(path):
+            self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `write`)
+        self._failure: OSError | None = None
         self._offsets = array("q", [-1]) * len(jobs)
         self._kind = path.suffix.lower()
 
     def needs_thumbnail(self, job: Job) -> bool:
         """Whether the report has a thumbnail of this job's output."""
-        return self._kind == ".html" and job.writes_image
+        return self._kind == ".html" and job.writes_image and not self._failure
 
     def add(self, number: int, row: Mapping[str, Any]) -> None:
-        offset = self._spool.seek(0, os.SEEK_END)
-        self._spool.write(json.dumps(row).encode() + b"\n")
-        self._offsets[number] = offset
+        """A full disk stops no job: `write` tells of it."""
+        try:
+            if not self._failure:
+                self._offsets[number] = self._spool.seek(0, os.SEEK_END)
+                self._spool.write(json.dumps(row).encode() + b"\n")
+                self._spool.flush()
+        except OSError as error:
+            self._failure = error
 
     def add_thumbnail(self, number: int, thumbnail: Thumbnail) -> None:
-        self.add(number, self._row_at(self._offsets[number]) | {"thumbnail": thumbnail})
+        if not self._failure:
+            self.add(number, self._row_at(self._offsets[number]) | {"thumbnail": thumbnail})
 
     def _row_at(self, offset: int) -> dict[str, Any]:
         self._spool.seek(offset)
@@ -87,10 +96,20 @@ class Report:
                 yield self._row_at(offset)
 
     def write(self) -> None:
-        with (
-            self._spool,
-            locking([str(self._path)]),
-            replacing(self._path, overwrite=True) as partial,
-            partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-        ):
-            _WRITERS[self._kind](file, self)
+        try:
+            if self._failure:
+                raise MachineError(
+                    f"{self._path} could not be written: {self._failure.strerror}, "
+                    f"in {tempfile.gettempdir()}, where its rows are collected.",
+                    hint="The jobs' outputs are kept. Free some space or set TMPDIR, and add --resume.",
+                )
+            with (
+                locking([str(self._path)]),
+                replacing(self._path, overwrite=True) as partial,
+                partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+            ):
+                _WRITERS[self._kind](file, self)
+        finally:
+            # Closing tries once more to write what did not fit.
+            with suppress(OSError):
+                self._spool.close()

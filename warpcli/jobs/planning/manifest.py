@@ -11,7 +11,14 @@ from warpcli.commands import OwnBatchOptions
 from warpcli.commands.parsing import declared, flag_of
 from warpcli.errors import InputError
 from warpcli.jobs.planning.foreach_rows import Row, read_rows, warn_of_decimal_commas
-from warpcli.jobs.planning.placeholders import FIELD, LinkTemplate, Template, placeholder_name, templated
+from warpcli.jobs.planning.placeholders import (
+    FIELD,
+    LinkTemplate,
+    Template,
+    climbs_out,
+    placeholder_name,
+    templated,
+)
 from warpcli.jobs.planning.steps import Destination, Step, common_root
 from warpcli.runtime.context import warn
 
@@ -82,6 +89,11 @@ def _output(cells: Mapping[str, str], where: str, folder: str, given: Destinatio
     below = Template("", folder=folder).located(cells["out_dir"]) if "out_dir" in cells else given.folder
     if not below:
         raise InputError(f"{where} has no output.", hint="Fill it in, or give --out-dir.")
+    if climbs_out(cells.get("out_name", "")):
+        raise InputError(
+            f"{where}: the out_name {cells['out_name']} is not below {below}.",
+            hint="Correct that cell; a column named output takes any path.",
+        )
     return Destination(below, cells.get("out_name", given.name)).template(where)
 
 

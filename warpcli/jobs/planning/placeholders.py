@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -45,6 +45,11 @@ def refusal_at(where: str, error: InputError) -> InputError:
 def tidy(path: str) -> str:
     # Past a link, `..` is not the folder before it, so that is left as it is.
     return str(Path(path)) if ".." in path else os.path.normpath(path)
+
+
+def climbs_out(path: str) -> bool:
+    """Whether a path that follows a folder's name leads out of that folder."""
+    return os.path.normpath(path.lstrip(f"/{os.sep}")).partition(os.sep)[0] == ".."
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -98,6 +103,19 @@ class Template:
         filled = list(self.parts)
         filled[1::2] = [self.value_of(name, values) for name in self.names]
         return "".join(filled)
+
+    def require_below(self, values: Mapping[str, str], columns: Collection[str]) -> None:
+        """Refuse a table's cell that takes this path out of the folder that is written before it."""
+        filled = [values[part] if at % 2 else part for at, part in enumerate(self.parts)]
+        for at in range(1, len(filled), 2):
+            folder, start = os.path.split("".join(filled[:at]))
+            from_cell = self.parts[at] in columns and "." in filled[at]
+            if folder and from_cell and climbs_out("".join([start, *filled[at:]])):
+                error = InputError(
+                    f"{{{self.parts[at]}}} is '{filled[at]}', which would put an output outside {folder}.",
+                    hint="Correct that cell; a manifest's column named output takes any path.",
+                )
+                raise refusal_at(self.where, error)
 
     def path(self, values: Mapping[str, str]) -> str:
         if self.parts[:2] == ["", "dir"] and FOLDER in values:

@@ -9,6 +9,7 @@ from pathlib import Path
 from warpcli.errors import InputError
 from warpcli.io.file_names import header_of, split_path
 from warpcli.io.registry import FAMILY_OF, image_extension
+from warpcli.io.same_names import Spellings
 from warpcli.jobs.job import Job
 from warpcli.jobs.planning.foreach_rows import OnlyFilter, too_many_jobs
 from warpcli.jobs.planning.placeholders import refusal_at
@@ -49,6 +50,11 @@ class _Planner:
         self.writers: dict[str, int] = {}
         self.read: set[str] = set()
         self._unplanned: list[str] = []
+        self._spellings = Spellings()
+
+    def file_of(self, identity: str) -> str:
+        """The key in `writers` and `read`: one for both files of a pair, and for every spelling of a name."""
+        return self._spellings.of(header_of(identity))
 
     def add_stage(self, steps: Iterable[Step], only: OnlyFilter) -> None:
         while self._unplanned:
@@ -90,7 +96,7 @@ class _Planner:
         job = self.plan.jobs[at]
         for name in job.files("output"):
             identity = self.files.identity(name)
-            if (image := header_of(identity)) in self.writers:
+            if (image := self.file_of(identity)) in self.writers:
                 raise InputError(
                     f"{_name(self.plan.jobs[self.writers[image]])} and {_name(job)} would both write {name}.",
                     hint="Put what tells them apart into the output's name, as {dir}, {stem} or {ext}.",
@@ -106,7 +112,7 @@ class _Planner:
         for at in stage:
             for name in self.plan.jobs[at].files("input"):
                 if name not in writers_of:
-                    self.read.update(images := list(map(header_of, self.files.identities(name))))
+                    self.read.update(images := list(map(self.file_of, self.files.identities(name))))
                     writers_of[name] = tuple(self.writers[image] for image in images if image in self.writers)
                 for writer in writers_of[name]:
                     self._add_dependency(at, writer, name, stage)
@@ -140,13 +146,14 @@ def make_plan(steps: Iterable[Step], only: OnlyFilter, report: str | None, table
     only.check()
     if not planner.plan.jobs:
         raise InputError("No job is left.", hint="Check that the values of --only occur together.")
-    sources = {planner.files.identity(name, follow=True): name for name in tables}
+    sources = {planner.file_of(planner.files.identity(name, follow=True)): name for name in tables}
     for identity in sources.keys() & planner.writers.keys():
         raise InputError(
             f"{sources[identity]} is both an input and an output.", "Give the output another name."
         )
     if report and any(
-        planner.files.identity(report) in used for used in (planner.read, planner.writers, sources)
+        planner.file_of(planner.files.identity(report)) in used
+        for used in (planner.read, planner.writers, sources)
     ):
         raise InputError(f"The report would replace {report}, which this run uses.", "Give it another name.")
     return planner.plan

@@ -85,8 +85,19 @@ class Step:
         except InputError as error:
             raise refusal_at(next((template.where for template in _templates_of(given)), ""), error) from None
 
+    def _require_outputs_below(self, values: Mapping[str, str]) -> None:
+        columns = [name for rows in self.foreach for name in rows[0].values]
+        if not any(".." in values[name] or values[name].startswith(".") for name in columns):
+            return
+        for key, roles in self.command.roles.items():
+            for role, template in zip(roles, _templates_of(self.values.get(key)), strict=False):
+                if role == "output":
+                    template.require_below(values, columns)
+
     def job(self, path: str | None, values: Mapping[str, str], found: bool = False) -> Job:
         filled = {key: self._value(key, values) for key in self.values}
+        if self.foreach:
+            self._require_outputs_below(values)
         named = filled if path is None else {"input": path} | filled
         links = [link.fill(values) for link in self.transforms]
         return Job(self.command.name, named, links, step=self.name, found=found, inherited=self.inherited)

@@ -80,8 +80,11 @@ class Output:
     def deliver(self, image: Image, details: dict[str, Any], locator: Locator) -> Result:
         """Refuse whatever could not be written; then compute the image, and write it and its sidecars."""
         path, sidecars = self.path, [file for file, _ in self._sidecars.values()]
-        if len({file.resolve() for file in (path, *sidecars) if file}) < bool(path) + len(sidecars):
-            raise InputError("Two of the outputs are the same file.", hint="Give each its own name.")
+        if sidecars:
+            from warpcli.operations.common.sidecar_names import check_sidecar_names
+
+            named = dict(zip(self._sidecars, sidecars, strict=True))
+            check_sidecar_names(path, named, self.options, details.get("input"))
         for file in sidecars:
             check_folder(file.parent)
         details |= {option: str(file) for option, (file, _) in self._sidecars.items()}

@@ -17,6 +17,9 @@ from warpcli.io.stored_values import raw_bytes
 
 Index = tuple[int, ...]
 
+# The stretch of the file that one copy touches, all of which counts as the process's memory meanwhile.
+_MAPPED_BYTES = 1 << 21
+
 
 class ScratchBlocks:
     """Has a place for each block of the frames that are stored together, and fills it when first wanted.
@@ -49,7 +52,12 @@ class ScratchBlocks:
             pile, in_pile, in_box = map(list, zip(*cuts, strict=True))
             in_pile.insert(self._thin, spans[self._thin])
             in_box.insert(self._thin, slice(None))
-            out[*in_box] = copied_out(self._piles[*pile, frame, *in_pile])
+            view, place = (
+                a.swapaxes(0, self._thin) for a in (self._piles[*pile, frame, *in_pile], out[*in_box])
+            )
+            step = max(1, _MAPPED_BYTES // view.strides[0])
+            for start in range(0, len(view), step):
+                place[start : start + step] = copied_out(view[start : start + step])
 
     def _add(self, index: Index, decode: Callable[[Index], Array]) -> Array:
         # Another thread may have added it since this one looked.

@@ -3,9 +3,10 @@
 import subprocess
 import sys
 
+import nibabel as nib
 import numpy as np
 import pytest
-from helpers import PADDINGS, nifti, noise, saved
+from helpers import PADDINGS, nifti, noise, saved, smooth_field
 from scipy import ndimage
 
 import warpcli
@@ -114,3 +115,85 @@ def test_ten_times_the_frames_need_no_more_memory(tmp_path, slope):
         path = saved(image, tmp_path / f"{frames}.nii")
         peaks.append(peak_of("apply", path, "rotate:3,4,5", tmp_path / f"{frames}-out.nii"))
     assert peaks[1] < peaks[0] + 20e6
+
+
+@pytest.mark.parametrize("reduce", ["add", "mean"])
+def test_a_splat_on_disk_shares_each_sample_between_its_neighbours(engine, rng, tmp_path, reduce):
+    picture = rng.random((70, 90))
+    job = {"reduce": reduce, "dtype": "float64", "fill": -1, "coverage": tmp_path / "reached.npy", **engine}
+    pushed = warpcli.splat(picture, "translate:20.25,0", **job, memory="64K").data
+    shares = [
+        0.75 * np.pad(part, [(0, 0), (20, 0)])[:, :90] + 0.25 * np.pad(part, [(0, 0), (21, 0)])[:, :90]
+        for part in (picture, np.ones_like(picture))
+    ]
+    reached = shares[1] > 0
+    expected = shares[0] / np.where(reached & (reduce == "mean"), shares[1], 1)
+    np.testing.assert_allclose(pushed, np.where(reached, expected, -1), atol=1e-12)
+    np.testing.assert_array_equal(np.load(tmp_path / "reached.npy"), reached)
+
+
+@pytest.mark.slow
+def test_a_splat_on_disk_follows_a_flow_that_throws_samples_anywhere(engine, rng, tmp_path):
+    shape = (40, 50, 45)
+    series = saved(nifti(noise(rng, (*shape, 2)), np.eye(4)), tmp_path / "in.nii.gz")
+    flow = rng.uniform(-30, 30, (*shape, 3)).astype(np.float32)
+    flow[::7] = np.nan
+    link = f"pixel:{saved(nifti(flow, np.eye(4)), tmp_path / 'flow.nii')},invert"
+    streamed = warpcli.splat(series, link, memory="256K", **engine).data
+    np.testing.assert_allclose(streamed, warpcli.splat(series, link, **engine).data, atol=1e-6)
+
+
+def test_a_splat_on_disk_that_lands_nowhere_says_so():
+    with pytest.warns(warpcli.WarpWarning, match="No sample|overlap"):
+        assert not warpcli.splat(np.ones((70, 90)), "translate:500,0", memory="64K").data.any()
+
+
+def test_vectors_in_frames_turn_on_disk(rng, tmp_path):
+    vectors = noise(rng, (37, 37, 18, 3))
+    image = saved(nifti(vectors, np.eye(4)), tmp_path / "in.nii.gz")
+    job = {"reorient": "vector", "layout": "mrtrix", "memory": "256K"}
+    warpcli.apply(image, "rotate:0,0,180", tmp_path / "out.nii", **job)
+    turned = nib.load(tmp_path / "out.nii").get_fdata()
+    np.testing.assert_allclose(turned, vectors[::-1, ::-1] * (-1, -1, 1), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "to", "name", "options"),
+    [
+        *(((30, 34, 28), *case, {}) for case in [("itk", "f.nii.gz"), ("itk", "f.h5"), ("x5", "f.x5")]),
+        *(((30, 34, 28), *case, {}) for case in [("fsl", "f.nii"), ("pixel", "f.npy"), ("grid", "f.npy")]),
+        ((30, 34, 28), "pixel", "f.npy", {"order": "zyx"}),
+        ((130, 140), "pixel", "f.flo", {}),
+        ((130, 140), "pixel", "f.npy", {}),
+    ],
+)
+def test_a_field_written_through_scratch_is_the_same_file(rng, tmp_path, shape, to, name, options):
+    if len(shape) == 3:
+        grid = saved(nifti(noise(rng, shape), np.eye(4)), tmp_path / "grid.nii")
+    else:
+        np.save(grid := tmp_path / "grid.npy", noise(rng, shape))
+    link = "rotate:3,4,5" if len(shape) == 3 else "rotate:3"
+    files = []
+    for memory in ("128K", "1G"):
+        job = {"to": to, "field": True, "source": grid, "target": grid, "overwrite": True, **options}
+        warpcli.convert(tmp_path / name, link, **job, memory=memory)
+        files.append((tmp_path / name).read_bytes())
+    assert files[0] == files[1]
+
+
+@on_linux
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["splat", "convert", "apply"])
+def test_the_peak_of_splat_convert_and_reorient_follows_the_budget(rng, tmp_path, command):
+    peaks = []
+    for side in (80, 160):
+        shape, output = (side,) * 3, tmp_path / f"{side}-out.nii"
+        values = smooth_field(rng, shape) if command == "apply" else noise(rng, shape)
+        image = str(saved(nifti(values, np.eye(4)), tmp_path / f"{side}.nii"))
+        arguments = (output, "rotate:3,4,5") if command == "convert" else (image, "rotate:3,4,5", output)
+        options = {
+            "convert": {"to": "itk", "field": True, "source": image, "target": image},
+            "apply": {"reorient": "vector", "layout": "fsl"},
+        }.get(command, {})
+        peaks.append(peak_of(command, *arguments, **options, memory="4M", threads=2))
+    assert peaks[1] < peaks[0] + 25e6

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import SLAB_BYTES
+from warpcli.io.memory_maps import copied_out
 from warpcli.io.read_errors import reading
 
 _HEAP_MARK = b"GCOL\x01\0\0\0"
@@ -49,3 +52,11 @@ def is_plain(stored: Any) -> bool:
 def attribute(node: Any, key: str) -> Any:
     """A group's attribute; None if it is missing, or is neither numbers nor text."""
     return node.attrs[key] if key in node.attrs and is_plain(node.attrs.get_id(key)) else None
+
+
+def write_dataset(group: Any, name: str, array: Array) -> None:
+    """Write an array a part at a time, so that one that is mapped from a file is never all in memory."""
+    dataset = group.create_dataset(name, array.shape, array.dtype)
+    step = max(1, SLAB_BYTES // array[0].nbytes)
+    for start in range(0, len(array), step):
+        dataset[start : start + step] = copied_out(array[start : start + step])

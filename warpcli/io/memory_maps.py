@@ -1,6 +1,7 @@
 """Copy from memory-mapped files and release their pages, which would count as the process's memory."""
 
 import mmap
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,18 @@ def copied_out(view: Array) -> Array:
     out, start = np.empty_like(view), np.frombuffer(mapping, np.uint8).ctypes.data
     _copy(view, out, mapping, start)
     return out
+
+
+def pieces_of(array: Array, size: int) -> Iterator[Array]:
+    """Yield parts of at most `size` bytes that follow each other in C order, each `copied_out`."""
+    if array.nbytes <= size:
+        yield copied_out(array)
+    elif array.ndim > 1 and array[0].nbytes > size:
+        for part in array:
+            yield from pieces_of(part, size)
+    else:
+        step = max(1, size // array[0].nbytes)
+        yield from (copied_out(array[start : start + step]) for start in range(0, len(array), step))
 
 
 def release(view: Array) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import writing
-from warpcli.runtime.memory import show_size
+from warpcli.runtime.memory import room_for, show_size
 
 
 def scratch_shortage(size: int) -> str | None:
@@ -19,6 +19,11 @@ def scratch_shortage(size: int) -> str | None:
     if size > (free := shutil.disk_usage(folder).free):
         return f"A scratch copy needs {show_size(size)}, but {folder} has {show_size(free)}"
     return None
+
+
+def goes_to_scratch(size: int, share: float) -> bool:
+    """Whether `size` bytes exceed a `Share` of the budget, and the temporary folder has room for them."""
+    return size > room_for(share) and not scratch_shortage(size)
 
 
 class ScratchFile:

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -70,3 +70,19 @@ class ScratchVolume:
         for offset, run in self._runs(outer, columns):
             run.data[:] = self._file.read(offset, len(run))
         return columns.transpose(2, 0, 3, 1, 4, 5).reshape(*outer.shape[::-1], -1)
+
+
+class MemoryVolume:
+    """The same in memory, for a volume that fits there."""
+
+    def __init__(self, shape: Shape, channels: int, dtype: np.dtype[Any]) -> None:
+        self._array = np.zeros((*shape[::-1], channels), dtype)
+
+    def read(self, box: Box) -> Array:
+        return self._array[box.slices]
+
+    def write(self, box: Box, block: Array) -> None:
+        self._array[box.slices] = block
+
+
+Volume: TypeAlias = ScratchVolume | MemoryVolume

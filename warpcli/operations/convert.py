@@ -1,6 +1,7 @@
 """`convert`: compose a chain, and write it as any tool's transform."""
 
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -13,6 +14,8 @@ from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.maps import frame_count, of_frame
 from warpcli.geometry.matrices import Array, is_affine
 from warpcli.io.atomic_writes import check_output
+from warpcli.io.image import SLAB_BYTES, row_bands
+from warpcli.io.scratch_files import ScratchFile, goes_to_scratch
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_job, grid_in_words, in_words
 from warpcli.operations.common.inputs import open_chain
@@ -24,7 +27,7 @@ from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import frame_matrices, lower
 from warpcli.resample.tiles import filled_by_tiles
 from warpcli.runtime.context import warn
-from warpcli.runtime.memory import require_memory
+from warpcli.runtime.memory import Share, require_memory
 from warpcli.runtime.progress import Progress
 from warpcli.transforms.chain import Chain
 from warpcli.transforms.export import Export, check_holdable
@@ -128,21 +131,30 @@ def _vectors(
     name: str, chain: Chain, locator: Locator, ends: Ends, a: Array, b: Array | None, frame: int = 0
 ) -> Array:
     grid = ends.target
-    require_memory(grid.box.size * grid.ndim * 4, "The field", hint="Give a coarser --target.")
+    size = grid.box.size * grid.ndim * 4
     lowered = lower([grid.world_from_index, *of_frame(chain.maps, frame), a])
-    # Planes, as most files hold them.
-    out = np.moveaxis(np.empty((grid.ndim, *grid.shape[::-1]), np.float32), 0, -1)
-    progress = Progress(grid.box.size)
+    progress, blanks = Progress(grid.box.size), []
 
     def of_tile(tile: Box) -> Array:
         positions = locator.locate(lowered, tile)
         if b is not None:
             positions -= locator.locate([b @ grid.world_from_index], tile)
         progress.advance(tile.size)
+        blanks.append(np.count_nonzero(np.isnan(positions[..., 0])))
         return positions[..., : grid.ndim]
 
-    filled_by_tiles(locator.engine, grid.box, out, of_tile)
-    if "blanks" not in FORMATS[name].holds and (blank := np.isnan(out[..., 0]).mean()):
+    if goes_to_scratch(size, Share.FIELD):
+        with closing(ScratchFile()) as scratch:
+            for box in row_bands(grid.shape, SLAB_BYTES // (grid.shape[0] * grid.ndim * 4)):
+                slab = np.empty((*box.shape[::-1], grid.ndim), np.float32)
+                scratch.write(filled_by_tiles(locator.engine, box, slab, of_tile).data.cast("B"))
+            out = scratch.mapped().view(np.float32).reshape(*grid.shape[::-1], grid.ndim)
+    else:
+        require_memory(size, "The field", hint="Give a coarser --target.")
+        # Planes, as most files hold them.
+        out = np.moveaxis(np.empty((grid.ndim, *grid.shape[::-1]), np.float32), 0, -1)
+        filled_by_tiles(locator.engine, grid.box, out, of_tile)
+    if "blanks" not in FORMATS[name].holds and (blank := sum(blanks) / grid.box.size):
         warn(
             "export",
             f"The chain is blank at {100 * blank:.3g}% of the target, written as NaN, which other programs "

@@ -12,7 +12,7 @@ from warpcli.commands import FileName, ImageLike, SplatOptions, Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
-from warpcli.io.image import ArrayReader, Computed, Reader
+from warpcli.io.image import Computed, Reader
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling
 from warpcli.operations.common.inputs import as_path
@@ -66,7 +66,7 @@ def splat(
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]
     reader = Splat(plain, grid, maps, locator, mean, fill_for(options["fill"], plain, dtype), dtype)
     details = describe_resampling(plain, chain, locator, "linear", "zeros") | {"reduce": options["reduce"]}
-    add_coverage(destination, grid, ArrayReader(reader.reached[None].view(np.uint8)))
+    add_coverage(destination, grid, Computed(lambda _, box: reader.reached(box).view(np.uint8)))
     pushed = replace(plain, grid=grid, dtype=dtype, reader=_minding_holes(reader, doubt_of_fill(checked)))
     return destination.deliver(add_preview(destination, pushed, job), details, locator)
 
@@ -77,7 +77,7 @@ def _minding_holes(splat: Splat, doubt: str | None) -> Reader:
 
     def read(frame: int, box: Box) -> Array:
         values = splat.read(frame, box)
-        if pending and not splat.reached[box.slices].all():
+        if pending and not splat.reached(box).all():
             warn("fill", pending.pop())
         return values
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array
-from warpcli.io.image import Computed, Image
+from warpcli.io.image import Computed, Image, row_bands
+from warpcli.io.scratch_files import goes_to_scratch
+from warpcli.io.scratch_volume import MemoryVolume, ScratchVolume, Volume
 from warpcli.resample.tiles import tile_shape
-from warpcli.runtime.memory import require_memory
+from warpcli.runtime.memory import Share, require_memory
 from warpcli.transforms.tool import DirectionLayout
 
 JacobiansOf: TypeAlias = Callable[[int, Box], Array]
@@ -20,6 +22,8 @@ JacobiansOf: TypeAlias = Callable[[int, Box], Array]
 
 # The matrices of this many voxels stay in the cache.
 _TILE = 1 << 14
+# As many, in whole columns of a scratch volume.
+_TILES = {2: (128, 128, 1), 3: (32, 32, 16)}
 _NEWTON_STEPS = 8
 # Each step squares the error, so after a step this small there is none that float32 could show.
 _SETTLED = 1e-5
@@ -107,14 +111,22 @@ def with_turned_channels(warped: Image, turn: Turn, jacobians: JacobiansOf) -> I
 
 
 def with_turned_frames(warped: Image, turn: Turn, jacobians: JacobiansOf) -> Image:
-    """Turn a warped image whose frames are the components. Each needs all the others, so all are held."""
-    require_memory(
-        2 * warped.frames * warped.frame_bytes, f"Reorienting {warped.name}", "Ask for a smaller grid."
-    )
+    """Turn a warped image whose frames are the components. Each needs all the others, so all are kept."""
+    grid, frames, size = warped.grid, range(warped.frames), warped.frames * warped.frame_bytes
+    if not (on_disk := goes_to_scratch(size, Share.WAITING_COMPONENTS)):
+        require_memory(size, f"Reorienting {warped.name}", "Ask for a smaller grid.")
 
-    def as_channels(_: int, box: Box) -> Array:
-        return np.concatenate([warped.read(frame, box) for frame in range(warped.frames)], axis=-1)
+    @cache
+    def components() -> list[Volume]:
+        kind = ScratchVolume if on_disk else MemoryVolume
+        kept: list[Volume] = [kind(grid.shape, 1, warped.dtype) for _ in frames]
+        for frame in frames:
+            for box in row_bands(grid.shape, warped.slab_bytes // (grid.shape[0] * warped.dtype.itemsize)):
+                kept[frame].write(box, warped.read(frame, box))
+        for tile in grid.box.tiles(_TILES[grid.ndim]):
+            turned = turn(np.concatenate([one.read(tile) for one in kept], axis=-1), jacobians(0, tile))
+            for frame in frames:
+                kept[frame].write(tile, turned[..., frame, None])
+        return kept
 
-    stacked = replace(warped, reader=Computed(as_channels), frames=1, channels=warped.frames)
-    components = cache(with_turned_channels(stacked, turn, jacobians).read)
-    return replace(warped, reader=Computed(lambda frame, box: components()[box.slices][..., frame, None]))
+    return replace(warped, reader=Computed(lambda frame, box: components()[frame].read(box)))

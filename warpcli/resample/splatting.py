@@ -1,7 +1,9 @@
 """Push values onto a grid and sum them there: the transpose of interpolation."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,14 +13,19 @@ from warpcli.engines.interface import KERNELS, Engine, PaddedImage, Scatterer
 from warpcli.geometry.grid import Box, Grid, show_shape
 from warpcli.geometry.maps import MapLike, of_frame
 from warpcli.geometry.matrices import Array
-from warpcli.io.image import Image
+from warpcli.io.image import SLAB_BYTES, Image
+from warpcli.io.memory_maps import copied_out
+from warpcli.io.scratch_files import goes_to_scratch
+from warpcli.io.scratch_volume import MemoryVolume, ScratchVolume, Volume
+from warpcli.resample.cells_on_disk import CellsOnDisk
+from warpcli.resample.fields.field_windows import is_large
 from warpcli.resample.interpolation import premultiplied, unmultiply
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import lower
-from warpcli.resample.tiles import for_each_tile
+from warpcli.resample.tiles import POSITION_BYTES, for_each_tile
 from warpcli.resample.warped_image import shared_once
 from warpcli.runtime.context import warn
-from warpcli.runtime.memory import require_memory
+from warpcli.runtime.memory import Share, require_memory, room_for
 from warpcli.runtime.progress import Progress
 
 # A cell that has received no more weight than this is a hole.
@@ -55,44 +62,75 @@ class Splat:
     mean: bool
     fill: Array
     dtype: np.dtype[Any]
-    reached: Array = field(init=False)
-    """Where every frame so far has left a value."""
 
     def __post_init__(self) -> None:
-        _require_room(self.grid, self.image.channels)
-        self.reached = np.ones((*self.grid.shape[::-1], 1), bool)
+        size = self.grid.box.size * (self.image.channels + 1) * 8
+        self._on_disk = goes_to_scratch(size, Share.SUMS)
+        if not self._on_disk:
+            _require_room(self.grid, self.image.channels)
         self._progress = Progress(self.image.grid.box.size * self.image.frames)
         self._alpha = self.mean and self.image.meaning.alpha
-        self._frame, self._sums = -1, np.empty(0)
+        self._frame = -1
+        self._sums: Callable[[Box], Array] | None = None
 
-    def _push(self, frame: int) -> Array:
+    @cached_property
+    def _holes(self) -> Volume:
+        return (ScratchVolume if self._on_disk else MemoryVolume)(self.grid.shape, 1, np.dtype(bool))
+
+    def reached(self, box: Box) -> Array:
+        """Where every frame so far has left a value."""
+        return ~self._holes.read(box)
+
+    def _push(self, frame: int) -> Callable[[Box], Array]:
+        """Return what gives the frame's sums in a box."""
         image, engine = self.image, self.locator.engine
         if self._frame < 0 and image.frames > 1:
             self.maps = shared_once(self.maps, image.grid, self.locator)
-        cells = empty_cells(engine, self.grid, image.channels, "linear")
-        lowered, samples = lower(of_frame(self.maps, frame)), image.read(frame)
+        cells = (
+            CellsOnDisk(engine, self.grid, image.channels)
+            if self._on_disk
+            else empty_cells(engine, self.grid, image.channels, "linear")
+        )
+        lowered = lower(of_frame(self.maps, frame))
+        samples = image.read(frame) if image.frame_bytes <= room_for(Share.PREFETCH) else None
+        image = image.for_any_order() if samples is None else image
 
         def push(tile: Box) -> None:
-            values = samples[tile.slices]
+            values = copied_out(image.read(frame, tile)) if samples is None else samples[tile.slices]
             values = premultiplied(values, np.dtype(float)) if self._alpha else values.astype(float)
             cells.add(*self.locator.for_engine(lowered, tile), values)
             self._progress.advance(tile.size)
 
-        for_each_tile(engine, image.grid.box, push)
-        return cells.sums()
+        in_windows = self._on_disk or samples is None or any(map(is_large, lowered))
+        each = 2 * POSITION_BYTES + 16 * image.channels
+        for_each_tile(engine, image.grid.box, push, windows=each if in_windows else 0)
+        if isinstance(cells, CellsOnDisk):
+            return cells.sums.read
+        sums = cells.sums()
+        return lambda box: sums[box.slices]
+
+    def _parts(self, box: Box) -> Iterator[Box]:
+        """Cut a box so that its sums, and the few arrays that are made from them, fit in a slab."""
+        size = max(SLAB_BYTES, room_for(Share.SLAB)) // (32 * (self.image.channels + 1))
+        side = math.isqrt(size // box.shape[2]) // 16 * 16 or 16
+        return box.tiles((side, side, max(1, size // side**2)))
 
     def read(self, frame: int, box: Box) -> Array:
-        if frame != self._frame:
-            self._sums = np.empty(0)
+        if frame != self._frame or self._sums is None:
+            self._sums = None
             self._frame, self._sums = frame, self._push(frame)
-            if frame == 0 and not self._sums.any():
+            if frame == 0 and not any(self._sums(part).any() for part in self._parts(self.grid.box)):
                 warn(
                     "overlap",
                     f"No sample of {self.image.name} lands on the output. Check -r, and each transform's "
                     "direction and format (warpcli identify); or add --fit.",
                 )
-        values, holes = reduced(self._sums[box.slices], self.mean)
-        if self._alpha:
-            unmultiply(values)
-        self.reached[box.slices] &= ~holes
-        return cast(np.where(holes, self.fill, values), self.dtype)
+        out = np.empty((*box.shape[::-1], self.image.channels), self.dtype)
+        for part in self._parts(box):
+            values, holes = reduced(self._sums(part), self.mean)
+            if self._alpha:
+                unmultiply(values)
+            if holes.any():
+                self._holes.write(part, self._holes.read(part) | holes)
+            out[part.within(box).slices] = cast(np.where(holes, self.fill, values), self.dtype)
+        return out

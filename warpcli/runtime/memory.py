@@ -39,6 +39,10 @@ class Share:
     """One block that a writer, or a scan of the input, asks for."""
     WAITING_CHANNELS = 1 / 2
     """An output whose channels are made together but stored one after the other."""
+    WAITING_COMPONENTS = 1 / 2
+    """The frames that are the components of vectors or tensors, each of which needs all the others."""
+    SUMS = 1 / 2
+    """The cells onto which a frame is pushed. Larger ones lie in a scratch file."""
     WAITING_FRAMES = 1 / 4
     """An output whose frames are made in turn but stored side by side."""
 

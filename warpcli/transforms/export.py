@@ -39,6 +39,7 @@ class Export:
     """`vectors(a, b)` is `a P(x) - b x` at each voxel `x` of the target, or `a P(x)` if `b` is None.
 
     `P` is the chain's pull map, in RAS mm like `x`. The result is float32 `[z, y, x, ndim]`, NaN where blank.
+    A large one is mapped from a scratch file, so write it by `memory_maps.pieces_of`.
     """
     order: str | None = None
     """`zyx` to reverse the components, as the transform option of that name reads them."""

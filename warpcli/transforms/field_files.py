@@ -10,8 +10,9 @@ from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.matrices import Array, transform
 from warpcli.io.field_arrays import as_field
-from warpcli.io.image import ArrayReader, Image, Meaning, ReadOptions
+from warpcli.io.image import Computed, Image, Meaning, ReadOptions
 from warpcli.io.image_files import require_family, write_image
+from warpcli.io.memory_maps import copied_out
 from warpcli.io.read_errors import reading
 from warpcli.runtime.read_cache import once_per_worker
 from warpcli.transforms.export import Export
@@ -118,7 +119,7 @@ def write_nifti_field(
         name=str(export.path),
         grid=export.ends.target,
         dtype=vectors.dtype,
-        reader=ArrayReader(samples),
+        reader=Computed(lambda frame, box: copied_out(samples[frame][box.slices])),
         axes="xyztc" if five_axes else "xyzt",
         frames=len(samples),
         channels=samples.shape[-1],

@@ -1,7 +1,7 @@
 """Read and write `.npy` files."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,8 +12,8 @@ from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
 from warpcli.io.arrays.in_memory import ArrayMeaning, BareArray
 from warpcli.io.atomic_writes import replacing
-from warpcli.io.image import ArrayReader, Image, ReadOptions, WriteOptions
-from warpcli.io.memory_maps import copied_out
+from warpcli.io.image import SLAB_BYTES, ArrayReader, Image, ReadOptions, WriteOptions
+from warpcli.io.memory_maps import pieces_of
 from warpcli.io.read_errors import reading
 from warpcli.io.scratch_files import ScratchFile
 from warpcli.io.stored_values import READER_AXES
@@ -39,9 +39,17 @@ def _write_header(file: BinaryIO, dtype: np.dtype[Any], shape: tuple[int, ...]) 
 
 def save_array(path: Path, array: Array, overwrite: bool) -> None:
     """Write an `.npy` file. `np.save` itself can lose its last bytes on a full disk without an error."""
+    save_parts(path, [array], array.dtype, array.shape, overwrite)
+
+
+def save_parts(
+    path: Path, parts: Iterable[Array], dtype: np.dtype[Any], shape: tuple[int, ...], overwrite: bool
+) -> None:
+    """Write an `.npy` file of arrays that follow each other in C order, holding one at a time."""
     with replacing(path, overwrite) as partial, partial.open("wb") as file:
-        _write_header(file, array.dtype, array.shape)
-        file.write(stored_values.raw_bytes(array, array.dtype))
+        _write_header(file, dtype, shape)
+        for part in parts:
+            file.writelines(stored_values.raw_bytes(piece, dtype) for piece in pieces_of(part, SLAB_BYTES))
 
 
 def read(path: Path, options: ReadOptions) -> BareArray:
@@ -105,15 +113,5 @@ def _write_reordered(file: BinaryIO, image: Image, axes: str, path: Path) -> Non
             for slab in stored_values.interleaved_bytes(image, image.dtype):
                 scratch.write(slab)
             array = scratch.mapped().view(image.dtype).reshape(-1, *image.grid.shape[::-1], image.channels)
-    for piece in _pieces(stored_values.reordered(array, READER_AXES, axes), image.slab_bytes):
-        file.write(stored_values.raw_bytes(copied_out(piece), image.dtype))
-
-
-def _pieces(array: Array, size: int) -> Iterator[Array]:
-    """Views of at most `size` bytes that follow each other in C order."""
-    if array.ndim > 1 and array[0].nbytes > size:
-        for part in array:
-            yield from _pieces(part, size)
-    else:
-        step = max(1, size // array[0].nbytes)
-        yield from (array[start : start + step] for start in range(0, len(array), step))
+    for piece in pieces_of(stored_values.reordered(array, READER_AXES, axes), image.slab_bytes):
+        file.write(stored_values.raw_bytes(piece, image.dtype))

@@ -7,8 +7,10 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array, extract, inverse
-from warpcli.io.arrays.npy import save_array
+from warpcli.io.arrays.npy import save_array, save_parts
 from warpcli.io.atomic_writes import replacing
+from warpcli.io.image import SLAB_BYTES
+from warpcli.io.memory_maps import pieces_of
 from warpcli.io.registry import family_of
 from warpcli.transforms.export import Export, matrix_text
 from warpcli.transforms.field_files import FLO_MAGIC, write_nifti_field
@@ -84,21 +86,19 @@ def write_field(export: Export) -> None:
     at_source, at_target = _spaces(export)
     name, ndim = export.format, export.ndim
     origin = None if export.absolute or name == "grid" else at_target
-    fields = [export.vectors(at_source, origin, frame) for frame in range(export.frames)]
-    if export.order == "zyx":
-        fields = [field[..., ::-1] for field in fields]
-    suffix = export.path.suffix.lower()
+    step = -1 if export.order == "zyx" else 1
+    fields = (export.vectors(at_source, origin, frame)[..., ::step] for frame in range(export.frames))
+    suffix, sizes = export.path.suffix.lower(), export.ends.target.shape[:ndim]
     if suffix == ".flo":
-        flow = np.nan_to_num(fields[0][0], nan=1e10).astype("<f4")
-        sizes = np.array(flow.shape[1::-1], "<i4")
-        with replacing(export.path, export.options.overwrite) as partial:
-            partial.write_bytes(np.array(FLO_MAGIC, "<f4").tobytes() + sizes.tobytes() + flow.tobytes())
+        with replacing(export.path, export.options.overwrite) as partial, partial.open("wb") as file:
+            file.write(np.array(FLO_MAGIC, "<f4").tobytes() + np.array(sizes, "<i4").tobytes())
+            for piece in pieces_of(next(fields), SLAB_BYTES):
+                file.write(np.nan_to_num(piece, nan=1e10).astype("<f4").tobytes())
     elif suffix == ".npy":
-        batch = np.stack([field if ndim == 3 else field[0] for field in fields])
-        if indexed_as_nibabel(name, export.context, export.order):
-            batch = batch.swapaxes(1, ndim)
-        save_array(
-            export.path, batch if name == "grid" or len(batch) > 1 else batch[0], export.options.overwrite
-        )
+        x_first = indexed_as_nibabel(name, export.context, export.order)
+        batch = [export.frames] if name == "grid" or export.frames > 1 else []
+        shape = (*batch, *(sizes if x_first else sizes[::-1]), export.ends.target.ndim)
+        parts = (field.swapaxes(3 - ndim, 2) if x_first else field for field in fields)
+        save_parts(export.path, parts, np.dtype(np.float32), shape, export.options.overwrite)
     else:
-        write_nifti_field(export, fields[0], five_axes=False)
+        write_nifti_field(export, next(fields), five_axes=False)

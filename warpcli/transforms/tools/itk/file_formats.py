@@ -8,7 +8,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
-from warpcli.io.hdf5 import open_hdf5
+from warpcli.io.hdf5 import open_hdf5, write_dataset
 from warpcli.io.read_errors import first_bytes, reading
 from warpcli.io.text import parse_numbers, read_text
 from warpcli.runtime.limits import MOST_SPLINE_BYTES
@@ -122,7 +122,7 @@ def _write_hdf5(path: Path, entries: Sequence[Entry]) -> None:
         for number, entry in enumerate(entries):
             group = file.create_group(f"TransformGroup/{number}")
             group.create_dataset("TransformType", data=[entry.type], dtype=h5py.string_dtype("ascii"))
-            group["TransformParameters"] = entry.parameters
+            write_dataset(group, "TransformParameters", entry.parameters)
             group["TransformFixedParameters"] = entry.fixed
 
 

@@ -9,7 +9,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.atomic_writes import replacing
-from warpcli.io.hdf5 import open_hdf5
+from warpcli.io.hdf5 import open_hdf5, write_dataset
 from warpcli.transforms.export import Export
 from warpcli.transforms.field_files import field_link
 from warpcli.transforms.link import Link, ReadContext
@@ -132,7 +132,7 @@ def _write(export: Export, numbers: Array, target: Grid | None, marks: dict[str,
         file.attrs.update(Format="X5", Version=np.uint16(1))
         entry = file.create_group("TransformGroup/0")
         entry.attrs.update(marks)
-        entry["Transform"] = numbers
+        write_dataset(entry, "Transform", numbers)
         entry["DimensionKinds"] = np.array([b"space", b"space", b"space", b"vector"])
         if target:
             domain = entry.create_group("Domain")

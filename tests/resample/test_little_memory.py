@@ -197,3 +197,13 @@ def test_the_peak_of_splat_convert_and_reorient_follows_the_budget(rng, tmp_path
         }.get(command, {})
         peaks.append(peak_of(command, *arguments, **options, memory="4M", threads=2))
     assert peaks[1] < peaks[0] + 25e6
+
+
+def test_blanks_are_counted_in_a_field_written_through_scratch(tmp_path):
+    flow = np.zeros((30, 34, 28, 3), np.float32)
+    flow[:15] = np.nan
+    field = saved(nifti(flow, np.eye(4)), tmp_path / "flow.nii")
+    with pytest.warns(warpcli.WarpWarning, match="blank at 50%"):
+        warpcli.convert(
+            tmp_path / "out.nii", f"pixel:{field}", to="itk", source=field, target=field, memory="128K"
+        )

@@ -133,14 +133,13 @@ def _vectors(
     grid = ends.target
     size = grid.box.size * grid.ndim * 4
     lowered = lower([grid.world_from_index, *of_frame(chain.maps, frame), a])
-    progress, blanks = Progress(grid.box.size), []
+    progress, blanks = Progress(grid.box.size), 0
 
     def of_tile(tile: Box) -> Array:
         positions = locator.locate(lowered, tile)
         if b is not None:
             positions -= locator.locate([b @ grid.world_from_index], tile)
         progress.advance(tile.size)
-        blanks.append(np.count_nonzero(np.isnan(positions[..., 0])))
         return positions[..., : grid.ndim]
 
     if goes_to_scratch(size, Share.FIELD):
@@ -148,13 +147,15 @@ def _vectors(
             for box in row_bands(grid.shape, SLAB_BYTES // (grid.shape[0] * grid.ndim * 4)):
                 slab = np.empty((*box.shape[::-1], grid.ndim), np.float32)
                 scratch.write(filled_by_tiles(locator.engine, box, slab, of_tile).data.cast("B"))
+                blanks += int(np.count_nonzero(np.isnan(slab[..., 0])))
             out = scratch.mapped().view(np.float32).reshape(*grid.shape[::-1], grid.ndim)
     else:
         require_memory(size, "The field", hint="Give a coarser --target.")
         # Planes, as most files hold them.
         out = np.moveaxis(np.empty((grid.ndim, *grid.shape[::-1]), np.float32), 0, -1)
         filled_by_tiles(locator.engine, grid.box, out, of_tile)
-    if "blanks" not in FORMATS[name].holds and (blank := sum(blanks) / grid.box.size):
+        blanks = int(np.count_nonzero(np.isnan(out[..., 0])))
+    if "blanks" not in FORMATS[name].holds and (blank := blanks / grid.box.size):
         warn(
             "export",
             f"The chain is blank at {100 * blank:.3g}% of the target, written as NaN, which other programs "

@@ -105,6 +105,15 @@ def test_the_next_run_removes_a_killed_runs_partial_file_and_spares_a_live_ones(
     assert names() == ["in.npy", "out.npy"]
 
 
+@pytest.mark.slow
+def test_a_batch_removes_what_a_killed_apply_left(start_writing):
+    killed = start_writing()
+    killed.kill()
+    killed.wait()
+    warpcli.batch("in.npy", out_dir=".", out_name="out.npy")
+    assert names() == [".warpcli", "in.npy", "out.npy"]
+
+
 def test_without_locks_no_partial_file_is_taken_for_stale(monkeypatch):
     def no_locks(*_):
         raise OSError(errno.ENOSYS, "Function not implemented")

@@ -33,23 +33,18 @@ def _remove_stale(own: Path) -> None:
 @contextmanager
 def partial_file(path: Path) -> Iterator[Path]:
     """Yield a new hidden name beside `path`, with its extensions. What is left under it is removed."""
-    name = f"{current_job().partial_token}{os.urandom(6).hex()}-{path.name[-40:]}"
+    token = current_job().partial_token
+    name = f"{token}{os.urandom(6).hex()}-{path.name[-40:]}"
     partial, lock = path.with_name(PARTIAL_PREFIX + name), _locks_of(path) / name
     with ExitStack() as stack:
         # Tidying up is no reason to fail, as it would among the leftovers of another user.
         with suppress(OSError):
-            stack.enter_context(holding(lock, wait=True))
-            _remove_stale(lock)
+            # A batch's job, which has a token, holds a lock already, and the next batch tidies up after it.
+            if not token or os.path.lexists(lock.parent):
+                stack.enter_context(holding(lock, wait=True))
+                _remove_stale(lock)
         try:
             yield partial
         finally:
             with suppress(OSError):
                 partial.unlink()
-
-
-def forget_writer(path: Path, token: str) -> None:
-    """Remove the locks of a batch's job that is known to be dead, whose names start with its `token`."""
-    with suppress(OSError):
-        for lock in _locks_of(path).glob(f"{token}*"):
-            lock.unlink()
-        _locks_of(path).rmdir()

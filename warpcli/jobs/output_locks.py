@@ -8,7 +8,7 @@ from pathlib import Path
 
 from warpcli.io.atomic_writes import writing
 from warpcli.io.lock_files import holding
-from warpcli.io.partial_files import PARTIAL_PREFIX, forget_writer
+from warpcli.io.partial_files import PARTIAL_PREFIX
 from warpcli.jobs.resume_records import side_file
 from warpcli.runtime.context import job_context
 
@@ -22,8 +22,6 @@ def _clear(outputs: Sequence[str], token: str) -> None:
     for folder in {Path(output).parent for output in outputs}:
         for leftover in folder.glob(f"{PARTIAL_PREFIX}{token}*"):
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-    for output in outputs:
-        forget_writer(Path(output), token)
     Path(side_file(outputs[0], ".draft")).unlink(missing_ok=True)
 
 

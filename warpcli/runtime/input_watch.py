@@ -69,8 +69,9 @@ class InputWatch:
     def reading_chunks(self, folder: str, names: Iterable[str]) -> Iterator[None]:
         """Check at once, since a chunk that has gone reads as zeros, and may be back by the job's end."""
         self.add_store(folder)
-        remember = self._chunks.setdefault if len(self._chunks) < _FILES_WATCHED else self._chunks.get
-        before = {name: remember(name, _state(name)) for name in names}
+        before = {name: self._chunks[name] if name in self._chunks else _state(name) for name in names}
+        if len(self._chunks) < _FILES_WATCHED:
+            self._chunks.update(before)
         yield
         _require_unchanged({folder: ()} | before)
 

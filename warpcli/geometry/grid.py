@@ -114,6 +114,8 @@ class Grid:
     """A Zarr store's units along (x, y[, z]), in which its outputs and ITK's transforms count."""
     placed_by: str = ""
     """What places it, if ITK and most other tools do not read that: "the EXIF orientation of a.jpg"."""
+    stated_origin: tuple[float, float, float] | None = None
+    """What ImageJ or OME adds to a TIFF's LPS mm. Transforms do not heed it, and a TIFF output repeats it."""
 
     @staticmethod
     def of_samples(

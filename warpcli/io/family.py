@@ -1,6 +1,6 @@
 """The record that describes one family of image files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +21,8 @@ class Family(NamedTuple):
     """Refuses an image that the family cannot hold, without reading its samples."""
     describe: "Callable[[Path, ReadOptions], dict[str, Any]]" = lambda path, options: {}
     """Returns what `info` says of a file besides its grid and its type."""
+    keeps: "Callable[[Path, Image], Collection[str]]" = lambda path, image: ()
+    """Returns the names, from `io/losses.py`, of what `write` keeps. Whatever else was found is a warning."""
     read_header: Callable[[Path], Any] | None = None
     """Returns nibabel's header, for the volumes in which registration tools keep their fields."""
     check_beside: "Callable[[Path, Image, Sequence[Path]], None] | None" = None

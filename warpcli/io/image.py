@@ -9,6 +9,7 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
+from warpcli.io.extras import Extras
 
 # Small enough that one slab is compressed while the next is made, large enough to keep every core busy.
 SLAB_BYTES = 1 << 22
@@ -80,6 +81,7 @@ class Meaning:
     dpi: tuple[float, float] | None = None
     length_unit: str | None = None
     """The unit in which a TIFF or a Zarr store gave its voxel size: a key of `units.LONG_NAMES`."""
+    extras: Extras = field(default_factory=Extras)
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,15 @@ class Image:
     @property
     def frame_bytes(self) -> int:
         return self.grid.box.size * self.channels * self.dtype.itemsize
+
+    def own_fill(self, dtype: np.dtype[Any]) -> float | None:
+        """Return the value by which the file says "nothing here", if it has one that `dtype` holds."""
+        mark, palette = self.meaning.extras.no_data, self.meaning.palette
+        if mark is None and palette is not None and not palette[:, 3].all():
+            mark = float(palette[:, 3].argmin())
+        if mark is None or dtype.kind == "f":
+            return mark
+        return mark if mark.is_integer() and np.iinfo(dtype).min <= mark <= np.iinfo(dtype).max else None
 
     def read(self, frame: int = 0, box: Box | None = None) -> Array:
         """Return one frame, or a block of it, as `[z, y, x, channel]`."""

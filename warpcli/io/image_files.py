@@ -16,6 +16,7 @@ from warpcli.io.arrays.in_memory import BareArray, as_numpy
 from warpcli.io.atomic_writes import check_output
 from warpcli.io.family import Family
 from warpcli.io.image import ArrayReader, HoldsImage, Image, OpenedImage, ReadOptions, WriteOptions
+from warpcli.io.losses import warn_of_losses
 from warpcli.io.registry import FAMILY_OF, family_of, is_store, is_store_name
 from warpcli.io.zarr import ZARR
 from warpcli.runtime.read_cache import once_per_job
@@ -106,10 +107,11 @@ def volume_header(path: Path) -> Any:
 
 
 def check_writable(path: Path, image: Image, overwrite: bool) -> None:
-    """Refuse, before any work, an output that is in the way or that its family cannot hold."""
+    """Refuse, before any work, an output that is in the way or that cannot hold the image. Warn of losses."""
     family = require_family(path)
     check_output(path, overwrite, store=is_store_name(path))
     family.check(path, image)
+    warn_of_losses(path, image, family.keeps(path, image))
 
 
 def write_image(path: Path, image: Image, options: WriteOptions) -> None:

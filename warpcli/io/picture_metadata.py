@@ -10,6 +10,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
+from warpcli.io.extras import RED_GREEN_BLUE, WHITE, Rgb
 from warpcli.io.image import Image
 from warpcli.runtime.context import warn
 
@@ -46,6 +47,29 @@ def warn_of_cmyk_profile(path: Path, profile: bytes | None) -> None:
 
 def has_transparency(palette: Array) -> bool:
     return bool((palette[:, 3] < 255).any())
+
+
+def ramp_to(colour: Rgb) -> Array:
+    """Return the `(3, 256)` lookup table from black to a colour."""
+    return (np.outer(colour, np.arange(256)) // 255).astype(np.uint8)
+
+
+def with_table_as_palette(image: Image) -> Image:
+    """Give one channel of 8 bits its lookup table as a palette, which keeps both the values and the look."""
+    meaning, extras = image.meaning, image.meaning.extras
+    tables = extras.lookup_tables or tuple(map(ramp_to, extras.channel_colours))
+    tables = tables or (ramp_to(WHITE)[:, ::-1],) * extras.inverted
+    if not tables or image.dtype != np.uint8 or image.channels > 1 or meaning.palette is not None:
+        return image
+    palette = np.pad(tables[0].T, ((0, 0), (0, 1)), constant_values=255)
+    return replace(image, meaning=replace(meaning, palette=palette))
+
+
+def kept_as_colours(image: Image, rgb: bool) -> set[str]:
+    """Return the extras that a palette keeps, or with `rgb` the three samples of a pixel."""
+    if image.dtype == np.uint8 and image.channels == 1:
+        return {"channel_colours", "lookup_tables", "inverted"}
+    return {"channel_colours"} if rgb and image.meaning.extras.channel_colours == RED_GREEN_BLUE else set()
 
 
 def drop_unusable_palette(path: Path, image: Image) -> Image:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from warpcli.analysis.checks.labels import check_samples
+from warpcli.analysis.checks.no_data import warn_of_blending
 from warpcli.commands import FileName, ImageLike, SampleOptions, Transforms
 from warpcli.engines.dtypes import cast, sum_type
 from warpcli.engines.interface import KERNELS
@@ -98,6 +99,7 @@ def sample(
             return values_at_points(opened, maps, positions[which], way, locator).values
 
     if not sampling.kernel.copies and (between := inside & ~whole).any():
+        warn_of_blending(opened)
         nearest = replace(sampling, kernel=KERNELS["nearest"])
         check_samples(opened, options["interp"], values[between], partial(read, nearest, between))
     exact = with_own_digits(values, opened, sampling, read, whole)

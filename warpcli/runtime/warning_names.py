@@ -12,6 +12,7 @@ WARNINGS = (
     "shrinking",
     "fill",
     "nan",
+    "no-data",
     "saturation",
     "spacing",
     "shape",

@@ -379,7 +379,7 @@ def test_what_a_format_cannot_hold_is_refused_before_reading(tmp_path, name, cha
 
 
 def test_one_slice_of_a_volume_is_a_picture(tmp_path):
-    image = replace(picture(noise(1)), grid=Grid.in_world((10, 6, 1), np.eye(4)), axes="xyz")
+    image = replace(picture(noise(1)), grid=Grid.in_world((10, 6, 1), np.diag([-1.0, -1, 1, 1])), axes="xyz")
     np.testing.assert_array_equal(by_pillow(written(tmp_path / "a.png", image)), noise(1))
 
 

@@ -266,7 +266,7 @@ def test_ome_hyperstack_keeps_its_calibration(path, tmp_path):
     np.testing.assert_array_equal(image.read_all(), np.moveaxis(samples, 0, -1))
     with tifffile.TiffFile(written(tmp_path / "out.OME.tif", image)) as file:
         pixels = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
-        np.testing.assert_array_equal(file.asarray(), np.moveaxis(samples, 0, 2))
+        np.testing.assert_array_equal(file.asarray(), samples)
     assert [pixels[f"PhysicalSize{axis}"] for axis in "XYZ"] == [0.3, 0.5, 0.7]
     assert (pixels["PhysicalSizeZUnit"], pixels["TimeIncrement"]) == ("µm", 2)
 
@@ -293,7 +293,7 @@ def test_resized_grid_writes_its_own_pixel_size(path, out):
 @pytest.mark.parametrize(("dtype", "kind"), [("i2", "imagej"), ("i4", "ome"), ("f8", "ome")])
 def test_anatomical_volume_is_pages_of_slices_with_its_voxel_size(out, dtype, kind):
     samples = noise(1, 3, 6, 10, 1, dtype=dtype)
-    image = replace(image_of(samples, "xyz"), grid=Grid.in_world((10, 6, 3), np.diag([-2, 0.5, 3, 1])))
+    image = replace(image_of(samples, "xyz"), grid=Grid.in_world((10, 6, 3), np.diag([-2, -0.5, 3, 1])))
     with tifffile.TiffFile(written(out, image)) as file:
         assert (file.series[0].kind, file.series[0].axes, len(file.pages)) == (kind, "ZYX", 3)
         np.testing.assert_array_equal(file.asarray(), samples.squeeze(), strict=True)

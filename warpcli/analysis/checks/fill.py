@@ -33,6 +33,8 @@ def doubt_of_fill(job: CheckedJob) -> str | None:
     dtype = np.dtype(job.options["dtype"] or (np.float32 if sums else job.image.dtype))
     if "fill" in current_job().options_given:
         return _stored_otherwise(job, dtype)
+    if job.command != "splat" and job.image.own_fill(dtype) is not None:
+        return None
     return None if sums else _tools_own(job, dtype) or _false_background(job, dtype)
 
 

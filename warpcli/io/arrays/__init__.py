@@ -10,6 +10,7 @@ NPY = Family(
     _npy.read,
     _npy.write,
     describe=_npy.describe,
+    keeps=_npy.keeps,
     uncompressed=(".npy",),
     holds_bare_arrays=True,
     holds_transforms=True,

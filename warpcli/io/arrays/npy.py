@@ -13,6 +13,7 @@ from warpcli.io import stored_values
 from warpcli.io.arrays.in_memory import ArrayMeaning, BareArray
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.image import SLAB_BYTES, ArrayReader, Image, ReadOptions, WriteOptions
+from warpcli.io.losses import EVERYTHING
 from warpcli.io.memory_maps import pieces_of
 from warpcli.io.read_errors import reading
 from warpcli.io.scratch_files import ScratchFile
@@ -58,6 +59,11 @@ def read(path: Path, options: ReadOptions) -> BareArray:
 
 def describe(path: Path, options: ReadOptions) -> dict[str, Any]:
     return {"dtype": load_array(path).dtype.name}
+
+
+def keeps(path: Path, image: Image) -> set[str]:
+    """Whoever asks for a bare array expects only values, so all that can be lost is the way to real ones."""
+    return set(EVERYTHING) - {"value_curve"}
 
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:

@@ -10,6 +10,7 @@ PICTURES = Family(
     _reading.read,
     _writing.write,
     _writing.check,
+    keeps=_writing.keeps,
     with_quality=(".jpg", ".jpeg"),
     with_compression=(".png", ".webp"),
     holds_floats=False,

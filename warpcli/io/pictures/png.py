@@ -14,6 +14,7 @@ import numpy as np
 from isal import isal_zlib
 
 from warpcli.geometry.matrices import Array
+from warpcli.io.extras import Extras
 from warpcli.io.image import Image, Meaning, WriteOptions
 from warpcli.io.library_logs import caught_log
 from warpcli.io.parallel_deflate import Bytes, deflate_block, deflated
@@ -24,6 +25,13 @@ _HEADER_BYTES = 33
 _SIGNATURE, _ZLIB_HEADER = b"\x89PNG\r\n\x1a\n", b"\x78\x01"
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _FILTER_UP = 2
+# The chunks that say which colours the numbers stand for, and what each holds for sRGB.
+_SRGB = {
+    b"gAMA": (45455,),
+    b"cHRM": (31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000),
+    b"cICP": (0x010D0001,),
+    b"sRGB": (),
+}
 
 
 def depth_and_colour(start: bytes) -> tuple[int, bool]:
@@ -44,6 +52,35 @@ def stated_scale(file: BinaryIO) -> tuple[float, float] | None:
             return None
         file.seek(length + 4, os.SEEK_CUR)
     return None
+
+
+def read_extras(file: BinaryIO, has_profile: bool) -> Extras:
+    """Find the chunks that say which colours the numbers stand for."""
+    found, at = {}, _HEADER_BYTES
+    while file.seek(at) and len(start := file.read(8)) == 8 and (kind := start[4:]) != b"IDAT":
+        size = int.from_bytes(start[:4])
+        if kind in _SRGB and size <= 32:
+            found[kind] = file.read(size)
+        at += size + 12
+
+    def differs(kind: bytes) -> bool:
+        body = found.get(kind, b"")
+        numbers = [int.from_bytes(body[i : i + 4]) for i in range(0, len(body), 4)]
+        # Programs round sRGB's numbers in their own ways.
+        slack = 0 if kind == b"cICP" else 100
+        return any(abs(a - b) > slack for a, b in zip(numbers, _SRGB[kind], strict=False))
+
+    overruled = has_profile or b"sRGB" in found
+    gamma = differs(b"cICP") or (not overruled and (differs(b"gAMA") or differs(b"cHRM")))
+    return Extras(gamma=gamma, verbatim={"png": b"".join(itertools.starmap(_chunk, found.items()))})
+
+
+def with_colour_chunks(pieces: Iterable[Bytes], extras: Extras) -> Iterator[Bytes]:
+    """Put the input's colour chunks behind the header, which the first piece of a file holds."""
+    rest = iter(pieces)
+    first = next(rest)
+    yield from (first[:_HEADER_BYTES], extras.verbatim.get("png", b""), first[_HEADER_BYTES:])
+    yield from rest
 
 
 def check_end(data: bytes) -> None:

@@ -11,6 +11,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
 from warpcli.io.chunk_cache import ChunkCache
+from warpcli.io.extras import Extras
 from warpcli.io.image import Image, Meaning, ReadOptions
 from warpcli.io.picture_metadata import stated_dpi, upright, upright_pair, warn_of_cmyk_profile
 from warpcli.io.pictures import png
@@ -107,6 +108,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         if picture.mode == "CMYK":
             warn_of_cmyk_profile(path, profile)
             profile = None
+        extras = png.read_extras(file, bool(profile)) if picture.format == "PNG" else Extras()
         # ITK heeds the resolution in a JPEG's JFIF header, but not EXIF's, PNG's or BMP's.
         spacing = [MM_PER["inch"] / dots for dots in dpi] if dpi and _has_jfif_dpi(picture) else None
         if picture.format == "PNG" and (scale := png.stated_scale(file)):
@@ -123,7 +125,12 @@ def read(path: Path, options: ReadOptions) -> Image:
         axes="yx" if channels == 1 else "yxc",
         channels=channels,
         meaning=Meaning(
-            alpha=channels in (2, 4), palette=palette, from_palette=from_palette, icc_profile=profile, dpi=dpi
+            alpha=channels in (2, 4),
+            palette=palette,
+            from_palette=from_palette,
+            icc_profile=profile,
+            dpi=dpi,
+            extras=extras,
         ),
     )
 

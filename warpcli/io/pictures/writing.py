@@ -13,7 +13,13 @@ from warpcli.geometry.grid import show_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.image import Image, Meaning, WriteOptions
-from warpcli.io.picture_metadata import check_indices, drop_unusable_palette, has_transparency
+from warpcli.io.picture_metadata import (
+    check_indices,
+    drop_unusable_palette,
+    has_transparency,
+    kept_as_colours,
+    with_table_as_palette,
+)
 from warpcli.io.pictures import bmp, png
 from warpcli.runtime.context import warn
 
@@ -79,17 +85,22 @@ def check(path: Path, image: Image) -> None:
         raise refusal("holds at most 4 GB", f"gives {width}x{height}")
 
 
+def keeps(path: Path, image: Image) -> set[str]:
+    return kept_as_colours(image, rgb=True) | ({"gamma"} if _format(path) is _PNG else set())
+
+
 def write(path: Path, image: Image, options: WriteOptions) -> None:
     form = _format(path)
-    image = drop_unusable_palette(path, image)
+    image = with_table_as_palette(drop_unusable_palette(path, image))
     if image.channels in (2, 4) and not image.meaning.alpha:
         warn("colours", f"{path}: the last of the {image.channels} channels of {image.name} becomes opacity.")
     meaning = _storable_meaning(form, path, image)
     plain_png = form is _PNG and meaning.palette is None
     with replacing(path, options.overwrite) as partial, partial.open("wb") as file:
-        file.writelines(
+        pieces = (
             png.encode(image, meaning, options) if plain_png else [_by_pillow(path, image, meaning, options)]
         )
+        file.writelines(png.with_colour_chunks(pieces, meaning.extras) if form is _PNG else pieces)
 
 
 def _by_pillow(path: Path, image: Image, meaning: Meaning, options: WriteOptions) -> memoryview:

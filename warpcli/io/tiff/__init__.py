@@ -12,6 +12,7 @@ TIFF = Family(
     _reading.read,
     _writing.write,
     _writing.check,
+    keeps=_writing.keeps,
     with_compression=_EXTENSIONS,
     holds_voxel_size=True,
 )

@@ -74,7 +74,7 @@ def _from_imagej(path: Path, entries: Mapping[str, Any], page: TiffPage) -> Cali
     unit = entries.get("unit", "pixel")
     x, y = _resolution(page, missing=1.0)
     # ImageJ leaves out a slice spacing of 1, and makes it negative for a stack that was taken downwards.
-    lengths = (1 / x, 1 / y, abs(_number(entries.get("spacing", 1))))
+    lengths = (1 / x, 1 / y, abs(number(entries.get("spacing", 1))))
     units = (unit, entries.get("yunit", unit), entries.get("zunit", unit))
     return _calibration(path, lengths, units, entries.get("finterval"), entries.get("tunit", "s"))
 
@@ -91,7 +91,7 @@ def _from_ome(path: Path, description: str, depth: int) -> Calibration:
             "calibration",
             f"{path} gives no voxel size along {' or '.join(missing)}; the size along x stands in.",
         )
-    lengths = [_number(entries.get(f"PhysicalSize{axis}")) for axis in axes]
+    lengths = [number(entries.get(f"PhysicalSize{axis}")) for axis in axes]
     units = [entries.get(f"PhysicalSize{axis}Unit", "µm") if stated else "pixel" for axis in axes]
     return _calibration(
         path, lengths, units, entries.get("TimeIncrement"), entries.get("TimeIncrementUnit", "s")
@@ -102,14 +102,14 @@ def _calibration(
     path: Path, lengths: Sequence[float], units: Sequence[Any], interval: Any, time_unit: Any
 ) -> Calibration:
     time_step = None
-    if 0 < _number(interval) < math.inf:
+    if 0 < number(interval) < math.inf:
         if seconds := _SECONDS_PER_UNIT.get(str(time_unit).lower()):
-            time_step = _number(interval) * seconds
+            time_step = number(interval) * seconds
         else:
             warn(
                 "calibration", f"{path} gives its time step in '{time_unit}', an unknown unit; it is ignored."
             )
-    names = [_unit_name(str(unit)) for unit in units]
+    names = [unit_name(str(unit)) for unit in units]
     if names[0] in ("pixel", ""):
         return Calibration(time_step=time_step)
     x, y, z = (length * MM_PER_UNIT.get(name, math.nan) for length, name in zip(lengths, names, strict=True))
@@ -123,12 +123,12 @@ def _calibration(
     return Calibration((x, y, z), names[0], time_step)
 
 
-def _unit_name(spelling: str) -> str:
+def unit_name(spelling: str) -> str:
     name = spelling.strip().lower().removesuffix("s").replace("metre", "meter")
     return _UNIT_SPELLINGS.get(name, name)
 
 
-def _number(value: Any) -> float:
+def number(value: Any) -> float:
     """Descriptions are free text, so what should be a number may be anything."""
     try:
         return float(value)

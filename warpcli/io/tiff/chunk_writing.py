@@ -1,7 +1,8 @@
 """Encode an image as a TIFF's strips or tiles ("chunks"), in the file's order and a slab at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice, product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +24,24 @@ _STRIP_BYTES = 1 << 18
 @dataclass(frozen=True)
 class Encoding:
     dtype: np.dtype[Any]
-    planes: bool
-    """Each channel has a page of its own."""
+    sizes: Mapping[str, int]
+    """Along tifffile's letters, in the order of storage."""
     tiled: bool
     chunk: tuple[int, int]
     """The height and width of a strip or tile."""
     level: int | None
     predictor: bool
+
+    @property
+    def planes(self) -> bool:
+        """Whether each channel has a page of its own."""
+        return "C" in self.sizes
+
+    def page_number(self, **index: int) -> int:
+        number = 0
+        for axis in filter(index.__contains__, self.sizes):
+            number = number * self.sizes[axis] + index[axis]
+        return number
 
     def encode(self, chunk: Array) -> bytes:
         if self.tiled and chunk.shape[:2] != self.chunk:
@@ -52,20 +64,29 @@ def strip_rows(image: Image, planes: int) -> int:
 def encoded_chunks(path: Path, image: Image, encoding: Encoding, threads: int) -> Iterator[bytes]:
     """Yield the bytes of every strip or tile of the output `path`, page after page."""
     width, height, _ = image.grid.shape
-    # A slab has all channels, but a page must be complete before that of the next channel begins.
-    scratch, waiting = None, list[tuple[int, int, int]]()
-    for box, pages in _slabs(path, image, encoding):
-        if box.shape[:2] == (width, height) or not encoding.planes:
-            yield from _encoded(pages, encoding, threads)
-            continue
-        yield from _encoded(pages[:1], encoding, threads)
-        scratch = scratch or ScratchFile(beside=path)
-        for channel, page in enumerate(pages[1:]):
-            waiting += [(channel, scratch.write(c), len(c)) for c in _encoded([page], encoding, threads)]
-        if (box.slices[2].stop, box.slices[1].stop) == (width, height):
-            for _, offset, length in sorted(waiting):
-                yield scratch.read(offset, length)
-            scratch, waiting = None, []
+    # A slab has all channels and one frame, so some of its pages come before their turn. They wait on disk.
+    scratch, end, waiting = None, 0, dict[int, list[tuple[int, int]]]()
+    due, whole = 0, set[int]()
+    for frame, box, pages in _slabs(path, image, encoding):
+        z, y, x = box.slices
+        chunks, count = _encoded(pages, encoding, threads), len(_chunks_of(pages[0], encoding))
+        for depth, channel in product(range(z.start, z.stop), range(encoding.sizes.get("C", 1))):
+            if (number := encoding.page_number(T=frame, Z=depth, C=channel)) == due:
+                yield from islice(chunks, count)
+            else:
+                scratch = scratch or ScratchFile(beside=path)
+                for chunk in islice(chunks, count):
+                    waiting.setdefault(number, []).append((scratch.write(chunk, end), len(chunk)))
+                    end += len(chunk)
+            if (x.stop, y.stop) == (width, height):
+                whole.add(number)
+            while due in whole:
+                whole.remove(due)
+                due += 1
+                if scratch:
+                    yield from starmap(scratch.read, waiting.pop(due, ()))
+        if not waiting:
+            end = 0
 
 
 def _slab_shape(image: Image, chunk: tuple[int, int]) -> Shape:
@@ -79,8 +100,8 @@ def _slab_shape(image: Image, chunk: tuple[int, int]) -> Shape:
     return max(1, pixels // (chunk[0] * chunk[1])) * chunk[1], chunk[0], 1
 
 
-def _slabs(path: Path, image: Image, encoding: Encoding) -> Iterator[tuple[Box, list[Array]]]:
-    """Yield each slab's box, and its part of each page as `[y, x, sample]`.
+def _slabs(path: Path, image: Image, encoding: Encoding) -> Iterator[tuple[int, Box, list[Array]]]:
+    """Yield each slab's frame and box, and its part of each page as `[y, x, sample]`.
 
     Unlike `Image.slabs`, this cuts between chunks: one row of a wide page's tiles can exceed the budget.
     """
@@ -92,19 +113,26 @@ def _slabs(path: Path, image: Image, encoding: Encoding) -> Iterator[tuple[Box, 
             if image.meaning.complex:
                 slab = np.ascontiguousarray(slab, part_type(encoding.dtype)).view(encoding.dtype)
             if encoding.planes:
-                yield box, [page[..., None] for section in slab for page in np.moveaxis(section, -1, 0)]
+                yield (
+                    frame,
+                    box,
+                    [page[..., None] for section in slab for page in np.moveaxis(section, -1, 0)],
+                )
             else:
-                yield box, list(slab)
+                yield frame, box, list(slab)
 
 
-def _encoded(pages: Iterable[Array], encoding: Encoding, threads: int) -> Iterator[bytes]:
+def _chunks_of(page: Array, encoding: Encoding) -> list[Array]:
     height, width = encoding.chunk
-    chunks = [
+    return [
         page[y : y + height, x : x + width]
-        for page in pages
         for y in range(0, page.shape[0], height)
         for x in range(0, page.shape[1], width)
     ]
+
+
+def _encoded(pages: Iterable[Array], encoding: Encoding, threads: int) -> Iterator[bytes]:
+    chunks = [chunk for page in pages for chunk in _chunks_of(page, encoding)]
     if not encoding.level:
         return map(encoding.encode, chunks)
     done: dict[int, bytes] = {}

@@ -1,6 +1,6 @@
 """From a TIFF's stored samples to grey or RGB as displayed, with straight alpha last."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.image import row_bands
 from warpcli.io.picture_metadata import warn_of_cmyk_profile
 from warpcli.io.stored_values import part_type
+from warpcli.io.tiff.imagej import value_line
 
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _COLOURED = (PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED)
@@ -55,8 +56,13 @@ class Colour:
         return result
 
 
-def read_colour(path: Path, page: TiffPage, channels: int, keep_indices: bool) -> Colour:
-    """Work out a page's conversion. `channels` counts a hyperstack's planes and a page's samples."""
+def read_colour(
+    path: Path, page: TiffPage, channels: int, keep_indices: bool, imagej: Mapping[str, Any] | None
+) -> Colour:
+    """Work out a page's conversion. `channels` counts a hyperstack's planes and a page's samples.
+
+    `imagej` has the entries of an ImageJ file.
+    """
 
     def refusal(what: str) -> InputError:
         return InputError(
@@ -81,6 +87,14 @@ def read_colour(path: Path, page: TiffPage, channels: int, keep_indices: bool) -
         if channels > 1:
             raise refusal("several complex channels")
         return colour.then(_parts, dtype=part_type(stored), channels=2)
+    if imagej and page.samplesperpixel == 1 and bits >= 8:
+        if (line := value_line(imagej, page)) not in (None, (1, 0)):
+            # This is how ImageJ stores signed 16 bits.
+            real = np.dtype(np.int16 if line == (1, -32768) else np.float32)
+            return colour.then(partial(_calibrate, line=line, dtype=real), dtype=real)
+        # To ImageJ a palette, or white as zero, only says how the values are shown.
+        if model == PHOTOMETRIC.MINISWHITE or (model == PHOTOMETRIC.PALETTE and not keep_indices):
+            model = PHOTOMETRIC.MINISBLACK
     if model == PHOTOMETRIC.PALETTE:
         if page.samplesperpixel > 1 or page.colormap is None or stored.kind not in "bu":
             raise refusal("a palette that is missing, or that is not for one unsigned channel")
@@ -135,6 +149,10 @@ def _with_palette(colour: Colour, colormap: Array, keep_indices: bool) -> Colour
 
 def _look_up(page: Array, table: Array) -> Array:
     return table.take(page[..., 0], axis=0, mode="clip")
+
+
+def _calibrate(page: Array, line: tuple[float, float], dtype: np.dtype[Any]) -> Array:
+    return (page * line[0] + line[1]).astype(dtype)
 
 
 def _parts(page: Array) -> Array:

@@ -15,9 +15,11 @@ from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
 from warpcli.io.atomic_writes import replacing
+from warpcli.io.extras import RED_GREEN_BLUE
 from warpcli.io.gzip_streams import open_stream, write_stream
 from warpcli.io.image import Image, Meaning, Reader, ReadOptions, WriteOptions
 from warpcli.io.read_errors import reading
+from warpcli.io.volumes.extensions import carried, read_extras
 from warpcli.io.volumes.nifti_repairs import header_from, repaired
 from warpcli.io.volumes.placement import placed_grid, placement_of, read_placement, write_placement
 from warpcli.io.volumes.spm_sidecar import AnalyzeAsNifti, analyze_as_nifti, sidecar_of, warn_of_realignment
@@ -36,7 +38,7 @@ _KEPT_FIELDS = (
 
 
 class Marks(Nifti1Header):
-    """A header that marks an output as some tool's field. Its extensions are written; an input's are not."""
+    """A header that marks an output as some tool's field. Its extensions are written as they are."""
 
 
 def _pair(path: Path) -> tuple[Path, Path]:
@@ -109,6 +111,7 @@ def described(
         intent=int(header["intent_code"]),
         time_step=_time_step(header) if "t" in layout.axes else None,
         header=header,
+        extras=read_extras(header),
     )
     return Image(name, grid, layout.dtype, reader, layout.axes, layout.frames, layout.channels, meaning)
 
@@ -141,6 +144,11 @@ def check(path: Path, image: Image) -> None:
         )
 
 
+def keeps(path: Path, image: Image) -> list[str]:
+    rgb = image.meaning.extras.channel_colours == RED_GREEN_BLUE and _packed_type(image) is not None
+    return ["place", "afni_attributes", *["channel_colours"] * rgb]
+
+
 def _output_header(image: Image, paired: bool) -> Any:
     packed, meaning = _packed_type(image), image.meaning
     shape = (*image.grid.shape, image.frames, image.channels)
@@ -170,12 +178,13 @@ def _output_header(image: Image, paired: bool) -> Any:
     return header
 
 
-def _extensions(header: Any, source: Any) -> bytes:
+def _extensions(header: Any, meaning: Meaning) -> bytes:
     """The bytes that follow `header`, whose offset of the samples is moved past them."""
-    if not (isinstance(source, Marks) and source.extensions):
+    source = meaning.header
+    if not (kept := source.extensions if isinstance(source, Marks) else carried(header, meaning.extras)):
         return bytes(4)  # "No extensions follow."
     block = io.BytesIO()
-    for extension in source.extensions:
+    for extension in kept:
         extension.write_to(block, byteswap=False)
     if header.is_single:
         header.set_data_offset(header.single_vox_offset + block.tell())
@@ -185,7 +194,7 @@ def _extensions(header: Any, source: Any) -> bytes:
 def write(path: Path, image: Image, options: WriteOptions) -> None:
     header_path, samples_path = _pair(path)
     header = _output_header(image, paired=header_path != samples_path)
-    extensions = _extensions(header, image.meaning.header)
+    extensions = _extensions(header, image.meaning)
     start = header.binaryblock + extensions
     body = (stored_values.interleaved_bytes if _packed_type(image) else planar_bytes)(image, image.dtype)
     with replacing(header_path, options.overwrite) as partial:

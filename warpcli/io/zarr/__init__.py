@@ -11,6 +11,7 @@ ZARR = Family(
     _writing.write,
     _writing.check,
     _reading.describe,
+    keeps=lambda path, image: ("place", "channel_names", "channel_colours"),
     with_compression=(".ome.zarr", ".zarr"),
     holds_bare_arrays=True,
     holds_transforms=True,

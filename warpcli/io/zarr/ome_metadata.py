@@ -14,6 +14,7 @@ from warpcli.geometry.grid import Grid, Shape, Unit, as_shape
 from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS, Array, affine, is_singular
 from warpcli.io.image import LABEL_INTENTS, Image, Meaning
 from warpcli.io.units import LONG_NAMES, MICROMETER_SPELLINGS, MM_PER, SECONDS_PER, SHORT_NAMES
+from warpcli.io.zarr.channels_and_labels import omero_of
 from warpcli.runtime.context import warn
 
 Json = Mapping[str, Any]
@@ -330,6 +331,7 @@ def _dataset_entry(path: str, axes: Mapping[str, Axis], factors: Shape) -> dict[
 def _value_entries(image: Image) -> dict[str, Any]:
     meaning, entries = image.meaning, {}
     omero, labels = (meaning.omero, meaning.image_label) if isinstance(meaning, ZarrMeaning) else (None, None)
+    omero = omero or omero_of(image)
     if omero and isinstance(omero.get("channels"), list) and len(omero["channels"]) == image.channels:
         # The default slice is one of the input's.
         entries["omero"] = {key: value for key, value in omero.items() if key not in ("version", "rdefs")}

@@ -11,6 +11,7 @@ from warpcli.geometry.grid import Grid, show_shape
 from warpcli.io import stored_values
 from warpcli.io.arrays.in_memory import BareArray
 from warpcli.io.image import Image, Meaning, OpenedImage, ReadOptions
+from warpcli.io.zarr.channels_and_labels import read_extras
 from warpcli.io.zarr.chunk_reading import ZarrReader
 from warpcli.io.zarr.find_array import Node, open_node, pyramid_of
 from warpcli.io.zarr.ome_metadata import grid_of, meaning_of, ome_attributes
@@ -40,6 +41,9 @@ def image_of(name: str, node: Node, axes: str, room: int) -> Image:
         )
     grid = grid_of(name, node.level, space) if node.level else Grid.of_samples(space)
     meaning = meaning_of(node.attributes, node.level, grid) if node.level else Meaning()
+    if node.group:
+        omero = ome_attributes(node.attributes).get("omero")
+        meaning = replace(meaning, extras=read_extras(node.group, omero, sizes.get("c", 1)))
     return Image(
         name=name,
         grid=grid,

@@ -12,6 +12,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image, ReadOptions
 from warpcli.resample.interpolation import Sampling
 from warpcli.resample.locator import Locator
+from warpcli.runtime.context import current_job
 from warpcli.transforms.chain import Chain
 
 
@@ -50,10 +51,13 @@ def sampling_for(options: Mapping[str, Any], image: Image, chain: Chain, dtype: 
     in_torch_terms = bool(chain.links) and all(
         link.link.tool.coordinates == "normalised" for link in chain.links
     )
+    fill = options["fill"]
+    if "fill" not in current_job().options_given and not any(fill):
+        fill = (image.own_fill(dtype) or 0,)
     return Sampling(
         KERNELS[options["interp"]],
         padding,
-        fill_for(options["fill"], image, dtype),
+        fill_for(fill, image, dtype),
         dtype,
         ties_even=ties == "even" or (ties == "auto" and in_torch_terms),
         antialias=options.get("antialias", False),

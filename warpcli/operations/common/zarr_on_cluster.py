@@ -20,7 +20,7 @@ from warpcli.io.zarr.layout import Block
 from warpcli.io.zarr.writing import Writer, samples_of
 from warpcli.operations.common.command_call import Call
 from warpcli.operations.common.set_up import open_job, warped_image
-from warpcli.runtime.context import dropping_warnings, job_context
+from warpcli.runtime.context import current_job, dropping_warnings, job_context
 from warpcli.runtime.dask_cluster import WorkersDied, connected, first_unseen, mapped, stamps_for_workers
 from warpcli.runtime.file_stamps import SHARE_FILES_HINT, stamp
 from warpcli.runtime.kept_on_worker import kept_on_worker
@@ -40,6 +40,7 @@ class _Request(NamedTuple):
     call: Call
     inputs: dict[str, tuple[int, int]]
     """The stamps of the input files, as the client sees them."""
+    options_given: tuple[str, ...]
 
 
 class _BlockWriter:
@@ -63,7 +64,7 @@ class _BlockWriter:
         values, transforms = self._request.call.values, self._request.call.transforms
         options = cast(ApplyOptions, {**values, "threads": self._threads})
         # The client has given these warnings itself.
-        with dropping_warnings():
+        with dropping_warnings(), job_context(options_given=self._request.options_given):
             return warped_image(open_job(values["input"], transforms, options), options)[0]
 
     def write(self, chunks: Chunks, block: Block) -> tuple[Sizes, list[str]]:
@@ -99,7 +100,9 @@ def spreading(scheduler: str, call: Call, read: Sequence[str], threads: int) -> 
     `read` names the input files. Its paths and those in `call` are absolute. `threads` is the size of a
     `local` cluster.
     """
-    request = _Request(os.urandom(8).hex(), call, stamps_for_workers(read))
+    request = _Request(
+        os.urandom(8).hex(), call, stamps_for_workers(read), tuple(current_job().options_given)
+    )
 
     def write(chunks: Chunks, journal: Journal, blocks: Sequence[Block]) -> Iterator[Block]:
         with closing(mapped(client, partial(_write_block, request, chunks), blocks)) as answers:

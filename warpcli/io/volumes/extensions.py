@@ -1,0 +1,38 @@
+"""A NIfTI header's extensions. AFNI's is carried; the others may describe the old grid, so they are not."""
+
+import re
+from typing import Any
+
+from nibabel.nifti1 import Nifti1Extension
+
+from warpcli.io.extras import Extras
+
+_PADDING, _AFNI = 0, 4
+_ATTRIBUTE = re.compile(rb'<AFNI_atr\b[^<>]*?atr_name="(\w+)"[^<]*</AFNI_atr>')
+# The rest is the grid and its space, slice timing, and statistics of the values that resampling changes.
+_STILL_TRUE = re.compile(
+    rb"BRICK_(LABS|STATSYM|STATAUX|KEYWORDS)|DATASET_KEYWORDS|HISTORY_NOTE|NOTES?_\w+"
+    rb"|VALUE_LABEL_DTABLE|ATLAS_LABEL_TABLE"
+)
+
+
+def read_extras(header: Any) -> Extras:
+    found = [(int(e.get_code()), e.content) for e in getattr(header, "extensions", ())]
+    afni = (match for code, content in found if code == _AFNI for match in _ATTRIBUTE.finditer(content))
+    others = sorted({code for code, content in found if content.strip(b"\0")} - {_PADDING, _AFNI})
+    way_out = "It may describe the old grid; copy it with nibabel if it does not."
+    return Extras(
+        afni_attributes=b"\n".join(match[0] for match in afni if _STILL_TRUE.fullmatch(match[1])),
+        left_behind=tuple((f"the header extension of code {code}", way_out) for code in others),
+    )
+
+
+def carried(header: Any, extras: Extras) -> list[Any]:
+    """Return the extensions of an output with this header."""
+    if not extras.afni_attributes:
+        return []
+    # By these AFNI tells whether another program has changed the file under its extension.
+    sizes = [size if axis <= header["dim"][0] else 1 for axis, size in enumerate(header["dim"][1:6], 1)]
+    numbers = ",".join(str(int(n)) for n in (*sizes, header["datatype"]))
+    start = f'<?xml version=\'1.0\' ?>\n<AFNI_attributes\n  NIfTI_nums="{numbers}"\n  ni_form="ni_group" >\n'
+    return [Nifti1Extension(_AFNI, start.encode() + extras.afni_attributes + b"\n</AFNI_attributes>\n\0")]

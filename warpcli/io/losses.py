@@ -55,7 +55,7 @@ def warn_of_losses(path: Path, image: Image, kept: Collection[str]) -> None:
         warn(loss.warning, f"{path} cannot keep {loss.what} of {image.name}. {loss.way_out}")
     for name, loss in _OF_GRID.items():
         if name not in kept and (_has_place(grid) if name == "place" else grid.stated_origin):
-            warn(loss.warning, f"{path} cannot keep {loss.what}. {loss.way_out}")
+            warn(loss.warning, f"{path} holds the image, but not {loss.what}. {loss.way_out}")
     for what, way_out in () if "left_behind" in kept else extras.left_behind:
         warn("metadata", f"{path} does not get {what} of {image.name}. {way_out}")
 

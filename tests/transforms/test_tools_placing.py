@@ -102,6 +102,16 @@ def test_a_png_has_the_spacing_that_itk_wrote(rng, turn):
     )
 
 
+def test_a_png_keeps_its_spacing_for_itk(rng):
+    picture = sitk.GetImageFromArray(rng.integers(0, 255, (20, 30), np.uint8))
+    picture.SetSpacing((0.5, 0.25))
+    sitk.WriteImage(picture, "in.png")
+    warpcli.apply("in.png", "flip:x", "flipped.png")
+    warpcli.resize("in.png", "half.png", factor=0.5)
+    assert sitk.ReadImage("flipped.png").GetSpacing() == (0.5, 0.25)
+    assert sitk.ReadImage("half.png").GetSpacing() == (1, 0.5)
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("name", ["in.jpg", "in.png", "in.tif"])
 def test_an_orientation_that_itk_does_not_heed_draws_a_warning(rng, turn, name, orientation):

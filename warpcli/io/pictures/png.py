@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -39,28 +38,24 @@ def depth_and_colour(start: bytes) -> tuple[int, bool]:
     return start[24], bool(start[25] & 2)
 
 
-def stated_scale(file: BinaryIO) -> tuple[float, float] | None:
-    """Return a pixel's width and height from an sCAL chunk before the pixels, if libpng would accept it."""
-    file.seek(len(_SIGNATURE))
-    while len(tag := file.read(8)) == 8 and tag[4:] != b"IDAT":
-        length = int.from_bytes(tag[:4])
-        if tag[4:] == b"sCAL":
-            body = file.read(length)
-            with suppress(ValueError):
-                x, y = map(float, body[1:].split(b"\0"))
-                return (x, y) if body[0] in (1, 2) and 0 < x < math.inf and 0 < y < math.inf else None
-            return None
-        file.seek(length + 4, os.SEEK_CUR)
+def stated_scale(extras: Extras) -> tuple[float, float] | None:
+    """Return a pixel's width and height from the sCAL chunk, if libpng would accept it."""
+    body = extras.verbatim.get("png scale", b"")
+    with suppress(ValueError):
+        x, y = map(float, body[1:].split(b"\0"))
+        return (x, y) if body[0] in (1, 2) and 0 < x < math.inf and 0 < y < math.inf else None
     return None
 
 
 def read_extras(file: BinaryIO, has_profile: bool) -> Extras:
-    """Find the chunks that say which colours the numbers stand for."""
-    found, at = {}, _HEADER_BYTES
+    """Find the chunks that say which colours the numbers stand for, and how large a pixel is."""
+    found, scale, at = {}, b"", _HEADER_BYTES
     while file.seek(at) and len(start := file.read(8)) == 8 and (kind := start[4:]) != b"IDAT":
         size = int.from_bytes(start[:4])
         if kind in _SRGB and size <= 32:
             found[kind] = file.read(size)
+        elif kind == b"sCAL" and size <= 256:
+            scale = file.read(size)
         at += size + 12
 
     def differs(kind: bytes) -> bool:
@@ -72,14 +67,18 @@ def read_extras(file: BinaryIO, has_profile: bool) -> Extras:
 
     overruled = has_profile or b"sRGB" in found
     gamma = differs(b"cICP") or (not overruled and (differs(b"gAMA") or differs(b"cHRM")))
-    return Extras(gamma=gamma, verbatim={"png": b"".join(itertools.starmap(_chunk, found.items()))})
+    chunks = b"".join(itertools.starmap(_chunk, found.items()))
+    return Extras(gamma=gamma, verbatim={"png": chunks, "png scale": scale})
 
 
-def with_colour_chunks(pieces: Iterable[Bytes], extras: Extras) -> Iterator[Bytes]:
-    """Put the input's colour chunks behind the header, which the first piece of a file holds."""
+def with_carried_chunks(pieces: Iterable[Bytes], extras: Extras, spacing: Array) -> Iterator[Bytes]:
+    """Put the input's chunks behind the header, which the first piece holds. sCAL gets the new `spacing`."""
+    chunks = extras.verbatim.get("png", b"")
+    if stated_scale(extras):
+        chunks += _chunk(b"sCAL", extras.verbatim["png scale"][:1] + b"%.12g\0%.12g" % tuple(spacing[:2]))
     rest = iter(pieces)
     first = next(rest)
-    yield from (first[:_HEADER_BYTES], extras.verbatim.get("png", b""), first[_HEADER_BYTES:])
+    yield from (first[:_HEADER_BYTES], chunks, first[_HEADER_BYTES:])
     yield from rest
 
 

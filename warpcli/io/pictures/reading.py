@@ -111,7 +111,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         extras = png.read_extras(file, bool(profile)) if picture.format == "PNG" else Extras()
         # ITK heeds the resolution in a JPEG's JFIF header, but not EXIF's, PNG's or BMP's.
         spacing = [MM_PER["inch"] / dots for dots in dpi] if dpi and _has_jfif_dpi(picture) else None
-        if picture.format == "PNG" and (scale := png.stated_scale(file)):
+        if scale := png.stated_scale(extras):
             # ITK keeps its spacing there, as it stands, though the chunk says metres.
             spacing = list(upright_pair(*scale, orientation))
     grid = Grid.of_samples(upright_pair(*picture.size, orientation), spacing)

@@ -1,6 +1,7 @@
 """What each picture format can hold, and how it is written."""
 
 import io
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from warpcli.geometry.grid import show_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.image import Image, Meaning, WriteOptions
+from warpcli.io.parallel_deflate import Bytes
 from warpcli.io.picture_metadata import (
     check_indices,
     drop_unusable_palette,
@@ -97,10 +99,12 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
     meaning = _storable_meaning(form, path, image)
     plain_png = form is _PNG and meaning.palette is None
     with replacing(path, options.overwrite) as partial, partial.open("wb") as file:
-        pieces = (
+        pieces: Iterable[Bytes] = (
             png.encode(image, meaning, options) if plain_png else [_by_pillow(path, image, meaning, options)]
         )
-        file.writelines(png.with_colour_chunks(pieces, meaning.extras) if form is _PNG else pieces)
+        if form is _PNG:
+            pieces = png.with_carried_chunks(pieces, meaning.extras, image.grid.spacing)
+        file.writelines(pieces)
 
 
 def _by_pillow(path: Path, image: Image, meaning: Meaning, options: WriteOptions) -> memoryview:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -28,17 +29,38 @@ def read_text(
         size = path.stat().st_size
         if most_bytes and size > most_bytes:
             raise InputError(f"{path} has {size:,} bytes; a file of its kind may have {most_bytes:,}.", hint)
-        require_memory(size * _PARSED_BYTES_A_BYTE, f"Reading {path}", hint)
+        require_room_to_parse(path, hint)
         try:
             text = path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             text = "\0"
     if "\0" in text:
-        raise InputError(
-            f"{path} is not UTF-8 text.",
-            hint="If it is text, save it as UTF-8; if it is binary, export it as text.",
-        )
+        raise _not_text(path)
     return text
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Yield a UTF-8 file's lines, each with the ending that it has."""
+    with reading(path, "text"), path.open(encoding="utf-8-sig", newline="") as file:
+        try:
+            while lines := file.readlines(1 << 16):
+                if "\0" in "".join(lines):
+                    raise _not_text(path)
+                yield from lines
+        except UnicodeDecodeError:
+            raise _not_text(path) from None
+
+
+def _not_text(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not UTF-8 text.",
+        hint="If it is text, save it as UTF-8; if it is binary, export it as text.",
+    )
+
+
+def require_room_to_parse(path: Path, hint: str) -> None:
+    with reading(path, "text"):
+        require_memory(path.stat().st_size * _PARSED_BYTES_A_BYTE, f"Reading {path}", hint)
 
 
 def parse_numbers(text: str, where: str) -> list[float]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -41,7 +42,7 @@ def _check_table(path: Path, rows: Sequence[Row], used: set[str]) -> None:
         wanted = " or ".join(sorted(name for name in used if name != MIRRORED)) or "a placeholder"
         raise InputError(
             f"No column of {path} fills a placeholder; it has {', '.join(rows[0].values)}.",
-            hint=f"Start the file with a line of column names, and name one as {wanted}.",
+            hint=f"Above the rows, put a line of column names, and name one as {wanted}.",
         )
     warn_of_decimal_commas(rows, used)
 
@@ -91,9 +92,9 @@ def batch(
         [Template(os.fspath(text)) for text in inputs],
         values,
         [LinkTemplate.of(text, "-t") for text in _as_list(transforms)],
-        [read_rows(Path(table)) for table in tables],
         avoid=destination.folder or None,
     )
+    step = replace(step, foreach=[read_rows(Path(table), step.placeholders) for table in tables])
     _check_shared_files(step)
     for table, rows in zip(tables, step.foreach, strict=True) if inputs else ():
         _check_table(table, rows, step.placeholders)

@@ -12,11 +12,12 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid_steps import resampling_steps
 from warpcli.geometry.maps import MapLike, as_map
 from warpcli.geometry.matrices import Array, inverse
+from warpcli.io.long_arrays import gathered, pieces, tally
 from warpcli.io.tables.points import Points, check_points_output, open_points, write_points
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_job, in_words
 from warpcli.operations.common.inputs import as_path, as_specs, open_chain, read_links
-from warpcli.operations.common.point_units import PointSpace, point_space, positions_in
+from warpcli.operations.common.point_units import PointSpace, check_stated_units, point_space, positions_in
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
 from warpcli.operations.common.unused_options import note_unused
@@ -73,6 +74,7 @@ def points(
     _refuse_frames(chain)
     note_unused(options, path, chain=chain)
     source, target = _spaces(_with_fitted_target(chain, locator, options), ndim, options)
+    check_stated_units(given, source)
     maps = [source.world_from_point, *chain.onwards, inverse(target.world_from_point)]
     details = {
         "input": given.name,
@@ -84,7 +86,8 @@ def points(
     }
     if options["dry_run"]:
         return Result(details, in_words(details))
-    moved = _move(positions, maps, locator)[:, : given.ndim]
+    parts = (_move(part, maps, locator)[:, : given.ndim] for (part,) in pieces(positions))
+    moved = gathered(parts, given.positions.shape)
     if in_gap := locator.report().get("inversion", {}).get("gap_positions"):
         warn("inversion", f"{in_gap} of {len(moved)} points lie in {GAP}")
     details |= locator.report() | {"lost": _count_lost(given, moved)}
@@ -198,13 +201,16 @@ def _move(positions: Array, maps: Sequence[MapLike], locator: Locator) -> Array:
 
 
 def _count_lost(given: Points, moved: Array) -> int:
-    lost = np.isnan(moved[:, 0])
-    unplaced = ~np.isfinite(given.positions).all(axis=1)
-    for these, cause in ((unplaced, "had no position"), (lost & ~unplaced, "landed nowhere")):
-        if these.any():
+    def placed(positions: Array) -> Array:
+        return np.asarray(np.isfinite(positions).all(axis=1))
+
+    unplaced = tally(lambda start: ~placed(start), given.positions)
+    strayed = tally(lambda start, end: placed(start) & np.isnan(end[:, 0]), given.positions, moved)
+    for these, cause in ((unplaced, "had no position"), (strayed, "landed nowhere")):
+        if these.rows:
             warn(
                 "missing",
-                f"{these.sum()} of {len(moved)} points {cause}, and the result there is nan. "
-                f"The first is at {given.where(int(these.argmax()))}.",
+                f"{these.rows} of {len(moved)} points {cause}, and the result there is nan. "
+                f"The first is at {given.where(these.first)}.",
             )
-    return int(lost.sum())
+    return tally(lambda end: np.isnan(end[:, 0]), moved).rows

@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
+import numpy as np
+
 from warpcli.analysis.checks.labels import check_samples
 from warpcli.analysis.checks.no_data import warn_of_blending
 from warpcli.commands import FileName, ImageLike, SampleOptions, Transforms
@@ -11,6 +13,7 @@ from warpcli.engines.dtypes import cast, sum_type
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
+from warpcli.io.long_arrays import as_type, gathered, pieces, tally
 from warpcli.io.tables.points import (
     check_new_columns,
     check_points_output,
@@ -22,7 +25,7 @@ from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling, in_words
 from warpcli.operations.common.exact_integers import warn_of_rounding, with_own_digits
 from warpcli.operations.common.inputs import as_path
-from warpcli.operations.common.point_units import count_outside, point_space, positions_in
+from warpcli.operations.common.point_units import check_stated_units, count_outside, point_space, positions_in
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import sampling_for
 from warpcli.operations.common.set_up import open_job
@@ -71,6 +74,7 @@ def sample(
         raise InputError("sample cannot modulate.", hint="Make the image with apply, and sample that.")
     positions = positions_in(given, opened.grid.ndim, opened.name)
     space = point_space(chain.target, lps=options["lps"], voxel=options["voxel"])
+    check_stated_units(given, space)
     columns = value_columns(options["column"], opened.frames * opened.channels)
     if path:
         check_new_columns(path, given, columns)
@@ -92,23 +96,24 @@ def sample(
     maps = [space.world_from_point, *chain.maps, opened.grid.index_from_world]
     values, inside, whole = values_at_points(opened, maps, positions, sampling, locator)
     details |= locator.report()
-    details["outside"] = count_outside(given, inside, opened.name, space, "read the padding")
+    details["outside"] = count_outside(
+        given, tally(np.logical_not, inside), opened.name, space, "read the padding"
+    )
 
-    def read(way: Sampling, which: Array | slice = slice(None)) -> Array:
+    def read(way: Sampling) -> Array:
         with job_context(on_progress=None):
-            return values_at_points(opened, maps, positions[which], way, locator).values
+            return values_at_points(opened, maps, positions, way, locator).values
 
-    if not sampling.kernel.copies and (between := inside & ~whole).any():
+    blends = not sampling.kernel.copies
+    between = gathered((within & ~on for within, on in pieces(inside, whole)), inside.shape, bool)
+    if blends and tally(np.asarray, between).rows:
         warn_of_blending(opened)
         nearest = replace(sampling, kernel=KERNELS["nearest"])
-        check_samples(opened, options["interp"], values[between], partial(read, nearest, between))
-    exact = with_own_digits(values, opened, sampling, read, whole)
-    values = exact.astype(values.dtype) if exact.dtype == object else exact
-    # Only text has room for integers beside fractions and NaN.
-    delivered = exact if path and path.suffix.lower() == ".csv" else values
-    if path and path.suffix.lower() == ".npy":
-        delivered = values.astype(sampling.dtype)
-    warn_of_rounding(delivered, exact, opened, blends=not sampling.kernel.copies)
+        check_samples(opened, options["interp"], values, between, partial(read, nearest))
+    values, exact = with_own_digits(values, opened, sampling, read, whole)
+    suffix = path and path.suffix.lower()
+    delivered = as_type(values, sampling.dtype) if suffix == ".npy" else values
+    warn_of_rounding(delivered, exact, opened, as_text=suffix == ".csv", blends=blends)
     if path:
-        write_samples(path, given, columns, delivered, options["overwrite"])
+        write_samples(path, given, columns, delivered, exact, options["overwrite"])
     return Result(details, output=path, rows=values if len(columns) > 1 else values[:, 0])

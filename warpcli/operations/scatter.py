@@ -6,26 +6,21 @@ from typing import Any, Unpack
 import numpy as np
 
 from warpcli.commands import FileName, ScatterOptions
-from warpcli.engines.dtypes import cast
-from warpcli.engines.interface import TIE
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Box, Grid
-from warpcli.geometry.matrices import Array
-from warpcli.io.image import ArrayReader, Image, Meaning, ReadOptions
+from warpcli.io.image import Image, Meaning, ReadOptions
 from warpcli.io.image_files import open_image
+from warpcli.io.long_arrays import Tally, gathered, pieces, tally
 from warpcli.io.registry import family_of
 from warpcli.io.tables.points import Points, open_points, point_values
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.outputs import Output
-from warpcli.operations.common.point_units import count_outside, point_space, positions_in
+from warpcli.operations.common.point_units import check_stated_units, count_outside, point_space, positions_in
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import fill_for, locator_for
 from warpcli.operations.common.unused_options import note_unused
-from warpcli.resample.at_points import located, within
-from warpcli.resample.locator import Locator
-from warpcli.resample.splatting import empty_cells, reduced
-from warpcli.resample.tiles import for_each_tile
+from warpcli.resample.at_points import located
+from warpcli.resample.scattering import DROPPED, Scattered, nearest_cells
 from warpcli.runtime.context import warn
 
 _FLOAT32 = np.dtype(np.float32)
@@ -66,32 +61,33 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
     grid, values = reference.grid, point_values(given, options["column"], options["values"])
     space = point_space(grid, lps=options["lps"], voxel=options["voxel"])
     positions = positions_in(given, grid.ndim, reference.name)
-    indices = located(locator, [space.world_from_point, grid.index_from_world], positions)
-    kept = within(indices, grid)
-    dropped = count_outside(given, kept, reference.name, space, "are dropped")
-    _warn_of_missing(given, kept & np.isnan(values).any(axis=1))
+    check_stated_units(given, space)
+    maps = [space.world_from_point, grid.index_from_world]
+    found = (nearest_cells(located(locator, maps, part), grid) for (part,) in pieces(positions))
+    cells = gathered(found, (len(positions),), np.int64)
+    dropped = count_outside(
+        given, tally(lambda at: at == DROPPED, cells), reference.name, space, "are dropped"
+    )
+    _warn_of_missing(
+        given, tally(lambda at, held: (at != DROPPED) & np.isnan(held).any(axis=1), cells, values)
+    )
     image = _empty_output(reference, values.shape[1], options["onto"])
     fill = fill_for(options["fill"], replace(image, channels=values.shape[1]), _FLOAT32)
     note_unused(options, path, reference)
     if not options["dry_run"]:
-        found, holes = _summed(locator, grid, indices[kept], values[kept], options["reduce"])
-        under = _as_columns(reference) if options["onto"] else fill
-        if options["onto"] and options["reduce"] == "add":
-            found = found + under
-        cells = cast(np.where(holes, under, found), _FLOAT32)
-        stored = np.moveaxis(cells.reshape(*cells.shape[:3], image.frames, image.channels), 3, 0)
-        image = replace(image, reader=ArrayReader(stored))
-    details = {"input": given.name, "units": space.units, "points": len(kept), "dropped": dropped}
+        under = reference if options["onto"] else fill
+        image = Scattered(image, cells, values, options["reduce"], under, locator.engine).as_image()
+    details = {"input": given.name, "units": space.units, "points": len(cells), "dropped": dropped}
     details |= {"reduce": options["reduce"], "engine": locator.engine.name, "device": locator.engine.device}
     return Output(path, options).deliver(image, details, locator)
 
 
-def _warn_of_missing(given: Points, missing: Array) -> None:
-    if missing.any():
+def _warn_of_missing(given: Points, missing: Tally) -> None:
+    if missing.rows:
         warn(
             "missing",
-            f"{missing.sum()} of {len(missing)} points have a missing value, which puts nan in their cell. "
-            f"The first is at {given.where(int(missing.argmax()))}.",
+            f"{missing.rows} of {len(given.positions)} points have a missing value, which puts nan in their "
+            f"cell. The first is at {given.where(missing.first)}.",
         )
 
 
@@ -114,25 +110,3 @@ def _empty_output(reference: Image, columns: int, onto: bool) -> Image:
         # Viewers show a fourth axis, and `sample` took the columns from one.
         return replace(single, axes="xyzt", frames=columns)
     return replace(single, axes=f"{grid.axes}c", channels=columns)
-
-
-def _as_columns(image: Image) -> Array:
-    return np.moveaxis(image.read_all(), 0, 3).reshape(*image.grid.shape[::-1], -1)
-
-
-def _summed(locator: Locator, grid: Grid, indices: Array, values: Array, reduce: str) -> tuple[Array, Array]:
-    if reduce == "replace":
-        # With only the last row of each cell left, no order of adding can change the result.
-        cells = np.floor(indices[:, : grid.ndim] + 0.5 + TIE).astype(np.int64)
-        _, last = np.unique(
-            np.ravel_multi_index(tuple(cells[::-1].T), grid.sizes, mode="clip"), return_index=True
-        )
-        indices, values = indices[::-1][last], values[::-1][last]
-    sums = empty_cells(locator.engine, grid, values.shape[1], "nearest")
-
-    def add(tile: Box) -> None:
-        sums.add([], indices[None, None][tile.slices], values[None, None][tile.slices])
-
-    if len(indices):
-        for_each_tile(locator.engine, Box((0, 0, 0), (len(indices), 1, 1)), add)
-    return reduced(sums.sums(), reduce == "mean")

@@ -1,16 +1,20 @@
 """Move points through maps, and interpolate an image at them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from warpcli.engines.interface import Engine
 from warpcli.engines.padding import covered
-from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.grid import Box, Grid, as_shape
 from warpcli.geometry.maps import MapLike, frame_count, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
+from warpcli.io.long_arrays import POINT_BYTES, gathered, pieces, spans
+from warpcli.io.memory_maps import copied_out
+from warpcli.resample.input_windows import WindowInterpolator, fits_whole, voxel_bytes
 from warpcli.resample.interpolation import Interpolator, Sampling
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_matrix, lower
@@ -19,6 +23,8 @@ from warpcli.runtime.progress import Progress
 
 # How far from its index a voxel's centre may land after its way through millimetres.
 _ROUNDING = 1e-9
+# About how many samples a point makes its window read.
+_READ_FOR_A_POINT = 1000
 
 
 def within(indices: Array, grid: Grid) -> Array:
@@ -51,34 +57,95 @@ class Samples(NamedTuple):
 def values_at_points(
     image: Image, maps: Sequence[MapLike], points: Array, sampling: Sampling, locator: Locator
 ) -> Samples:
-    """Interpolate the image at `[point, 3]`, which `maps` take to its indices."""
-    values = np.empty((image.frames, 1, 1, len(points), image.channels), sampling.dtype)
-    inside, whole, progress = np.ones(len(points), bool), np.ones(len(points), bool), Progress(image.frames)
-    row = Box((0, 0, 0), (len(points), 1, 1))
-    for frame in range(image.frames if len(points) else 0):
-        if frame < frame_count(maps):
-            indices = located(locator, of_frame(maps, frame), points)[None, None]
-            inside &= within(indices[0, 0], image.grid)
-            for along in indices[0, 0].T[: image.grid.ndim]:
-                if whole.any():
-                    with np.errstate(invalid="ignore"):
-                        whole &= np.abs(along - np.rint(along)) < _ROUNDING
-        block = image.read(frame)
-        interpolator = Interpolator(locator.engine, sampling, sampling.padded(block, image.grid))
-        for_each_tile(locator.engine, row, partial(_sample_tile, interpolator, indices, values[frame]))
+    """Interpolate the image at `[point, 3]`, which `maps` take to its indices. Any array may be mapped."""
+    count, progress = len(points), Progress(image.frames)
+    inside = whole = np.broadcast_to(True, count)
+    if not fits_whole(image, voxel_bytes(image, sampling)):
+        image = image.for_any_order()
+
+    def frame_after_frame() -> Iterator[Array]:
+        nonlocal inside, whole
+        for frame in range(image.frames if count else 0):
+            if frame < frame_count(maps):
+                moved = (located(locator, of_frame(maps, frame), part) for (part,) in pieces(points))
+                indices = gathered(moved, points.shape)
+                inside = gathered(
+                    (was & within(at, image.grid) for was, at in pieces(inside, indices)), (count,), bool
+                )
+                whole = gathered(
+                    (_still_whole(was, at, image.grid) for was, at in pieces(whole, indices)), (count,), bool
+                )
+            yield from _frame_values(image, frame, indices, sampling, locator.engine)
+            progress.advance(1)
+
+    values = gathered(frame_after_frame(), (image.frames, count, image.channels), sampling.dtype)
+    shape = (count, image.frames * image.channels)
+    if image.frames > 1:
+        rows = (copied_out(values[:, span]).swapaxes(0, 1) for span in spans(count, 16 * shape[1]))
+        values = gathered(rows, shape, sampling.dtype)
+    return Samples(values.reshape(shape), inside, whole)
+
+
+def _still_whole(whole: Array, indices: Array, grid: Grid) -> Array:
+    for along in indices.T[: grid.ndim]:
+        if whole.any():
+            with np.errstate(invalid="ignore"):
+                whole = whole & (np.abs(along - np.rint(along)) < _ROUNDING)
+    return whole
+
+
+def _frame_values(
+    image: Image, frame: int, indices: Array, sampling: Sampling, engine: Engine
+) -> Iterator[Array]:
+    """Yield one frame's `[point, channel]` values, span by span."""
+    size = voxel_bytes(image, sampling)
+    needed = min(image.grid.box.size, len(indices) * _READ_FOR_A_POINT)
+    block = image.read(frame) if fits_whole(image, size) else None
+    interpolator = (
+        WindowInterpolator(engine, sampling, image, frame, needed)
+        if block is None
+        else Interpolator(engine, sampling, sampling.padded(block, image.grid))
+    )
+
+    def sampled(at: Array) -> Array:
+        out = np.empty((len(at), image.channels), sampling.dtype)
+        work = partial(_sample_tile, interpolator, at[None, None], out[None, None])
+        for_each_tile(engine, Box((0, 0, 0), (len(at), 1, 1)), work)
         if sampling.alpha or sampling.kernel.family == "bspline":
-            _copy_whole(block, image.grid, indices[0, 0], values[frame, 0, 0])
-        progress.advance(1)
-    columns = values[:, 0, 0].swapaxes(0, 1).reshape(len(points), image.frames * image.channels)
-    return Samples(columns, inside, whole)
+            # Premultiplying or a prefilter changes digits, so a sample on which a point lies is copied.
+            exact = within(at, image.grid) & (at == np.floor(at)).all(axis=1)
+            if exact.any():
+                cells = at[exact].astype(np.int64) * (1, 1, image.grid.ndim == 3)
+                out[exact] = (
+                    _read_cells(image, frame, cells) if block is None else block[tuple(cells.T[::-1])]
+                )
+        return out
+
+    for (part,) in pieces(indices, row_bytes=POINT_BYTES + 16 * image.channels):
+        if isinstance(interpolator, Interpolator):
+            yield sampled(part)
+            continue
+        values = np.empty((len(part), image.channels), sampling.dtype)
+        for group in _neighbours(part, image.grid, interpolator.side):
+            values[group] = sampled(part[group])
+        yield values
 
 
-def _copy_whole(block: Array, grid: Grid, indices: Array, out: Array) -> None:
-    """Copy the samples on which points lie exactly, since premultiplying or a prefilter changes digits."""
-    whole = within(indices, grid) & (indices == np.floor(indices)).all(axis=1)
-    x, y, z = indices[whole].astype(np.int64).T
-    out[whole] = block[z if grid.ndim == 3 else 0, y, x]
+def _neighbours(indices: Array, grid: Grid, side: float) -> list[Array]:
+    """Group the points by cubes of this side, since those that follow each other may lie far apart."""
+    cubes = (np.nan_to_num(indices).clip(0, np.subtract(grid.shape, 1)) // side).astype(np.int64)
+    keys = np.ravel_multi_index(tuple(cubes.T[::-1]), tuple(cubes.max(axis=0)[::-1] + 1))
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
-def _sample_tile(interpolator: Interpolator, indices: Array, out: Array, tile: Box) -> None:
+def _read_cells(image: Image, frame: int, cells: Array) -> Array:
+    first = cells.min(axis=0)
+    box = Box(as_shape(first.tolist()), as_shape((np.ptp(cells, axis=0) + 1).tolist()))
+    return np.asarray(copied_out(image.read(frame, box))[tuple((cells - first).T[::-1])])
+
+
+def _sample_tile(
+    interpolator: Interpolator | WindowInterpolator, indices: Array, out: Array, tile: Box
+) -> None:
     interpolator.sample([], indices[tile.slices], out[tile.slices])

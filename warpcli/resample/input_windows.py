@@ -87,6 +87,12 @@ class WindowInterpolator:
         self._most = max(least, room // engine.workers)
         self._turns = threading.Semaphore(max(1, room // self._most))
 
+    @property
+    def side(self) -> float:
+        """The side of a cube of positions that one window serves."""
+        reach = self._whole.kernel.taps + 2 * self._margin + 3
+        return max(1.0, float(self._most ** (1 / self._whole.ndim)) - reach)
+
     def sample(
         self, lowered: Sequence[EngineMap], where: Where, out: Array, widths: Array | None = None
     ) -> None:

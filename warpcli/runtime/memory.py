@@ -37,6 +37,10 @@ class Share:
     """Jacobian determinants that every frame of a series uses."""
     SLAB = 1 / 8
     """One block that a writer, or a scan of the input, asks for."""
+    ROWS = 1 / 16
+    """A table's cells, an array with a row for each point, or the span of them that is being worked on."""
+    CELLS = 1 / 4
+    """The sums of the block of a grid into which points are being scattered."""
     WAITING_CHANNELS = 1 / 2
     """An output whose channels are made together but stored one after the other."""
     WAITING_COMPONENTS = 1 / 2

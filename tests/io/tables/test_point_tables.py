@@ -60,7 +60,7 @@ def test_a_table_with_no_rows_gives_its_header(shift_table):
     [
         ("", "is empty"),
         ("1,2\n3,4\n", "no column named x"),
-        ("My landmarks\nx,y\n1,2\n", "line 2 has 2 cells"),
+        ("My landmarks\nx,y\n1,2,3\n", "line 3 has 3 cells"),
         ("x,y,X\n1,2,3\n", "2 columns named x"),
         ("x,y\n1,5,2,25\n", "line 2 has 4 cells"),
         ("id,x,y,score\n1,2,3\n", "line 2 has 3 cells"),

@@ -9,6 +9,7 @@ from warpcli.analysis.labels.recognise import Labels, find_labels_anywhere
 from warpcli.geometry.maps import frame_count, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
+from warpcli.io.long_arrays import tally
 from warpcli.io.registry import family_of
 from warpcli.resample.lowering import as_matrix, lower
 from warpcli.runtime.context import current_job, warn
@@ -34,15 +35,20 @@ def check(job: CheckedJob) -> None:
     _warn(job.image, labels, "splat" if splat else f"-i {options['interp']}", way_out)
 
 
-def check_samples(image: Image, interp: str, values: Array, nearest: Callable[[], Array]) -> None:
-    """Warn if any of the `values` that a blending kernel read at points is not its `nearest` sample's."""
+def check_samples(
+    image: Image, interp: str, values: Array, between: Array, nearest: Callable[[], Array]
+) -> None:
+    """Warn if a value that a blending kernel read `between` samples is not the `nearest` sample."""
     if "labels" in current_job().ignored or not (labels := find_labels_anywhere(image)):
         return
-    ids = nearest()
-    with np.errstate(invalid="ignore"):
-        blended = (np.abs(values - ids) > 0.01 + 1e-6 * np.abs(ids)).any(axis=1)
-    if count := np.count_nonzero(blended):
-        _warn(image, labels, f"at {count} of {len(values)} points -i {interp}", "Use -i label")
+
+    @np.errstate(invalid="ignore")
+    def is_blend(read: Array, ids: Array, counts: Array) -> Array:
+        return np.asarray(counts & (np.abs(read - ids) > 0.01 + 1e-6 * np.abs(ids)).any(axis=1))
+
+    if blended := tally(is_blend, values, nearest(), between).rows:
+        count = tally(np.asarray, between).rows
+        _warn(image, labels, f"at {blended} of {count} points -i {interp}", "Use -i label")
 
 
 def _only_moves(job: CheckedJob) -> bool:

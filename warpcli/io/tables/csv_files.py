@@ -1,21 +1,27 @@
 """CSV files as people save them. Cells stay text, so that `007` and `NA` come back as they were."""
 
 import csv
-import io
-import re
-from collections.abc import Iterator, Sequence
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import replacing
-from warpcli.io.text import read_text
+from warpcli.io.tables.header_row import HeaderRow, find_header, plain_name, uncommented
+from warpcli.io.text import read_lines, require_room_to_parse
 
-# How pandas and R write a number that is missing.
-_MISSING = ("", "NA")
+# How R, BIDS, spreadsheets, databases and pandas write a number that is missing.
+_MISSING = frozenset(("", "NA", "n/a", "N/A", "#N/A", "NULL", "null", "None", "<NA>"))
+# How far down the header is looked for.
+_MOST_LINES_ABOVE = 1000
+# A string without its characters, and the lists that point to it.
+CELL_BYTES = 80
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class Table:
     lines: Sequence[int] = ()
     """The line of the file on which each row starts."""
     delimiter: str = ","
+    above: Sequence[str] = ()
+    """The lines above the header."""
 
     def rows(self) -> Iterator[tuple[str, ...]]:
         return zip(*self.columns, strict=True)
@@ -46,7 +54,7 @@ class Table:
     def require(self, name: str, hint: str) -> int:
         """As `find`, but refuse a table that has no such column."""
         if (at := self.find(name)) is None:
-            raise InputError(f"{self.name}, line 1 has no column named {name}.", hint)
+            raise InputError(f"{self.name}, line {len(self.above) + 1} has no column named {name}.", hint)
         return at
 
     def with_column(self, name: str, cells: Sequence[str]) -> "Table":
@@ -56,10 +64,16 @@ class Table:
             return replace(self, header=[*self.header, name], columns=[*self.columns, cells])
         return replace(self, columns=[*self.columns[:at], cells, *self.columns[at + 1 :]])
 
-    def numbers(self, columns: Sequence[int]) -> Array:
+    def columns_with_commas(self) -> set[int]:
+        """The columns in which a comma, if they hold numbers, is the decimal mark."""
+        columns = self.columns if self.delimiter == ";" else ()
+        return {at for at, cells in enumerate(columns) if "," in "".join(cells)}
+
+    def numbers(self, columns: Sequence[int], decimal_comma: bool | None = None) -> Array:
         """These columns as float64 `[row, column]`, with NaN for a missing number."""
-        comma = self.delimiter == ";" and any("," in "".join(self.columns[at]) for at in columns)
-        return np.stack([self._numbers(at, comma) for at in columns], axis=1)
+        if decimal_comma is None:
+            decimal_comma = not self.columns_with_commas().isdisjoint(columns)
+        return np.stack([self._numbers(at, decimal_comma) for at in columns], axis=1)
 
     def _numbers(self, column: int, decimal_comma: bool) -> Array:
         cells = self.columns[column]
@@ -98,27 +112,16 @@ def _first_unparsed(cells: Sequence[str], decimal_comma: bool) -> int:
     return low
 
 
-def _dialect(text: str) -> tuple[str, bool]:
-    """The header's delimiter, and whether blanks follow it."""
-    first_line = re.search(r"(?m)^.*[^\s,;].*", text)
-    try:
-        dialect = csv.Sniffer().sniff(first_line[0][:4096] if first_line else "", ",;\t")
-    except csv.Error:
-        # A table of one column has no delimiter to find.
-        return ",", False
-    return dialect.delimiter, dialect.skipinitialspace
-
-
-def _filled_rows(path: Path, text: str, delimiter: str, padded: bool) -> Iterator[tuple[int, list[str]]]:
-    """Yield the line number and the cells of each row that is not blank."""
+def _filled_rows(path: Path, lines: Iterable[str], start: HeaderRow) -> Iterator[tuple[int, list[str], int]]:
+    """Yield the line number, the cells and the count of characters of each row that is not blank."""
     # Unless strict, a quote that is never closed swallows the rows after it.
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=padded, strict=True)
-    line = 1
+    reader = csv.reader(lines, delimiter=start.delimiter, skipinitialspace=start.padded, strict=True)
+    line = first = start.at + 1
     try:
         for row in reader:
-            if "".join(row).strip():
-                yield line, row
-            line = reader.line_num + 1
+            if text := "".join(row).strip():
+                yield line, row, len(text)
+            line = reader.line_num + first
     except csv.Error as error:
         raise InputError(
             f"{path}, line {line} cannot be read as CSV: {error}.",
@@ -132,31 +135,61 @@ def _fit_to_header(row: list[str], header: list[str], where: str) -> list[str]:
         raise InputError(
             f"{where} has {len(row)} cell{'s' * (len(row) > 1)}, "
             f"but the header, which starts '{header[0][:40]}', has {len(header)}.",
-            hint="Start the file with the column names, part cells by commas, semicolons or tabs, "
+            hint="Put the column names above the rows, part cells by commas, semicolons or tabs, "
             "and quote a cell that holds one. Decimal commas need semicolons.",
         )
     return (row + [""] * len(header))[: len(header)]
 
 
-def read_table(path: Path) -> Table:
-    """Read a header and its rows, parted by commas, semicolons or tabs."""
-    text = read_text(path, hint="Split the table.")
-    delimiter, padded = _dialect(text)
-    rows = _filled_rows(path, text, delimiter, padded)
-    _, header = next(rows, (0, []))
+def read_parts(
+    path: Path,
+    wanted: Collection[str],
+    name_of: Callable[[str], str] = plain_name,
+    part_bytes: float = math.inf,
+) -> Iterator[Table]:
+    """Yield the header alone, and then the rows in parts that take about `part_bytes` of memory.
+
+    Cells are parted by commas, semicolons or tabs. The header is known by the `wanted` names.
+    """
+    text = read_lines(path)
+    top = list(itertools.islice(text, _MOST_LINES_ABOVE))
+    start = find_header(top, wanted, name_of)
+    rows = _filled_rows(path, itertools.chain(top[start.at :], text), start)
+    line, header, _ = next(rows, (0, [], 0))
     if not header:
         raise InputError(f"{path} is empty.", hint="Expected a line of column names, then the rows.")
-    cells: list[str] = []
-    lines = []
-    for line, row in rows:
-        cells += row if len(row) == len(header) else _fit_to_header(row, header, f"{path}, line {line}")
-        lines.append(line)
-    return Table(str(path), header, [cells[at :: len(header)] for at in range(len(header))], lines, delimiter)
+    header, width = uncommented(header, wanted, name_of), len(header)
+    head = Table(str(path), header, [()] * width, (), start.delimiter)
+    yield replace(head, above=top[: line - 1])
+    while True:
+        cells: list[str] = []
+        lines, size = [], 0
+        for line, row, characters in rows:
+            cells += row if len(row) == width else _fit_to_header(row, header, f"{path}, line {line}")
+            lines.append(line)
+            if (size := size + characters + width * CELL_BYTES) >= part_bytes:
+                break
+        if not lines:
+            return
+        yield replace(head, columns=[cells[at::width] for at in range(width)], lines=lines)
 
 
-def write_table(path: Path, table: Table, overwrite: bool) -> None:
-    """Write UTF-8 with commas, whatever was read."""
+def read_table(path: Path, wanted: Collection[str], name_of: Callable[[str], str] = plain_name) -> Table:
+    """Read a whole table; see `read_parts`."""
+    require_room_to_parse(path, hint="Split the table.")
+    head, *parts = read_parts(path, wanted, name_of)
+    return replace(parts[0], above=head.above) if parts else head
+
+
+def _as_text(rows: Iterable[Iterable[str]]) -> str:
+    # Before Python 3.13, a cell with a CR is quoted only if the lines end in one.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
+    return "".join([line[:-2] + "\n" for line in lines])
+
+
+def write_table(path: Path, parts: Iterable[Table], overwrite: bool) -> None:
+    """Write the first part's header and all their rows, in UTF-8 with commas, whatever was read."""
     with replacing(path, overwrite) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(table.header)
-        writer.writerows(table.rows())
+        for index, part in enumerate(parts):
+            file.write(_as_text(itertools.chain([] if index else [part.header], part.rows())))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,18 +12,26 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.arrays.in_memory import as_numpy
-from warpcli.io.arrays.npy import load_array, save_array
+from warpcli.io.arrays.npy import load_array, save_parts
 from warpcli.io.atomic_writes import check_output
-from warpcli.io.tables.csv_files import Table, read_table, write_table
+from warpcli.io.long_arrays import as_type, gathered, pieces, tally
+from warpcli.io.memory_maps import copied_out
+from warpcli.io.tables.csv_files import Table, write_table
+from warpcli.io.tables.long_tables import LongTable
 from warpcli.runtime.context import warn
 
 
 @dataclass(frozen=True)
 class Points:
     positions: Array
-    """float64 `[point, (x, y[, z])]`, in the user's units."""
-    table: Table
-    """The cells as they were read. An array has none."""
+    """float64 `[point, (x, y[, z])]`, in the user's units. It may be mapped: see `io/long_arrays.py`."""
+    cells: LongTable
+    """As they were read. An array has none."""
+
+    @property
+    def table(self) -> Table:
+        """The header, with no rows."""
+        return self.cells.head
 
     @property
     def name(self) -> str:
@@ -34,7 +42,7 @@ class Points:
         return int(self.positions.shape[1])
 
     def where(self, point: int) -> str:
-        return self.table.where(point)
+        return self.cells.where(point)
 
 
 def open_points(points: Any) -> Points:
@@ -44,7 +52,7 @@ def open_points(points: Any) -> Points:
     path = Path(points)
     if path.suffix.lower() == ".npy":
         return _from_array(load_array(path, may_be_empty=True), str(path))
-    return _from_table(read_table(path))
+    return _from_table(LongTable.read(path, ("x", "y")))
 
 
 def _from_array(source: Any, name: str) -> Points:
@@ -55,18 +63,19 @@ def _from_array(source: Any, name: str) -> Points:
         raise InputError(f"This {type(source).__name__} is not an array of points.", hint) from error
     if array.dtype.kind not in "iuf" or array.shape[1:] not in ((2,), (3,)):
         raise InputError(f"{name} has shape {array.shape} and type {array.dtype}.", hint)
-    return Points(np.asarray(array, float), Table(name))
+    return Points(as_type(array, float), LongTable(Table(name), len(array)))
 
 
-def _from_table(table: Table) -> Points:
+def _from_table(cells: LongTable) -> Points:
+    table = cells.head
     x, y, z = map(table.find, "xyz")
     if x is None or y is None:
         raise InputError(
             f"{table.name} has no column named {'x' if x is None else 'y'}: "
             f"its header is '{table.delimiter.join(table.header)[:80]}'.",
-            hint="Start the file with a line of column names that include x, y and, in 3D, z.",
+            hint="Above the rows, put a line of column names that include x, y and, in 3D, z.",
         )
-    return Points(table.numbers([x, y] if z is None else [x, y, z]), table)
+    return Points(cells.numbers([x, y] if z is None else [x, y, z]), cells)
 
 
 def check_points_output(path: Path, overwrite: bool) -> None:
@@ -79,17 +88,28 @@ def write_points(path: Path, points: Points, overwrite: bool) -> None:
     """Write the positions, and to a CSV file the table's other cells as they are."""
     check_points_output(path, overwrite)
     if path.suffix.lower() == ".csv":
-        table = points.table
-        for axis, values in zip("xyz", points.positions.T, strict=False):
-            table = table.with_column(axis, _as_cells(values))
-        write_table(path, table, overwrite)
+        parts = _parts(points, points.ndim)
+        write_table(path, (_with_positions(part, points.positions[span]) for span, part in parts), overwrite)
         return
     if any(title.strip().lower() not in ("", "x", "y", "z") for title in points.table.header):
         warn(
             "metadata",
             f"{path} holds only the positions; a .csv would keep the other columns of {points.name}.",
         )
-    save_array(path, points.positions, overwrite)
+    rows = points.positions
+    save_parts(path, (part for (part,) in pieces(rows)), rows.dtype, rows.shape, overwrite)
+
+
+def _parts(points: Points, new_columns: int) -> Iterator[tuple[slice, Table]]:
+    # The header comes first, since there may be no rows.
+    yield slice(0), points.table
+    yield from points.cells.parts(new_columns)
+
+
+def _with_positions(table: Table, positions: Array) -> Table:
+    for axis, values in zip("xyz", copied_out(positions).T, strict=False):
+        table = table.with_column(axis, _as_cells(values))
+    return table
 
 
 def value_columns(name: str, count: int) -> list[str]:
@@ -104,15 +124,37 @@ def check_new_columns(path: Path, points: Points, names: Sequence[str]) -> None:
             raise InputError(f"{points.name} already has a column {name}.", "Name the new one with --column.")
 
 
-def write_samples(path: Path, points: Points, names: Sequence[str], values: Array, overwrite: bool) -> None:
-    """Write the points as they were read, with `[point, column]` values after them."""
-    if path.suffix.lower() == ".npy":
-        if values.dtype.kind != "f" and (values.astype(float).astype(values.dtype) != values).any():
-            raise InputError(f"{path} would hold floats, which lose these labels' digits.", "Write a .csv.")
-        write_points(path, replace(points, positions=np.hstack([points.positions, values])), overwrite)
+def write_samples(
+    path: Path,
+    points: Points,
+    names: Sequence[str],
+    values: Array,
+    exact: Callable[[slice], Array],
+    overwrite: bool,
+) -> None:
+    """Write the points as they were read, with `[point, column]` values after them.
+
+    `exact` gives a span of the values as text can hold them, with integers beside fractions.
+    """
+    width = points.ndim + len(names)
+    if path.suffix.lower() == ".csv":
+        parts = (
+            _with_samples(part, copied_out(points.positions[span]), names, exact(span))
+            for span, part in _parts(points, width)
+        )
+        write_table(path, parts, overwrite)
         return
-    table = points.table
-    for axis, positions in zip("xyz", points.positions.T, strict=False):
+    if (
+        values.dtype.kind != "f"
+        and tally(lambda v: (v.astype(float).astype(v.dtype) != v).any(1), values).rows
+    ):
+        raise InputError(f"{path} would hold floats, which lose these labels' digits.", "Write a .csv.")
+    joined = gathered(map(np.hstack, pieces(points.positions, values)), (len(values), width))
+    write_points(path, replace(points, positions=joined), overwrite)
+
+
+def _with_samples(table: Table, points: Array, names: Sequence[str], values: Array) -> Table:
+    for axis, positions in zip("xyz", points.T, strict=False):
         at = table.find(axis)
         # Decimal commas would not survive among commas.
         typed = (
@@ -120,9 +162,7 @@ def write_samples(path: Path, points: Points, names: Sequence[str], values: Arra
         )
         table = table.with_column(axis, typed)
     cells = values.T.astype(str).tolist()
-    write_table(
-        path, replace(table, header=[*table.header, *names], columns=[*table.columns, *cells]), overwrite
-    )
+    return replace(table, header=[*table.header, *names], columns=[*table.columns, *cells])
 
 
 def point_values(points: Points, name: str, given: Any) -> Array:
@@ -144,11 +184,11 @@ def point_values(points: Points, name: str, given: Any) -> Array:
                 f"The values have shape {values.shape} and type {values.dtype}.",
                 hint=f"Give real numbers as ({count},) or ({count}, channels): a row for each point.",
             )
-        return np.asarray(values if values.ndim == 2 else values[:, None], float)
+        return as_type(values if values.ndim == 2 else values[:, None], float)
     titles = [title.strip().lower() for title in table.header]
     found = [title for title in titles if re.fullmatch(rf"{re.escape(name.lower())}(_\d+)?", title)]
     if not found and name == "value":
-        return np.ones((count, 1))
+        return np.broadcast_to(1.0, (count, 1))
     if name.lower() in found and len(set(found)) > 1:
         raise InputError(
             f"{table.name} has both a column {name} and columns numbered from {name}_0.",
@@ -156,7 +196,7 @@ def point_values(points: Points, name: str, given: Any) -> Array:
         )
     names = [f"{name}_0"] if found == [f"{name.lower()}_0"] else value_columns(name, max(1, len(found)))
     hint = f"Give one column {name}, or columns numbered from {name}_0 with none left out."
-    return table.numbers([table.require(column, hint) for column in names])
+    return points.cells.numbers([table.require(column, hint) for column in names])
 
 
 def _as_cells(values: Array) -> list[str]:

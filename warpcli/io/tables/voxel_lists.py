@@ -23,8 +23,8 @@ def open_voxels(voxels: Any) -> tuple[Array, str]:
     elif (path := Path(voxels)).suffix.lower() == ".npy":
         rows, table = load_array(path, may_be_empty=True), Table(str(path))
     else:
-        table = read_table(path)
-        rows = table.numbers([table.require(name, "Start the file with batch,x,y,z.") for name in COLUMNS])
+        table = read_table(path, COLUMNS)
+        rows = table.numbers([table.require(name, "Name the columns batch,x,y,z.") for name in COLUMNS])
         if sum(bool(title.strip()) for title in table.header) > len(COLUMNS):
             warn(
                 "metadata",
@@ -50,4 +50,4 @@ def write_voxels(path: Path, rows: Array, overwrite: bool) -> None:
         save_array(path, rows, overwrite)
     else:
         whole = rows.astype(np.int64) if rows.dtype.kind == "f" else rows
-        write_table(path, Table(str(path), COLUMNS, whole.T.tolist()), overwrite)
+        write_table(path, [Table(str(path), COLUMNS, whole.T.tolist())], overwrite)

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -71,18 +72,18 @@ class _Reader:
         inputs = [self._template(item, "input") for item in sources.items("input")] if sources else []
         values = {key: self._value(command, key, value) for key, value in given.items()}
         links = self._chains.links(transform, "transform") if transform else []
-        tables = self._foreach_tables(foreach) if foreach else []
         step = Step(
             name,
             command,
             inputs,
             values,
             links,
-            tables,
             avoid=_folder_to_avoid(inputs, values),
             inherited=tuple(self._defaults.keys() - own.keys()),
             where=node.where,
         )
+        if foreach:
+            step = replace(step, foreach=self._foreach_tables(foreach, step.placeholders))
         _check_placeholders(step, list(self._variables.nodes))
         return step
 
@@ -106,18 +107,18 @@ class _Reader:
                 option.read(key, texts if listed else texts[0])
         return templates if listed else templates[0]
 
-    def _foreach_tables(self, node: Node) -> list[list[Row]]:
-        tables = list(self._foreach(node))
+    def _foreach_tables(self, node: Node, used: set[str]) -> list[list[Row]]:
+        tables = list(self._foreach(node, used))
         with node.blamed():
             # Asking for the first combination checks that there are not too many.
             next(crossed(tables))
         return tables
 
-    def _foreach(self, node: Node) -> Iterator[list[Row]]:
+    def _foreach(self, node: Node, used: set[str]) -> Iterator[list[Row]]:
         """Yield the tables whose rows are combined. A name with its values is a table of one column."""
         defined_by = {name: f"the variable at {given.where}" for name, given in self._variables.nodes.items()}
         for entry in node.items("foreach"):
-            for rows in self._columns(entry) if isinstance(entry.value, dict) else [self._table(entry)]:
+            for rows in self._columns(entry) if isinstance(entry.value, dict) else [self._table(entry, used)]:
                 for name in rows[0].values:
                     if name in defined_by:
                         raise entry.refusal(
@@ -135,11 +136,11 @@ class _Reader:
                 Row({name: self._variables.constant(item, name)}, item.where) for item in values.items(name)
             ]
 
-    def _table(self, node: Node) -> list[Row]:
+    def _table(self, node: Node, used: set[str]) -> list[Row]:
         path = Template("", folder=self._folder).located(self._variables.constant(node, "foreach"))
         if path not in self.tables:
             with node.blamed():
-                self.tables[path] = read_rows(Path(path))
+                self.tables[path] = read_rows(Path(path), used)
         return self.tables[path]
 
 

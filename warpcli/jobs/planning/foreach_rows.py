@@ -19,10 +19,11 @@ class Row(NamedTuple):
     delimiter: str = ","
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, wanted: Collection[str]) -> list[Row]:
+    """Read the rows below the header, which is known from a title by the `wanted` names."""
     from warpcli.io.tables.csv_files import read_table
 
-    table = read_table(path)
+    table = read_table(path, wanted, placeholder_name)
     names = [placeholder_name(title) for title in table.header]
     for name in filter(None, names):
         if names.count(name) > 1:

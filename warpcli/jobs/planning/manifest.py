@@ -99,7 +99,7 @@ def _output(cells: Mapping[str, str], where: str, folder: str, given: Destinatio
 
 def manifest_steps(path: Path, base: Step, destination: Destination) -> Iterator[Step]:
     """Yield a step for each row. A cell that is filled in overrides the command line's option."""
-    rows, folder, command = read_rows(path), os.path.dirname(path), base.command
+    rows, folder, command = read_rows(path, ["input"]), os.path.dirname(path), base.command
     columns = list(rows[0].values)
     if "input" not in columns:
         raise InputError(f"{path} has no column named input.", hint=f"Its columns are: {', '.join(columns)}.")

@@ -1,5 +1,6 @@
 """Work out whether points are in RAS mm, LPS mm or samples, and check them against their image."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array
+from warpcli.io.long_arrays import Tally, gathered, pieces, tally
 from warpcli.io.tables.points import Points
 from warpcli.runtime.context import warn
 
@@ -31,21 +33,37 @@ def point_space(grid: Grid | None, *, lps: bool, voxel: bool) -> PointSpace:
 def positions_in(points: Points, ndim: int, what: str) -> Array:
     """The points as `[point, 3]`, for `what`, which has `ndim` dimensions."""
     # ANTs' tables have a z column in 2D too, which holds zeros.
-    if points.ndim < ndim or (points.ndim > ndim and np.nan_to_num(points.positions[:, 2]).any()):
+    if points.ndim < ndim or (
+        points.ndim > ndim and tally(lambda p: np.nan_to_num(p[:, 2]) != 0, points.positions).rows
+    ):
         raise InputError(
             f"The dimensions differ: {points.name} is {points.ndim}D, but {what} is {ndim}D.",
             hint="Give the points a column named z." if ndim == 3 else "Remove or rename the column z.",
         )
+    if ndim == 3:
+        return points.positions
     # In 2D an empty z must not make the point's x and y NaN on its way through a matrix.
-    return points.positions if ndim == 3 else np.pad(points.positions[:, :2], [(0, 0), (0, 1)])
+    flat = (np.pad(part[:, :2], [(0, 0), (0, 1)]) for (part,) in pieces(points.positions))
+    return gathered(flat, (len(points.positions), 3))
 
 
-def count_outside(points: Points, inside: Array, image: str, space: PointSpace, fate: str) -> int:
-    if outside := len(inside) - int(np.count_nonzero(inside)):
+def check_stated_units(points: Points, space: PointSpace) -> None:
+    """Warn if the lines above a table's header say that it is in other millimetres, as 3D Slicer's do."""
+    stated = set(re.findall(r"\b(?:LPS|RAS)\b", "".join(points.table.above)))
+    if len(stated) == 1 and space.units.endswith("mm") and not space.units.startswith(said := stated.pop()):
+        warn(
+            "table",
+            f"{points.name} says {said} above its header, but its points are read as {space.units}. "
+            f"If they are in {said}, {'add' if said == 'LPS' else 'leave out'} --lps.",
+        )
+
+
+def count_outside(points: Points, outside: Tally, image: str, space: PointSpace, fate: str) -> int:
+    if outside.rows:
         warn(
             "outside",
-            f"{outside} of {len(inside)} points lie outside {image} or have no position, and {fate}; "
-            f"the first is at {points.where(int(inside.argmin()))}. "
+            f"{outside.rows} of {len(points.positions)} points lie outside {image} or have no position, "
+            f"and {fate}; the first is at {points.where(outside.first)}. "
             f"They were read as {space.units}: see --voxel and --lps.",
         )
-    return outside
+    return outside.rows

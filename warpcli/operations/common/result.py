@@ -40,7 +40,9 @@ class Result:
     @cached_property
     def data(self) -> Array:
         """The array, in the input's order of axes. One that went to a file is read back on first use."""
-        return self._require_contents().array() if self.rows is None else self.rows
+        from warpcli.io.memory_maps import copied_out
+
+        return self._require_contents().array() if self.rows is None else copied_out(self.rows)
 
     def _require_contents(self) -> ImageInMemory | ImageInFile:
         if self.contents is None:

@@ -66,7 +66,7 @@ def test_a_late_decimal_comma_decides_for_the_whole_table():
 def test_a_series_is_sampled_alike(rng, rows, engine, name, interp, order):
     series = rng.random((*SHAPE, 2), np.float32)
     nib.save(nib.Nifti1Image(series, np.eye(4)), name)
-    options = {"interp": interp, "padding": "reflect", "column": "read", "engine": engine}
+    options = {"interp": interp, "padding": "reflect", "column": "read", **engine}
     result = both_ways(warpcli.sample, name, "in.csv", suffix=".csv", **options)
     expected = ndimage.map_coordinates(series[..., 1], rows[:9000, :3].T, order=order, mode="mirror")
     np.testing.assert_allclose(result.data[:9000, 1], expected, atol=1e-4)
@@ -84,7 +84,7 @@ def test_wide_labels_are_sampled_alike(rows, suffix):
 def test_points_are_scattered_alike(rng, rows, engine, reduce, onto, suffix):
     series = rng.random((*SHAPE, 2), np.float32)
     nib.save(nib.Nifti1Image(series, np.eye(4)), "a.nii.gz")
-    options = {"reference": "a.nii.gz", "reduce": reduce, "onto": onto, "engine": engine}
+    options = {"reference": "a.nii.gz", "reduce": reduce, "onto": onto, **engine}
     result = both_ways(warpcli.scatter, "in.csv", suffix=suffix, **options)
     expected, held = series * onto, {}
     for row in np.delete(rows, 9000, axis=0):

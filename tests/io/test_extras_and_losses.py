@@ -184,3 +184,11 @@ def test_no_data_is_the_fill_and_is_not_blended_in_silence(tmp_path):
 def test_clear_palette_entry_is_the_fill(tmp_path):
     PIL.Image.fromarray(noise(6, 8, dtype="u1")).convert("P").save(tmp_path / "in.png", transparency=253)
     assert set(warpcli.apply(tmp_path / "in.png", "translate:1,0", interp="nearest").data[:, 0]) == {253}
+
+
+def test_signed_16_bits_keep_their_table(tmp_path):
+    line = {"cf": 0, "c0": -32768, "c1": 1}
+    source = imagej(tmp_path, noise(2, 6, 8), "ZYX", line, colormap=FIRE.astype("u2") * 256)
+    with tifffile.TiffFile(flipped(flipped(source, "a.tif"), "b.tif")) as file:
+        np.testing.assert_array_equal(file.pages.first.colormap >> 8, FIRE)
+        np.testing.assert_array_equal(file.asarray(), noise(2, 6, 8).astype(int) - 32768)

@@ -39,7 +39,7 @@ _OF_GRID = {
     "place": _Loss(
         "metadata",
         "the translation or orientation of its grid, so the two will not line up",
-        "Write .ome.zarr or NIfTI to keep the place.",
+        "NIfTI keeps any place, and .ome.zarr one that is not oblique.",
     ),
     "stated_origin": _Loss("metadata", "the origin that a TIFF gave its grid", "Write a .tif."),
 }

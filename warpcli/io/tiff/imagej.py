@@ -14,6 +14,7 @@ from warpcli.io.picture_metadata import ramp_to
 from warpcli.io.tiff.calibration import number
 
 _STRAIGHT_LINE, _NO_FUNCTION = 0, 20
+_COLOR_MAP = 320
 _CURVE_ENTRIES = ("cf", "c0", "c1", "c2", "c3", "c4", "zeroclip")
 # The unit of values that have none.
 _NO_UNIT = "Gray Value"
@@ -79,12 +80,9 @@ def keeps(image: Image, grey: bool) -> set[str]:
     """Return the extras that `tags` writes. Unless `grey`, the channels are a pixel's samples."""
     if not grey:
         return set()
-    kept = {"channel_names", "value_unit"}
-    # A table goes with none of the signed integers, which ImageJ itself never writes.
-    if image.dtype.kind != "i" or image.channels > 1:
-        kept |= {"channel_colours", "lookup_tables"}
+    kept = {"channel_names", "channel_colours", "lookup_tables", "inverted", "value_unit"}
     same_type = image.meaning.extras.verbatim.get("imagej type") == image.dtype.name
-    return kept | {"inverted"} | ({"value_curve"} if same_type else set())
+    return kept | ({"value_curve"} if same_type else set())
 
 
 def tags(image: Image, planes: int) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -98,7 +96,10 @@ def tags(image: Image, planes: int) -> tuple[dict[str, Any], dict[str, Any]]:
     if tables and image.channels > 1:
         entries["LUTs"] = list(tables)
         entries.setdefault("mode", "composite")
-    elif tables and "lookup_tables" in kept:
+    elif tables and image.dtype.kind == "i":
+        # ImageJ reads a table beside any type, but tifffile's keyword takes none for signed integers.
+        keywords["extratags"] = [(_COLOR_MAP, "H", 768, tables[0].astype(np.uint16).ravel() * 257, False)]
+    elif tables:
         keywords["colormap"] = tables[0].astype(np.uint16) * 257
     if "value_curve" in kept:
         entries |= extras.value_curve

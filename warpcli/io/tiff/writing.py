@@ -209,8 +209,6 @@ def _colour_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
 def _add_extras(tags: dict[str, Any], image: Image, plan: _Plan) -> None:
     """Add what `keeps` promises to tifffile's keywords."""
     entries, grid = tags["metadata"], image.grid
-    if (mark := _no_data(image)) is not None:
-        tags["extratags"] = [(GDAL_NODATA, "s", 0, f"{mark:.17g}", True)]
     if plan.flavour == "imagej":
         entries |= origin.imagej_entries(grid)
         if "S" not in plan.sizes:
@@ -223,6 +221,8 @@ def _add_extras(tags: dict[str, Any], image: Image, plan: _Plan) -> None:
         entries["Channel"] = ome_channels.channel_entries(extras, plan.sizes.get("C", 1))
         if grid.stated_origin and _has_voxel_size(grid):
             entries["Plane"] = origin.ome_planes(grid, plan.sizes, _length_unit(image))
+    if (mark := _no_data(image)) is not None:
+        tags.setdefault("extratags", []).append((GDAL_NODATA, "s", 0, f"{mark:.17g}", True))
 
 
 def _length_unit(image: Image) -> str:

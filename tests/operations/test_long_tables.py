@@ -34,14 +34,14 @@ def rows(rng):
     return rows
 
 
-def both_ways(command, *inputs, suffix, **options):
+def both_ways(command, *inputs, suffix, rounding=0, **options):
     """Run with little memory and with plenty, see that they agree, and return the former's result."""
     small, large = (
         command(*inputs, output=f"{name}{suffix}", memory=name, **options) for name in ("256K", "2G")
     )
-    if suffix != ".zarr":
+    if suffix != ".zarr" and not rounding:
         assert small.output.read_bytes() == large.output.read_bytes()
-    np.testing.assert_array_equal(small.data, large.data)
+    np.testing.assert_allclose(small.data, large.data, rtol=0, atol=rounding)
     assert [text.replace("256K", "2G") for text in small.warnings] == large.warnings
     return small
 
@@ -67,7 +67,9 @@ def test_a_series_is_sampled_alike(rng, rows, engine, name, interp, order):
     series = rng.random((*SHAPE, 2), np.float32)
     nib.save(nib.Nifti1Image(series, np.eye(4)), name)
     options = {"interp": interp, "padding": "reflect", "column": "read", **engine}
-    result = both_ways(warpcli.sample, name, "in.csv", suffix=".csv", **options)
+    # On a whole frame torch uses grid_sample, which rounds positions to float32.
+    rounding = 1e-5 * (engine["engine"] == "torch" and interp == "linear")
+    result = both_ways(warpcli.sample, name, "in.csv", suffix=".csv", rounding=rounding, **options)
     expected = ndimage.map_coordinates(series[..., 1], rows[:9000, :3].T, order=order, mode="mirror")
     np.testing.assert_allclose(result.data[:9000, 1], expected, atol=1e-4)
 

@@ -121,7 +121,10 @@ def _frame_values(
                 )
         return out
 
-    for (part,) in pieces(indices, row_bytes=POINT_BYTES + 16 * image.channels):
+    # Each span reads the windows again, so it takes the room that the whole frame would have had.
+    row_bytes = (POINT_BYTES + 16 * image.channels) // (4 if block is None else 1)
+    for span in spans(len(indices), row_bytes):
+        part = copied_out(indices[span])
         if isinstance(interpolator, Interpolator):
             yield sampled(part)
             continue

@@ -1,10 +1,12 @@
 """CSV files as people save them. Cells stay text, so that `007` and `NA` come back as they were."""
 
 import csv
+import io
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -163,11 +165,11 @@ def read_parts(
     yield replace(head, above=top[: line - 1])
     while True:
         cells: list[str] = []
-        lines, size = [], 0
+        lines, left, row_bytes = [], part_bytes, width * CELL_BYTES
         for line, row, characters in rows:
             cells += row if len(row) == width else _fit_to_header(row, header, f"{path}, line {line}")
             lines.append(line)
-            if (size := size + characters + width * CELL_BYTES) >= part_bytes:
+            if (left := left - characters - row_bytes) <= 0:
                 break
         if not lines:
             return
@@ -181,15 +183,21 @@ def read_table(path: Path, wanted: Collection[str], name_of: Callable[[str], str
     return replace(parts[0], above=head.above) if parts else head
 
 
-def _as_text(rows: Iterable[Iterable[str]]) -> str:
+def _as_text(rows: Callable[[], Iterable[Iterable[str]]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(rows())
+    if "\r" not in (text := buffer.getvalue()):
+        return text
     # Before Python 3.13, a cell with a CR is quoted only if the lines end in one.
     lines: list[str] = []
-    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows())
     return "".join([line[:-2] + "\n" for line in lines])
 
 
 def write_table(path: Path, parts: Iterable[Table], overwrite: bool) -> None:
     """Write the first part's header and all their rows, in UTF-8 with commas, whatever was read."""
-    with replacing(path, overwrite) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path, overwrite) as hidden, hidden.open("w", encoding="utf-8", newline="") as file:
         for index, part in enumerate(parts):
-            file.write(_as_text(itertools.chain([] if index else [part.header], part.rows())))
+            if not index:
+                file.write(_as_text(partial(list, [part.header])))
+            file.write(_as_text(part.rows))

@@ -11,6 +11,7 @@ from warpcli.cli.messages import conclude_run, reporting
 from warpcli.cli.option_suggestions import suggesting_options
 from warpcli.commands import GROUPS, RUNNING, TRANSFORM, Command
 from warpcli.commands.parsing import Choice, Option, declared, flag, flag_of
+from warpcli.runtime.printable import printable
 
 _PRINTING = {
     "quiet": flag(RUNNING, "Print only warnings and errors."),
@@ -86,7 +87,12 @@ class DeclaredCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with suggesting_options(self, ctx, args):
-            return super().parse_args(ctx, args)
+            try:
+                return super().parse_args(ctx, args)
+            except click.UsageError as error:
+                # It may list the names that a shell's glob gave.
+                error.message = printable(error.message)
+                raise
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         # bash splits `fsl:a.mat` at its colon, so that the file arrives as one argument too many.
@@ -104,7 +110,7 @@ class DeclaredCommand(click.Command):
             click.echo(result.text)
         if result.output and not quiet:
             done = "Already finished:" if result.details.get("up_to_date") else "Wrote"
-            click.echo(f"{done} {result.summary}", err=True)
+            click.echo(f"{done} {printable(result.summary)}", err=True)
         if "failures" in result.details:
             conclude_run(result.details, quiet)
 

@@ -13,6 +13,7 @@ import click
 from warpcli.errors import WarpError
 from warpcli.runtime.context import collecting_warnings
 from warpcli.runtime.plurals import counted
+from warpcli.runtime.printable import printable
 from warpcli.runtime.warning_names import is_note
 
 INTERRUPTED = 130
@@ -98,9 +99,10 @@ class _JobLines:
         self._skipped += row["status"] == "skipped"
         name = row["output"] or row["input"]
         if not self._quiet and (not self._terminal or row["status"] == "failed"):
-            self._bar.say(f"[{self._ended}/{total}] {row['status']} {name} {row['error']}".rstrip())
+            ending = printable(f"{row['status']} {name} {row['error']}".rstrip())
+            self._bar.say(f"[{self._ended}/{total}] {ending}")
         for message in row["warnings"] if row["status"] != "skipped" else ():
-            self._bar.say(f"{_heading(message)} {name}: {message}")
+            self._bar.say(f"{_heading(message)} {printable(name)}: {printable(message)}")
 
 
 def conclude_run(details: Mapping[str, Any], quiet: bool) -> None:
@@ -110,8 +112,8 @@ def conclude_run(details: Mapping[str, Any], quiet: bool) -> None:
         tally = ", ".join(f"{details[key]} {word}" for key, word in words.items() if details[key])
         click.echo(f"{counted(details['jobs'], 'job')} in {details['seconds']:.1f} s: {tally}.", err=True)
     for failure in details["failures"]:
-        name = failure["input"] or failure["output"]
-        click.echo(f"{click.style('Failed:', fg='red')} {name}: {failure['error']}", err=True)
+        told = printable(f"{failure['input'] or failure['output']}: {failure['error']}")
+        click.echo(f"{click.style('Failed:', fg='red')} {told}", err=True)
     if details["failures"]:
         sys.exit(1)
 
@@ -128,9 +130,9 @@ def reporting(quiet: bool) -> Iterator[None]:
             finally:
                 bar.close()
                 for message in warnings:
-                    click.echo(f"{_heading(message)} {message}", err=True)
+                    click.echo(f"{_heading(message)} {printable(message)}", err=True)
     except WarpError as error:
-        click.echo(f"{click.style('Error:', fg='red')} {error}", err=True)
+        click.echo(f"{click.style('Error:', fg='red')} {printable(error)}", err=True)
         sys.exit(error.exit_status)
     except KeyboardInterrupt:
         click.echo("Interrupted.", err=True)

@@ -27,6 +27,7 @@ from warpcli.operations.common.sampling_options import locator_for
 from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.locator import Locator
 from warpcli.runtime.context import dropping_warnings
+from warpcli.runtime.printable import printable
 from warpcli.runtime.threads import Background
 from warpcli.transforms.binding import bind
 from warpcli.transforms.chain import likely_ndim
@@ -135,7 +136,10 @@ def identify(transform: Any, **options: Unpack[IdentifyOptions]) -> Result:
         ],
         "score_without_transform": round(unmoved, 4),
     }
-    return Result(details, f"{_table(candidates, unmoved)}\n\n{doubt or _advice(candidates[0], options)}")
+    return Result(
+        details,
+        f"{_table(candidates, unmoved)}\n\n{printable(doubt) if doubt else _advice(candidates[0], options)}",
+    )
 
 
 def _open_images(specs: list[Transform], options: IdentifyOptions) -> tuple[Image, Image]:
@@ -206,13 +210,13 @@ def _table(candidates: list[_Candidate], unmoved: float) -> str:
         words = _words(candidate.spec, candidate.align_corners)
         rows.append((candidate.score, f"{words}  (the same as {same})" if same else words))
     rows.append((unmoved, "no transform"))
-    lines = [f"{score:.3f}  {words}" for score, words in sorted(rows, key=lambda row: -row[0])]
+    lines = [f"{score:.3f}  {printable(words)}" for score, words in sorted(rows, key=lambda row: -row[0])]
     more = [f"and {len(candidates) - _ROWS} more, which --json lists"] * (len(candidates) > _ROWS)
     return "\n".join(["score  reading", *lines, *more])
 
 
 def _advice(best: _Candidate, options: IdentifyOptions) -> str:
-    advice = f"Use: {_words(_with_grids(best.spec, options), best.align_corners)}"
+    advice = f"Use: {printable(_words(_with_grids(best.spec, options), best.align_corners))}"
     if best.align_corners is None:
         advice += "\nThe images do not tell whether it needs --align-corners. Look at the code that made it."
     return advice

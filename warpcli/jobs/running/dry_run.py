@@ -14,6 +14,7 @@ from warpcli.jobs.resume_records import Record
 from warpcli.jobs.running.one_job import foreign_file_error, unrecorded_output
 from warpcli.operations.common.result import Result
 from warpcli.runtime.plurals import counted
+from warpcli.runtime.printable import printable
 
 
 def up_to_date(job: Job, policy: Policy, files: PlannedFiles) -> Record | None:
@@ -65,6 +66,4 @@ def dry_run(plan: Plan, policy: Policy) -> Result:
         listed.append(named | {"transforms": chain, "action": action, "reason": reason})
         words = [job.command, source, output and f"-> {output}", *(f"-t {link}" for link in chain)]
         lines.append(f"{action:8}{' '.join(filter(None, words))}{reason and f'  ({reason})'}")
-    text = "\n".join([*lines, counted(len(lines), "job")])
-    # A name that is not in the system's encoding cannot be printed as it is.
-    return Result({"jobs": listed}, text.encode(errors="backslashreplace").decode())
+    return Result({"jobs": listed}, "\n".join([*map(printable, lines), counted(len(lines), "job")]))

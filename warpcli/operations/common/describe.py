@@ -10,6 +10,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_matrix, lower
+from warpcli.runtime.printable import printable
 from warpcli.transforms.chain import Bound, Chain
 
 
@@ -80,7 +81,7 @@ def in_words(details: Mapping[str, Any], indent: str = "") -> str:
     """Lay details out for a reader: one to a line, a matrix as rows, a list of mappings numbered."""
     lines = []
     for key, value in details.items():
-        label = f"{indent}{key.replace('_', ' ')}:"
+        label = f"{indent}{printable(key).replace('_', ' ')}:"
         if isinstance(value, Mapping):
             lines += [label, in_words(value, indent + "  ")]
         elif isinstance(value, list) and value and isinstance(value[0], Mapping):
@@ -91,5 +92,5 @@ def in_words(details: Mapping[str, Any], indent: str = "") -> str:
             lines.append(f"{label} {'yes' if value else 'no'}")
         elif value is not None:
             shown = ", ".join(map(str, value)) or "none" if isinstance(value, list) else value
-            lines.append(f"{label} {shown}")
+            lines.append(f"{label} {printable(shown)}")
     return "\n".join(lines)

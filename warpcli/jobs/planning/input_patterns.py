@@ -130,7 +130,9 @@ class Pattern:
             return
         expression, names = _expression(component, tuple(known))
         given = "".join(f"{value}\0" for value in known.values())
-        for name in self._entries(folder, _literal(fixed, known), max(known.values(), key=len, default="")):
+        # Most names lack the longest fixed text, and that is far quicker to see than a failed match.
+        texts = [*known.values(), *(piece for piece in component[len(fixed) :] if isinstance(piece, str))]
+        for name in self._entries(folder, _literal(fixed, known), max(texts, key=len, default="")):
             if match := expression.fullmatch(given + name):
                 yield name, dict(zip(names, match.groups(), strict=True))
 

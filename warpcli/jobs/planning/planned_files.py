@@ -46,7 +46,11 @@ class PlannedFiles:
         folder, name = os.path.split(identity)
         while name and name not in self._planned[folder]:
             self._planned[folder].add(name)
-            self._listings.pop(folder, None)
+            # Listing the folder anew for each step would take time by the square of the steps.
+            if (names := self._listings.get(folder)) is not None:
+                at = bisect_left(names, name)
+                if names[at : at + 1] != [name]:
+                    names.insert(at, name)
             folder, name = os.path.split(folder)
 
     def exists(self, path: str) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
 from warpcli.engines.dtypes import sum_type
-from warpcli.engines.interface import EngineMap, PaddedImage, Where
+from warpcli.engines.interface import FAR, EngineMap, PaddedImage, Where
 from warpcli.engines.torch.gather_taps import gives_fill
 from warpcli.engines.torch.locate import locate, upload
 from warpcli.geometry.grid import Box
@@ -19,8 +19,9 @@ _MODES = {"zeros": "zeros", "border": "border", "symmetric": "reflection", "refl
 # Normalised float32 positions are good to 1e-5 sample on an axis of this length.
 _FLOAT32_AXIS = 256
 
-# grid_sample converts positions to 32-bit integers without looking.
-_FARTHEST = 1e9
+# Normalised positions lose digits with distance, and grid_sample makes 32-bit integers of them unchecked.
+# Beyond this one, even a cubic's taps miss an image of one sample.
+_FARTHEST = 8
 
 
 def fits_grid_sample(padded: PaddedImage) -> bool:
@@ -44,6 +45,7 @@ class GridGather:
     def __init__(self, padded: PaddedImage, device: torch.device) -> None:
         self.padded = padded
         self.align_corners = padded.padding == "reflect"
+        self._mirrored = _MODES[padded.padding] == "reflection"
         single = padded.block.dtype == np.float32 and max(padded.size) <= _FLOAT32_AXIS
         planes = upload(np.moveaxis(padded.block, 3, 0).astype(sum_type(padded.block.dtype)), device)
         self.sum_type = planes.dtype
@@ -65,9 +67,8 @@ class GridGather:
             points = locate(maps, where, self.image.device)
             filled = gives_fill(padded, points)[:, None]
             unit = upload(self.unit_from_index, points.device)
-            points = (
-                torch.where(filled, 0, points).clamp(-_FARTHEST, _FARTHEST) * unit.diag()[:3] + unit[:3, 3]
-            )
+            points = self._brought_near(torch.where(filled, 0, points)) * unit.diag()[:3] + unit[:3, 3]
+            points = points if self._mirrored else points.clamp(-_FARTHEST, _FARTHEST)
             grid = points[:, :ndim].to(self.image.dtype).reshape(*[1] * ndim, -1, ndim)
         mode = "bicubic" if padded.kernel.family == "cubic" else "bilinear"
         sampled = grid_sample(self.image, grid, mode, _MODES[padded.padding], self.align_corners)
@@ -76,6 +77,14 @@ class GridGather:
             values = torch.where(filled, values.new_tensor(padded.fill), values)
         return values.cpu().numpy()
 
+    def _brought_near(self, points: Tensor) -> Tensor:
+        """Take whole periods of a mirrored image off positions, while they still have float64's digits."""
+        points = points.clamp(-FAR, FAR)
+        if not self._mirrored:
+            return points
+        periods = [2 * max(n - self.align_corners, 1) for n in self.padded.size]
+        return points.fmod(points.new_tensor(periods))
+
     def _theta(self, maps: Sequence[EngineMap], tile: Box) -> Array | None:
         """Return `affine_grid`'s matrix for a tile, or None unless `maps` is one moderate affine matrix."""
         matrix = maps[0] if len(maps) == 1 else None
@@ -83,6 +92,5 @@ class GridGather:
             return None
         shape = np.array(tile.shape)
         index_from_tile = matrix @ affine(shape / 2, tile.start + (shape - 1) / 2)
-        if not np.abs(index_from_tile).sum() < _FARTHEST:
-            return None
-        return extract(self.unit_from_index @ index_from_tile, self.padded.ndim)[:-1]
+        theta = extract(self.unit_from_index @ index_from_tile, self.padded.ndim)[:-1]
+        return theta if np.abs(theta).sum(1).max() < _FARTHEST else None

@@ -23,6 +23,9 @@ def _differences(
         shape[axis] = min(max(n, 2), tile.start[axis] + tile.shape[axis] + 1) - start[axis]
     grown = Box(as_shape(start), as_shape(shape))
     positions = locator.locate(lowered, grown)
+    if not (finite := np.isfinite(positions)).all():
+        # An infinite position is as blank as a NaN. A step to it is no stretch.
+        positions = np.where(finite.all(-1, keepdims=True), positions, np.nan)
     pairs = []
     for axis in range(grid.ndim):
         inner = list(tile.within(grown).slices)

@@ -88,3 +88,14 @@ def test_any_other_error_on_a_worker_is_passed_on(fails_with, monkeypatch):
 def test_a_scheduler_that_stops_answering_is_said_to_be_lost(fails_with, monkeypatch):
     monkeypatch.setattr(distributed.Client, "nthreads", raising(TimeoutError()))
     fails_with("connection to the Dask scheduler was lost")
+
+
+def test_a_connection_lost_while_a_task_is_sent(fails_with, monkeypatch):
+    submit = distributed.Client.submit
+
+    def close_first(client, *arguments, **options):
+        client.close()
+        return submit(client, *arguments, **options)
+
+    monkeypatch.setattr(distributed.Client, "submit", close_first)
+    fails_with("connection to the Dask scheduler was lost")

@@ -252,7 +252,12 @@ def mapped(
             # With no worker, one task stays queued, which is what wakes an adaptive cluster.
             window = max(1, threads)
             while len(running) < min(window, most_at_once or window) and (taken := next(waiting, None)):
-                future = client.submit(task, version, pickle.dumps((function, taken[1])), pure=False)
+                try:
+                    future = client.submit(task, version, pickle.dumps((function, taken[1])), pure=False)
+                except Exception as error:
+                    if client.status == "running":
+                        raise
+                    raise _lost() from error
                 # Fetched in the background: a result that is lost with its worker has to be made again.
                 running[asyncio.run_coroutine_threadsafe(_fetch(future), loop)] = taken[1], future
             if not running:

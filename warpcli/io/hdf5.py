@@ -21,12 +21,20 @@ def open_hdf5(path: Path, what: str) -> Iterator[Any]:
     """Yield the `h5py.File`. Whatever goes wrong in the block becomes a refusal, as in `reading`."""
     import h5py
 
-    with reading(path, what), h5py.File(path, "r") as file:
+    # HDF5 locks a file even to read it, and fails where there are no locks, as on many clusters.
+    with reading(path, what), h5py.File(path, "r", locking=False) as file:
         with path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as content:
             at = content.find(_HEAP_MARK)
             while at >= 0:
                 at = content.find(_HEAP_MARK, _end_of_heap(content, at))
         yield file
+
+
+def create_hdf5(path: Path) -> Any:
+    """Return a new `h5py.File`. It needs no lock, since nothing reads it before it is renamed."""
+    import h5py
+
+    return h5py.File(path, "w", locking=False)
 
 
 def _end_of_heap(content: mmap.mmap, start: int) -> int:

@@ -59,9 +59,14 @@ def holding(path: Path, wait: bool) -> Iterator[int]:
     try:
         yield descriptor
     finally:
+        # Windows deletes no file that is open, so there it is safe to close first. Elsewhere the next holder
+        # could then lose its file.
+        if sys.platform == "win32":
+            os.close(descriptor)
         with suppress(OSError):
             path.unlink()
-        os.close(descriptor)
+        if sys.platform != "win32":
+            os.close(descriptor)
         with suppress(OSError):
             path.parent.rmdir()
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
-from warpcli.io.hdf5 import open_hdf5, write_dataset
+from warpcli.io.hdf5 import create_hdf5, open_hdf5, write_dataset
 from warpcli.io.read_errors import first_bytes, reading
 from warpcli.io.text import parse_numbers, read_text
 from warpcli.runtime.limits import MOST_SPLINE_BYTES
@@ -118,7 +118,7 @@ def _write_text(path: Path, entries: Sequence[Entry]) -> None:
 def _write_hdf5(path: Path, entries: Sequence[Entry]) -> None:
     import h5py
 
-    with h5py.File(path, "w") as file:
+    with create_hdf5(path) as file:
         for number, entry in enumerate(entries):
             group = file.create_group(f"TransformGroup/{number}")
             group.create_dataset("TransformType", data=[entry.type], dtype=h5py.string_dtype("ascii"))

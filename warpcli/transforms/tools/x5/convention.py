@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-import h5py
 import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.atomic_writes import replacing
-from warpcli.io.hdf5 import open_hdf5, write_dataset
+from warpcli.io.hdf5 import create_hdf5, open_hdf5, write_dataset
 from warpcli.transforms.export import Export
 from warpcli.transforms.field_files import field_link
 from warpcli.transforms.link import Link, ReadContext
@@ -128,7 +127,7 @@ def write_field(export: Export) -> None:
 
 
 def _write(export: Export, numbers: Array, target: Grid | None, marks: dict[str, object]) -> None:
-    with replacing(export.path, export.options.overwrite) as partial, h5py.File(partial, "w") as file:
+    with replacing(export.path, export.options.overwrite) as partial, create_hdf5(partial) as file:
         file.attrs.update(Format="X5", Version=np.uint16(1))
         entry = file.create_group("TransformGroup/0")
         entry.attrs.update(marks)

@@ -192,3 +192,13 @@ def test_signed_16_bits_keep_their_table(tmp_path):
     with tifffile.TiffFile(flipped(flipped(source, "a.tif"), "b.tif")) as file:
         np.testing.assert_array_equal(file.pages.first.colormap >> 8, FIRE)
         np.testing.assert_array_equal(file.asarray(), noise(2, 6, 8).astype(int) - 32768)
+
+
+@pytest.mark.parametrize("code", [6, 14])
+def test_a_header_with_a_history_passes_strict(cli, tmp_path, code):
+    volume = nib.Nifti1Image(np.ones((4, 5, 6), np.float32), np.eye(4))
+    volume.header.extensions.append(nib.nifti1.Nifti1Extension(code, b"made from DICOM"))
+    nib.save(volume, tmp_path / "in.nii")
+    run = cli("apply", tmp_path / "in.nii", tmp_path / "out.nii", "--strict")
+    assert run.exit_code == 0
+    assert "[history]" in run.output

@@ -32,6 +32,8 @@ class Extras:
     """The value of cells in which nothing was measured."""
     afni_attributes: bytes = b""
     """Those elements of AFNI's extension that stay true of resampled values."""
+    history: bool = False
+    """The header tells how the file was made. No writer keeps that, and the image means the same without."""
     left_behind: tuple[tuple[str, str], ...] = ()
     """What no writer keeps: each in words, with the way out."""
     verbatim: Mapping[str, Any] = field(default_factory=dict)

@@ -58,6 +58,8 @@ def warn_of_losses(path: Path, image: Image, kept: Collection[str]) -> None:
             warn(loss.warning, f"{path} holds the image, but not {loss.what}. {loss.way_out}")
     for what, way_out in () if "left_behind" in kept else extras.left_behind:
         warn("metadata", f"{path} does not get {what} of {image.name}. {way_out}")
+    if extras.history and "left_behind" not in kept:
+        warn("history", f"{path} does not get the comments or FreeSurfer tags in the header of {image.name}.")
 
 
 def _has_place(grid: Grid) -> bool:

@@ -8,6 +8,8 @@ from nibabel.nifti1 import Nifti1Extension
 from warpcli.io.extras import Extras
 
 _PADDING, _AFNI = 0, 4
+# A comment, and the tags that FreeSurfer gives every file: they tell how the input was made.
+_HISTORY = {6, 14}
 _ATTRIBUTE = re.compile(rb'<AFNI_atr\b[^<>]*?atr_name="(\w+)"[^<]*</AFNI_atr>')
 # The rest is the grid and its space, slice timing, and statistics of the values that resampling changes.
 _STILL_TRUE = re.compile(
@@ -19,10 +21,12 @@ _STILL_TRUE = re.compile(
 def read_extras(header: Any) -> Extras:
     found = [(int(e.get_code()), e.content) for e in getattr(header, "extensions", ())]
     afni = (match for code, content in found if code == _AFNI for match in _ATTRIBUTE.finditer(content))
-    others = sorted({code for code, content in found if content.strip(b"\0")} - {_PADDING, _AFNI})
+    codes = {code for code, content in found if content.strip(b"\0")}
+    others = sorted(codes - {_PADDING, _AFNI, *_HISTORY})
     way_out = "It may describe the old grid; copy it with nibabel if it does not."
     return Extras(
         afni_attributes=b"\n".join(match[0] for match in afni if _STILL_TRUE.fullmatch(match[1])),
+        history=bool(codes & _HISTORY),
         left_behind=tuple((f"the header extension of code {code}", way_out) for code in others),
     )
 

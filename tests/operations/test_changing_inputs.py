@@ -93,10 +93,10 @@ def test_a_store_that_is_away_for_a_moment_does_not_read_as_zeros(monkeypatch, m
     warpcli.apply("a.nii", (), "a.ome.zarr")
     region = ZarrReader._region
 
-    def while_away(reader, part):
+    def while_away(reader, *part):
         if Path(moved).exists():
             Path(moved).rename("away")
-        return region(reader, part)
+        return region(reader, *part)
 
     def put_back(*_):
         Path("away").rename(moved)

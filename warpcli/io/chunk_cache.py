@@ -24,6 +24,9 @@ class ChunkCache:
         self._held: OrderedDict[Hashable, Array] = OrderedDict()
         self._coming: dict[Hashable, Future[Array]] = {}
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._held
+
     def get(self, key: Hashable, decode: Callable[[], Array]) -> Array:
         with self._lock:
             if key in self._held:

@@ -111,8 +111,8 @@ def watching_inputs() -> Iterator[InputWatch]:
 
 
 @contextmanager
-def reading_chunks(folder: os.PathLike[str], files: Iterable[os.PathLike[str]]) -> Iterator[None]:
+def reading_chunks(folder: os.PathLike[str], files: Iterable[str]) -> Iterator[None]:
     """Surround the reading of some `files` of the array in `folder`."""
     watch = current_job().watch
-    with watch.reading_chunks(os.fspath(folder), map(os.fspath, files)) if watch else nullcontext():
+    with watch.reading_chunks(os.fspath(folder), files) if watch else nullcontext():
         yield

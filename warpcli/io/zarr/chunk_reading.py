@@ -5,7 +5,6 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -78,7 +77,8 @@ class ZarrReader:
 
     def __init__(self, path: Path, array: ZarrArray, axes: str, room: int) -> None:
         self._path, self._array, self._axes = path, with_checked_blosc(array), axes
-        self._shard_index, self._whole_shards = ShardIndex.of(array), set[Path]()
+        self._shard_index, self._whole_shards = ShardIndex.of(array), set[str]()
+        self._file_shape = array.shards or array.chunks
         sizes, chunk = (dict(zip(axes, shape, strict=True)) for shape in (array.shape, array.chunks))
         self._whole = Box((0, 0, 0), as_shape([sizes.get(axis, 1) for axis in "xyz"]))
         self._complex = array.dtype.kind == "c"
@@ -126,7 +126,9 @@ class ZarrReader:
         def fill(along_zyx: Sequence[tuple[int, slice, slice]]) -> None:
             index, in_block, in_box = zip(*along_zyx, strict=True)
             decode = partial(self._decoded if box == self._whole else self._decode_and_count, first, index)
-            values = self._blocks.get((first, index), decode) if keep else decode()
+            # The checks have often decoded some blocks of a frame before it is read whole.
+            cached = keep or (first, index) in self._blocks
+            values = self._blocks.get((first, index), decode) if cached else decode()
             out[in_box] = values[frame - first][in_block]
 
         run_all(fill, list(itertools.product(*map(chunks_along, box.slices, self._block[::-1]))), threads)
@@ -177,9 +179,10 @@ class ZarrReader:
             hint="Write the store again with smaller chunks.",
         )
         self._require_whole_shards(region)
+        files = {start: self._file_at(start) for start in self._chunks_in(region)}
         try:
-            with reading_chunks(self._path, map(self._file_at, self._chunks_in(region))):
-                stored = self._region(region)
+            with reading_chunks(self._path, files.values()):
+                stored = self._region(region, files)
         except (MemoryError, InputError):
             raise
         except Exception as error:
@@ -196,26 +199,38 @@ class ZarrReader:
             return
         for file in sorted(set(map(self._file_at, self._chunks_in(region))) - self._whole_shards):
             try:
-                self._shard_index.require_whole(file)
+                self._shard_index.require_whole(Path(file))
             except (OSError, ValueError) as error:
                 raise damaged(f"The shard {file} cannot be read", error) from error
             self._whole_shards.add(file)
 
-    def _file_at(self, position: Sequence[int]) -> Path:
-        """Return the file of the chunk or shard that holds a position."""
-        sides = self._array.shards or self._array.chunks
-        index = tuple(at // n for at, n in zip(position, sides, strict=True))
-        return self._path / self._array.metadata.encode_chunk_key(index)
+    def _file_at(self, position: Sequence[int]) -> str:
+        """Return the file of the chunk or shard that holds a position. A `Path` is slow to make."""
+        index = tuple(at // n for at, n in zip(position, self._file_shape, strict=True))
+        return os.path.join(self._path, *self._array.metadata.encode_chunk_key(index).split("/"))  # noqa: PTH118
 
-    def _region(self, region: tuple[slice, ...]) -> Array:
-        array, starts = self._array, list(self._chunks_in(region))
-        if self._decompress and len(starts) == 1:
-            # Zarr knows what a chunk that was never written holds.
-            with suppress(FileNotFoundError):
-                content = self._file_at(starts[0]).read_bytes()
-                chunk = np.frombuffer(self._decompress(content), array.dtype).reshape(array.chunks)
-                return chunk[tuple(slice(n - at) for n, at in zip(array.shape, starts[0], strict=True))]
-        return np.asarray(array[region])
+    def _region(self, region: tuple[slice, ...], files: dict[tuple[int, ...], str]) -> Array:
+        """`files` are those of the region's chunks, by their first positions."""
+        array = self._array
+        if not self._decompress:
+            return np.asarray(array[region])
+        sizes, sides, dtype, corner = array.shape, array.chunks, array.dtype, next(iter(files))
+        shape = [len(range(size)[span]) for size, span in zip(sizes, region, strict=True)]
+        out = np.empty(shape if len(files) > 1 else 0, dtype)
+        for start, file in files.items():
+            try:
+                with open(file, "rb", buffering=0) as stream:  # noqa: PTH123
+                    chunk = np.frombuffer(self._decompress(stream.read()), dtype).reshape(sides)
+            except FileNotFoundError:
+                if os.path.lexists(file):
+                    raise
+                chunk = np.full(sides, 0 if array.fill_value is None else array.fill_value, dtype)
+            chunk = chunk[tuple(slice(n - at) for n, at in zip(sizes, start, strict=True))]
+            if len(files) == 1:
+                return chunk
+            places = zip(start, corner, sides, strict=True)
+            out[tuple(slice(at - low, at - low + n) for at, low, n in places)] = chunk
+        return out
 
     def _chunks_in(self, region: Sequence[slice]) -> Iterator[tuple[int, ...]]:
         """Return the first position of each chunk in a region, which starts where a chunk does."""

@@ -38,6 +38,8 @@ class SequentialReader(Protocol):
 
     def scratch_copy(self) -> Reader: ...
 
+    def never_refusing(self) -> Reader: ...
+
     def keep_first(self, frames: int) -> None: ...
 
 
@@ -159,6 +161,12 @@ class Image:
         """Return the image with blocks that are cheap in any order. A gzipped one is copied to scratch."""
         if isinstance(self.reader, SequentialReader):
             return replace(self, reader=self.reader.scratch_copy())
+        return self
+
+    def held_if_no_scratch(self) -> "Image":
+        """Return the image such that, if gzipped and with no room for a scratch copy, it holds a frame."""
+        if isinstance(self.reader, SequentialReader):
+            return replace(self, reader=self.reader.never_refusing())
         return self
 
     def slabs(self) -> Iterator[Array]:

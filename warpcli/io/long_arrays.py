@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from warpcli.geometry.matrices import Array
 from warpcli.io.memory_maps import copied_out
-from warpcli.io.scratch_files import ScratchFile
+from warpcli.io.scratch_files import ScratchFile, scratch_shortage
 from warpcli.runtime.memory import Share, room_for
 
 # Below this, a span's overhead would outweigh its work.
@@ -39,7 +39,8 @@ def pieces(*arrays: Array, row_bytes: int = POINT_BYTES) -> Iterator[tuple[Array
 def gathered(parts: Iterable[Array], shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
     """Lay `parts` end to end as one array. If that does not fit the budget, it is mapped and read-only."""
     size = math.prod(shape)
-    if size * np.dtype(dtype).itemsize > room_for_rows():
+    needed = size * np.dtype(dtype).itemsize
+    if needed > room_for_rows() and not scratch_shortage(needed):
         with closing(ScratchFile()) as scratch:
             for part in parts:
                 scratch.write(np.ascontiguousarray(part, dtype).reshape(-1).view(np.uint8).data)

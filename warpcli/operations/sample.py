@@ -70,6 +70,7 @@ def sample(
         check_points_output(path, options["overwrite"] or options["dry_run"])
     given = open_points(points)
     opened, chain, _, locator = open_job(image, transforms, options, ndim_hint=given.ndim)
+    opened = opened.held_if_no_scratch()
     if chain.modulates:
         raise InputError("sample cannot modulate.", hint="Make the image with apply, and sample that.")
     positions = positions_in(given, opened.grid.ndim, opened.name)

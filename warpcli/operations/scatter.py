@@ -75,7 +75,7 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
     fill = fill_for(options["fill"], replace(image, channels=values.shape[1]), _FLOAT32)
     note_unused(options, path, reference)
     if not options["dry_run"]:
-        under = reference if options["onto"] else fill
+        under = reference.held_if_no_scratch() if options["onto"] else fill
         image = Scattered(image, cells, values, options["reduce"], under, locator.engine).as_image()
     details = {"input": given.name, "units": space.units, "points": len(cells), "dropped": dropped}
     details |= {"reduce": options["reduce"], "engine": locator.engine.name, "device": locator.engine.device}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,6 +11,10 @@ from warpcli.commands import FileName, UpsampleOptions
 from warpcli.engines.interface import Engine
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
+from warpcli.io.long_arrays import POINT_BYTES, pieces, room_for_rows
+from warpcli.io.memory_maps import copied_out
+from warpcli.io.scratch_files import scratch_shortage
+from warpcli.io.sorted_runs import merged
 from warpcli.io.tables.points import check_points_output
 from warpcli.io.tables.voxel_lists import open_voxels, write_voxels
 from warpcli.operations.common.command_function import operation
@@ -18,10 +23,12 @@ from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
 from warpcli.runtime.context import warn
-from warpcli.runtime.memory import require_memory
+from warpcli.runtime.memory import Share, require_memory, room_for
 
 # A voxel is sorted as one number, whose digits are its batch, x, y and z.
 _KEYS = 2**63 - 1
+# A child's key, and at worst a row for it.
+_CHILD_BYTES = 48
 
 
 @operation
@@ -63,24 +70,61 @@ def upsample_voxels(
     details |= {"engine": engine.name, "device": engine.device, "output": path and str(path)}
     if options["dry_run"]:
         return Result(details, in_words(details))
-    # The children's keys, and at worst a row for each.
-    require_memory(len(rows) * math.prod(kernel) * 48, f"Upsampling {name}", "Use a smaller --kernel-size.")
-    spawned = [_children(rows[:, 1 + a], stride[a], kernel[a], size[a]) for a in range(3)]
-    if strays := int(np.count_nonzero(np.any([stray for _, stray in spawned], axis=0))):
+    step = _voxels_at_once(rows, math.prod(kernel))
+    require_memory(
+        step * math.prod(kernel) * _CHILD_BYTES, f"Upsampling {name}", "Use a smaller --kernel-size."
+    )
+    strays = largest = 0
+    for (part,) in pieces(rows):
+        # The last child along an axis is the largest, so the others need not be made.
+        centres = [_centres(part[:, 1 + a], stride[a], kernel[a], size[a]) for a in range(3)]
+        outside = [(at < 0) | (at >= n) for at, n in zip(centres, size, strict=True)]
+        strays += int(np.count_nonzero(np.any(outside, axis=0)))
+        for at, k, n in zip(centres, kernel, size, strict=True):
+            largest = max(largest, min(int(at.max()) + k // 2, n - 1))
+    if strays:
         warn(
             "outside",
             f"{strays} of {len(rows)} voxels lie outside --range, and are clamped to its edge. "
             "Check --range.",
         )
-    children = [each for each, _ in spawned]
-    if max(each.max(initial=0) for each in children) > _largest_index(rows.dtype):
+    if largest > _largest_index(rows.dtype):
         raise InputError(
             f"The fine indices do not fit {rows.dtype}, the type of {name}.", "Store it as int64."
         )
-    fine = _unique_rows(engine, rows[:, 0], children, size)
+
+    def grown(start: int) -> Array:
+        part = copied_out(rows[start : start + step])
+        children = [_children(part[:, 1 + a], stride[a], kernel[a], size[a]) for a in range(3)]
+        return _unique_rows(engine, part[:, 0], children, size)
+
+    if step < len(rows):
+        runs = map(grown, range(0, len(rows), step))
+        fine = merged(runs, 4, rows.dtype, partial(_batch_and_cell, size), _room() // 2)
+    else:
+        fine = grown(0)
     if path:
         write_voxels(path, fine, options["overwrite"])
     return Result(details | {"children": len(fine)}, output=path, rows=fine)
+
+
+def _room() -> int:
+    return max(room_for_rows(), room_for(Share.CHILDREN))
+
+
+def _voxels_at_once(rows: Array, children: int) -> int:
+    """As many voxels as fit the budget with their children; or all, if there is no room for the runs."""
+    step = max(1, _room() // (children * _CHILD_BYTES + POINT_BYTES))
+    # The runs, and what they are merged into.
+    if step >= len(rows) or scratch_shortage(2 * rows.nbytes * children):
+        return len(rows)
+    # The latest run is still held while the next is made.
+    return max(1, step // 2)
+
+
+def _batch_and_cell(size: Sequence[int], rows: Array) -> tuple[Array, Array]:
+    x, y, z = rows[:, 1:].astype(np.int64).T
+    return rows[:, 0], (x * size[1] + y) * size[2] + z
 
 
 def _largest_index(dtype: np.dtype[Any]) -> int:
@@ -88,12 +132,16 @@ def _largest_index(dtype: np.dtype[Any]) -> int:
     return 1 << (int(np.finfo(dtype).nmant) + 1) if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
-def _children(parents: Array, stride: int, kernel: int, size: int) -> tuple[Array, Array]:
-    """Along one axis: `[voxel, kernel]` fine indices, and whether the parent itself is off the lattice."""
+def _centres(parents: Array, stride: int, kernel: int, size: int) -> Array:
+    """Along one axis: the parents' own fine indices."""
     # Clipped first, so that a wild index cannot overflow.
-    centres = parents.astype(float).clip(-kernel - 1, size + kernel).astype(np.int64) * stride
+    return np.asarray(parents.astype(float).clip(-kernel - 1, size + kernel).astype(np.int64) * stride)
+
+
+def _children(parents: Array, stride: int, kernel: int, size: int) -> Array:
+    """Along one axis: `[voxel, kernel]` fine indices."""
     offsets = np.arange(-((kernel - 1) // 2), kernel // 2 + 1)
-    return (centres[:, None] + offsets).clip(0, size - 1), (centres < 0) | (centres >= size)
+    return np.asarray((_centres(parents, stride, kernel, size)[:, None] + offsets).clip(0, size - 1))
 
 
 def _unique_rows(engine: Engine, batch: Array, children: Sequence[Array], size: Sequence[int]) -> Array:

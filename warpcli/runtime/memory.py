@@ -41,6 +41,8 @@ class Share:
     """A table's cells, an array with a row for each point, or the span of them that is being worked on."""
     CELLS = 1 / 4
     """The sums of the block of a grid into which points are being scattered."""
+    CHILDREN = 1 / 2
+    """The fine voxels that are sorted at once. More are merged through scratch files."""
     WAITING_CHANNELS = 1 / 2
     """An output whose channels are made together but stored one after the other."""
     WAITING_COMPONENTS = 1 / 2

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from warpcli.geometry.matrices import Array
 from warpcli.io.long_arrays import gathered, room_for_rows, spans
-from warpcli.io.scratch_files import ScratchFile
+from warpcli.io.scratch_files import ScratchFile, scratch_shortage
 from warpcli.io.tables.csv_files import CELL_BYTES, Table, read_parts
 
 # Larger parts are no faster.
@@ -35,7 +35,7 @@ class LongTable:
             table._starts.append(table.count)
             table.count += len(part.lines)
             table._with_commas |= part.columns_with_commas()
-            if len(table._starts) * part_bytes <= room:
+            if len(table._starts) * part_bytes <= room or scratch_shortage(2 * part_bytes):
                 table._parts.append(part)
             else:
                 scratch, packed = scratch or ScratchFile(), pickle.dumps(part)

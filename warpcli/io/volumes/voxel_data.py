@@ -119,6 +119,7 @@ class GzipReader:
         self._held: Array | None = None
         self._copy: Reader | None = None
         self._keep = 0
+        self._in_memory = False
         self._kept: dict[int, Array] = {}
 
     def keep_first(self, frames: int) -> None:
@@ -127,8 +128,18 @@ class GzipReader:
         values_bytes = self._piece_bytes // layout.stored.itemsize * layout.parts * layout.dtype.itemsize
         self._keep = min(frames, room_for(Share.KEPT_FRAMES) // values_bytes)
 
+    def never_refusing(self) -> Reader:
+        """Return a reader that holds a frame of any size, if there is no room for a scratch copy."""
+        if self._copy or not scratch_shortage(self._layout.bytes):
+            return self
+        reader = GzipReader(self._path, self._layout, self._inflate)
+        reader._in_memory = True
+        return reader
+
     def scratch_copy(self) -> Reader:
         """Inflate the whole file to scratch, once, and return a reader of that."""
+        if self._in_memory:
+            return self
         with self._lock:
             if self._copy is None:
                 self._held = self._pieces = None
@@ -139,7 +150,7 @@ class GzipReader:
     def read(self, frame: int, box: Box) -> Array:
         if not 0 <= frame < self._layout.frames:
             raise IndexError(f"{self._path} has no frame {frame}")
-        if self._copy or self._piece_bytes > room_for(Share.WHOLE_INPUT):
+        if self._copy or (self._piece_bytes > room_for(Share.WHOLE_INPUT) and not self._in_memory):
             return self.scratch_copy().read(frame, box)
         index, within = divmod(frame, self._frames_per_piece)
         with self._lock:

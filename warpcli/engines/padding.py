@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from warpcli.engines.interface import TIE, PaddedImage
+from warpcli.engines.interface import FAR, TIE, PaddedImage
 
 
 def fold(xp: Any, k: Any, n: int, padding: str) -> Any:
@@ -23,6 +23,23 @@ def block_taps(xp: Any, padded: PaddedImage, axis: int, k: Any) -> tuple[Any, An
         local = local % n
     outside = ((k < 0) | (k >= n)) & (padded.padding == "zeros")
     return local.clip(0, padded.block.shape[2 - axis] - 1), outside
+
+
+def nearest_tap(xp: Any, padded: PaddedImage, axis: int, x: Any) -> Any:
+    """Return the index that `nearest` reads at finite float64 positions."""
+    x, n = x.clip(-FAR, FAR), padded.size[axis]
+    mirrored = padded.padding in ("symmetric", "reflect")
+    if mirrored:
+        start = -0.5 if padded.padding == "symmetric" else 0.0
+        period = 2 * (n - 1 - 2 * start)
+        phase = xp.abs(x - start) % period if period else x * 0
+        x = start + xp.minimum(phase, period - phase)
+    # torch's grids are float32, which blurs a half by this much; a theta and its own grid must agree.
+    tie = min(n * 1e-7, 0.01) if padded.ties_even else TIE
+    k = xp.floor(x + 0.5 + tie)
+    if padded.ties_even:
+        k = xp.where(k - x > 0.5 - tie, 2 * xp.floor(k / 2), k)
+    return xp.asarray(k.clip(0, n - 1) if mirrored else k, dtype=xp.int64)
 
 
 def covered(x: Any, n: int) -> Any:

@@ -24,7 +24,7 @@ def spline_growth(padded: PaddedImage, dtype: np.dtype[np.generic]) -> int:
     return spline_margin(padded.kernel, dtype) if padded.padding in ("zeros", "border") else 0
 
 
-def _mend(planes: Array) -> None:
+def mend(planes: Array) -> None:
     """Give each NaN or infinite sample a finite neighbour's value, so that the prefilter hardly rings."""
     for axis in (3, 2, 1):
         for lines in (np.moveaxis(planes, axis, 0), np.moveaxis(planes, axis, 0)[::-1]):
@@ -52,7 +52,7 @@ def coefficients(engine: Engine, padded: PaddedImage, axes: Sequence[int] = ()) 
 
     spoilt = padded.padding == "zeros" and not np.isfinite(padded.fill).all()
     if spoilt := spoilt or (samples.dtype.kind == "f" and not np.isfinite(samples).all()):
-        _mend(planes)
+        mend(planes)
     for axis in axes:
         n = planes.shape[3 - axis]
         extra = 0 if grown or padded.padding == "held" else margin

@@ -129,6 +129,8 @@ class Link:
     """Which of `absolute`, `outside`, `order`, `components` and `key` apply to it. The others are refused."""
     fill: tuple[str, float] | None = None
     """The name and the value of the setting in its file for what its tool writes outside the image."""
+    array_axes: str | None = None
+    """For a field that is a bare array: how its axes were read, as in "tzyxc"."""
 
     @property
     def tool(self) -> Tool:

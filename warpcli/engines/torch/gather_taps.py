@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from warpcli.engines.dtypes import cast, sum_type
-from warpcli.engines.interface import FAR, TIE, PaddedImage
-from warpcli.engines.padding import block_taps, covered
+from warpcli.engines.interface import TIE, PaddedImage
+from warpcli.engines.padding import block_taps, covered, nearest_tap
 from warpcli.engines.torch.locate import combine_taps, upload
 from warpcli.engines.weights import taps
 from warpcli.geometry.matrices import Array
@@ -21,6 +21,18 @@ def gives_fill(padded: PaddedImage, points: Tensor) -> Tensor:
         for axis in range(padded.ndim):
             readable &= covered(points[:, axis], padded.size[axis])
     return ~readable
+
+
+def vote(values: Tensor, weights: Tensor) -> Tensor:
+    """The `label` kernel, for taps along the first axis: the heaviest label, and of equals the lowest."""
+    votes = torch.stack(
+        [(weights * ((values == label) | (values.isnan() & label.isnan()))).sum(0) for label in values]
+    )
+    leading = votes >= votes.amax(0) - TIE
+    winner = values.gather(0, votes.argmax(0, keepdim=True))[0]
+    for label, leads in zip(values, leading, strict=True):
+        winner = torch.where(leads & ((label < winner) | winner.isnan()), label, winner)
+    return winner
 
 
 def _flip_sign(values: Array) -> Array:
@@ -58,20 +70,8 @@ class TapGather:
         return _flip_sign(result) if self.unsigned else result
 
     def _nearest(self, axis: int, x: Tensor) -> tuple[Tensor, Tensor]:
-        x, n = x.clamp(-FAR, FAR), self.padded.size[axis]
-        mirrored = self.padded.padding in ("symmetric", "reflect")
-        if mirrored:
-            start = -0.5 if self.padded.padding == "symmetric" else 0.0
-            period = 2 * (n - 1 - 2 * start)
-            phase = (x - start).abs() % period if period else x * 0
-            x = start + torch.minimum(phase, period - phase)
-        # torch's grids are float32, which blurs a half by this much; a theta and its own grid must agree.
-        tie = min(n * 1e-7, 0.01) if self.padded.ties_even else TIE
-        k = (x + 0.5 + tie).floor()
-        if self.padded.ties_even:
-            k = torch.where(k - x > 0.5 - tie, 2 * (k / 2).floor(), k)
-        k = (k.clamp(0, n - 1) if mirrored else k)[:, None]
-        return k.long(), torch.ones_like(k)
+        index = nearest_tap(torch, self.padded, axis, x)[:, None]
+        return index, torch.ones_like(x)[:, None]
 
     def _each_tap(self, axes: list[tuple[Tensor, Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the samples `[position, channel]` and weights `[position, 1]` of each combination of taps."""
@@ -90,13 +90,5 @@ class TapGather:
         return total.to(self.fill.dtype)
 
     def _vote(self, axes: list[tuple[Tensor, Tensor]]) -> Tensor:
-        """The `label` kernel: the label whose taps weigh most wins, and of equals the lowest."""
         values, weights = map(torch.stack, zip(*self._each_tap(axes), strict=True))
-        votes = torch.stack(
-            [(weights * ((values == label) | (values.isnan() & label.isnan()))).sum(0) for label in values]
-        )
-        leading = votes >= votes.amax(0) - TIE
-        winner = values.gather(0, votes.argmax(0, keepdim=True))[0]
-        for label, leads in zip(values, leading, strict=True):
-            winner = torch.where(leads & ((label < winner) | winner.isnan()), label, winner)
-        return winner
+        return vote(values, weights)

@@ -76,8 +76,9 @@ def _read_in_own_coordinates(spec: Transform, context: ReadContext) -> Link:
     matrices = numbers.ndim < 3 or (numbers.ndim == 3 and numbers.shape[1:] in _SHAPES)
     if name == "theta" or (name != "grid" and matrices and not (numbers.ndim == 3 and spec.components)):
         return _matrix_link(spec, context, numbers)
-    fields = reordered(numbers, _field_axes(spec, context, numbers.shape), READER_AXES)
-    return _field_link(spec, context, list(fields), None)
+    axes = _field_axes(spec, context, numbers.shape)
+    fields = reordered(numbers, axes, READER_AXES)
+    return replace(_field_link(spec, context, list(fields), None), array_axes=axes)
 
 
 def _matrix_link(spec: Transform, context: ReadContext, numbers: Array) -> Link:

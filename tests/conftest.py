@@ -75,14 +75,40 @@ def quick_tier(items):
     return kept
 
 
+def forget_devices():
+    from warpcli.engines import choose
+
+    for value in vars(choose).values():
+        if hasattr(value, "cache_clear"):
+            value.cache_clear()
+
+
+@pytest.fixture
+def stand_in_gpu(monkeypatch):
+    """Give this process a stand-in CUDA device, even beside a real one, and return its cap and counters."""
+    from stand_in_gpu import StandInGpu
+
+    gpu = StandInGpu()
+    gpu.install(monkeypatch)
+    forget_devices()
+    yield gpu
+    forget_devices()
+
+
+@pytest.fixture
+def cuda(request):
+    """Make `cuda` a device of this process: a real one where there is one, else the stand-in."""
+    import torch
+
+    if not torch.cuda.is_available():
+        request.getfixturevalue("stand_in_gpu")
+
+
 @pytest.fixture(params=list(ENGINES))
 def engine(request):
     """The keywords that choose one engine on one device."""
     if request.param == "cuda":
-        import torch
-
-        if not torch.cuda.is_available():
-            pytest.skip("no CUDA device")
+        request.getfixturevalue("cuda")
     return dict(ENGINES[request.param])
 
 

@@ -116,11 +116,9 @@ def test_an_unaligned_array_is_aligned_for_the_kernels():
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
-def test_a_tensor_is_taken_as_it_comes(device, dtype):
+def test_a_tensor_is_taken_as_it_comes(cuda, device, dtype):
     import torch
 
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
     array = counting((6, 7), "f4")
     tensor = torch.tensor(array, dtype=getattr(torch, dtype), device=device, requires_grad=True)
     np.testing.assert_array_equal(to_array(open_image(tensor)), array, strict=True)

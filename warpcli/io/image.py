@@ -149,8 +149,11 @@ class Image:
         mark, palette = self.meaning.extras.no_data, self.meaning.palette
         if mark is None and palette is not None and not palette[:, 3].all():
             mark = float(palette[:, 3].argmin())
-        if mark is None or dtype.kind == "f":
-            return mark
+        if mark is None:
+            return None
+        if dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                return mark if np.isinf(dtype.type(mark)) == np.isinf(mark) else None
         return mark if mark.is_integer() and np.iinfo(dtype).min <= mark <= np.iinfo(dtype).max else None
 
     def read(self, frame: int = 0, box: Box | None = None) -> Array:

@@ -63,7 +63,9 @@ def open_tiff(path: Path) -> Iterator[TiffFile]:
         yield file
         _raise_errors(complaints)
     for record in complaints:
-        warn("damage", f"{path}: {_wording(record)}")
+        # tifffile rejects GDAL's usual mark for floats, -FLT_MAX. `found_extras.py` reads that tag itself.
+        if "is not castable" not in (text := _wording(record)) or "GDAL_NODATA" not in text:
+            warn("damage", f"{path}: {text}")
 
 
 def _raise_errors(complaints: list[logging.LogRecord]) -> None:

@@ -51,11 +51,14 @@ def sampling_for(options: Mapping[str, Any], image: Image, chain: Chain, dtype: 
     in_torch_terms = bool(chain.links) and all(
         link.link.tool.coordinates == "normalised" for link in chain.links
     )
-    fill = options["fill"]
-    if "fill" not in current_job().options_given and not any(fill):
-        fill = (image.own_fill(dtype) or 0,)
+    kernel, fill, given = KERNELS[options["interp"]], options["fill"], current_job().options_given
+    if "fill" not in given and not any(fill) and (mark := image.own_fill(dtype)):
+        # An edge that faded into a mark such as -9999 would be neither measured nor marked.
+        fades = padding == "zeros" and not kernel.copies
+        if not (fades and "padding" in given):
+            fill, padding = (mark,), "cutoff" if fades else padding
     return Sampling(
-        KERNELS[options["interp"]],
+        kernel,
         padding,
         fill_for(fill, image, dtype),
         dtype,

@@ -41,10 +41,12 @@ def read_extras(entries: Mapping[str, Any], page: TiffPage, channels: int) -> Ex
     ramps = all(np.abs(t.astype(int) - ramp_to(c)).max() <= 1 for t, c in zip(tables, colours, strict=True))
     # A display range counts in stored values.
     kept = ("mode", "Info", "Properties", *(() if line else ("min", "max", "Ranges")))
-    unit = str(entries.get("vunit", ""))
+    unit, labels = str(entries.get("vunit", "")), entries.get("Labels")
+    # A slice that was taken out of a stack has a label such as "z:5/20", which names no channel.
+    lone = {"imagej label": labels} if channels == 1 and isinstance(labels, str) else {}
     drawn = "ROI" in entries or "Overlays" in entries
     return Extras(
-        channel_names=_channel_names(entries.get("Labels"), channels) if grey else (),
+        channel_names=_channel_names(labels, channels) if grey and not lone else (),
         channel_colours=if_tinted(colours) if ramps else (),
         lookup_tables=() if ramps else tables,
         inverted=page.photometric == PHOTOMETRIC.MINISWHITE and not tables,
@@ -55,6 +57,7 @@ def read_extras(entries: Mapping[str, Any], page: TiffPage, channels: int) -> Ex
             "imagej": {key: entries[key] for key in kept if key in entries},
             "imagej tables": tables,
             "imagej type": page.dtype and page.dtype.name,
+            **lone,
         },
     )
 
@@ -92,6 +95,8 @@ def tags(image: Image, planes: int) -> tuple[dict[str, Any], dict[str, Any]]:
     entries = dict(extras.verbatim.get("imagej", {}))
     if extras.channel_names:
         entries["Labels"] = list(extras.channel_names) * (planes // image.channels)
+    elif planes == 1 and (label := extras.verbatim.get("imagej label")):
+        entries["Labels"] = [label]
     tables = extras.verbatim.get("imagej tables") or tuple(map(ramp_to, extras.channel_colours))
     if tables and image.channels > 1:
         entries["LUTs"] = list(tables)

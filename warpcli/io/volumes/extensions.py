@@ -7,9 +7,9 @@ from nibabel.nifti1 import Nifti1Extension
 
 from warpcli.io.extras import Extras
 
-_PADDING, _AFNI = 0, 4
-# A comment, and the tags that FreeSurfer gives every file: they tell how the input was made.
-_HISTORY = {6, 14}
+_PADDING, _AFNI, _CARET = 0, 4, 30
+# DICOM's tags, a comment, XCEDE, a workflow, and FreeSurfer's tags: they tell how the input was made.
+_HISTORY = {2, 6, 8, 12, 14}
 _ATTRIBUTE = re.compile(rb'<AFNI_atr\b[^<>]*?atr_name="(\w+)"[^<]*</AFNI_atr>')
 # The rest is the grid and its space, slice timing, and statistics of the values that resampling changes.
 _STILL_TRUE = re.compile(
@@ -22,11 +22,14 @@ def read_extras(header: Any) -> Extras:
     found = [(int(e.get_code()), e.content) for e in getattr(header, "extensions", ())]
     afni = (match for code, content in found if code == _AFNI for match in _ATTRIBUTE.finditer(content))
     codes = {code for code, content in found if content.strip(b"\0")}
-    others = sorted(codes - {_PADDING, _AFNI, *_HISTORY})
+    # Workbench gives every volume its provenance. Only the names of labels are more than that.
+    named = any(code == _CARET and b"<Label " in content for code, content in found)
+    history = _HISTORY if named else {*_HISTORY, _CARET}
+    others = sorted(codes - {_PADDING, _AFNI, *history})
     way_out = "It may describe the old grid; copy it with nibabel if it does not."
     return Extras(
         afni_attributes=b"\n".join(match[0] for match in afni if _STILL_TRUE.fullmatch(match[1])),
-        history=bool(codes & _HISTORY),
+        history=bool(codes & history),
         left_behind=tuple((f"the header extension of code {code}", way_out) for code in others),
     )
 

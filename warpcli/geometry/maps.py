@@ -84,6 +84,10 @@ class Map(Protocol):
         """The same map, continued across an axis on which it has one sample, so that it has a derivative."""
         return self
 
+    def entry_matrices(self, axis: EntryAxis) -> Array | None:
+        """Its 4x4, or a stack with one for each frame, slice or channel, if it holds nothing else."""
+        return self.as_matrix
+
     def entry_count(self, axis: EntryAxis) -> int:
         """How many frames, slices or channels it tells apart."""
         return 1
@@ -160,6 +164,10 @@ class PerEntry(Map):
 
     def inverted(self, name: str) -> "PerEntry":
         return replace(self, entries=[inverted(entry, name) for entry in self.entries])
+
+    def entry_matrices(self, axis: EntryAxis) -> Array | None:
+        bare = all(len(entry) == 1 and isinstance(entry[0], np.ndarray) for entry in self.entries)
+        return np.array([entry[0] for entry in self.entries]) if bare and axis == self.axis else None
 
     def entry_count(self, axis: EntryAxis) -> int:
         return len(self.entries) if axis == self.axis else 1

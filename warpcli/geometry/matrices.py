@@ -1,5 +1,6 @@
 """4x4 matrices in float64. A 2D map is one that leaves z alone."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,10 +43,11 @@ def rotation(axis: int, radians: float) -> Array:
 
 
 def embed(matrix: Array, ndim: int) -> Array:
-    """Return the 4x4 of an `ndim`-dimensional matrix, given with or without its last row."""
-    full = np.eye(4)
-    kept = [*range(ndim), 3]
-    full[np.ix_(kept[: len(matrix)], kept)] = matrix
+    """Return the 4x4 of an `ndim`-dimensional matrix, with or without its last row; or of each in a stack."""
+    full = np.empty((*matrix.shape[:-2], 4, 4))
+    full[...] = np.eye(4)
+    kept = np.array([*range(ndim), 3])
+    full[..., kept[: matrix.shape[-2], None], kept] = matrix
     return full
 
 
@@ -56,7 +58,7 @@ def extract(matrix: Array, ndim: int) -> Array:
 
 
 def is_affine(matrix: Array) -> bool:
-    return bool((matrix[3] == (0, 0, 0, 1)).all())
+    return bool(matrix[3].tolist() == [0, 0, 0, 1])
 
 
 def leaves_z(matrix: Array) -> bool:
@@ -88,6 +90,19 @@ def inverse(matrix: Array, what: str = "The matrix") -> Array:
         return np.linalg.inv(matrix)
     linear = np.linalg.inv(matrix[:3, :3])
     return affine(linear, -linear @ matrix[:3, 3])
+
+
+def inverses(matrices: Sequence[Array], what: str) -> list[Array]:
+    """Invert many matrices, as `inverse` would one by one."""
+    stack = np.array(matrices)
+    linear = stack[:, :3, :3]
+    # This bounds the condition number far below that of a singular matrix, however it is scaled.
+    plain = np.abs(np.linalg.det(linear)) > 1e-3 * np.abs(linear).max((1, 2)) ** 3
+    if not (plain.all() and (stack[:, 3] == (0, 0, 0, 1)).all()):
+        return [inverse(matrix, what) for matrix in matrices]
+    stack[:, :3, :3] = np.linalg.inv(linear)
+    stack[:, :3, 3:] = -stack[:, :3, :3] @ stack[:, :3, 3:]
+    return list(stack)
 
 
 def transform(matrix: Array, points: ArrayLike) -> Array:

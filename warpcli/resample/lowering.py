@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from warpcli.geometry.maps import Map, MapLike, as_map, frame_count, merged, of_frame
+from warpcli.geometry.maps import Map, MapLike, as_map, frame_count, merged, of_frame, snap
 from warpcli.geometry.matrices import Array, is_affine
 
 
@@ -19,8 +19,21 @@ def as_matrix(lowered: Sequence[MapLike]) -> Array | None:
     return as_map(lowered[0]).as_matrix if len(lowered) == 1 else None
 
 
+@np.errstate(all="ignore")
+def frame_affines(maps: Sequence[MapLike]) -> Array | None:
+    """Lower all the frames at once, to `[frame, 4, 4]`, if the maps are plain affine matrices."""
+    product = np.eye(4)[None]
+    for part in maps:
+        if (matrices := as_map(part).entry_matrices("frame")) is None:
+            return None
+        product = matrices @ product
+    return snap(product) if (product[:, 3] == (0, 0, 0, 1)).all() else None
+
+
 def frame_matrices(maps: Sequence[MapLike]) -> list[Array] | None:
     """The one matrix of each frame that the maps tell apart, if they hold no field."""
+    if (affines := frame_affines(maps)) is not None:
+        return list(affines)
     found = [as_matrix(lower([np.eye(4), *of_frame(maps, frame)])) for frame in range(frame_count(maps))]
     matrices = [matrix for matrix in found if matrix is not None]
     return matrices if len(matrices) == len(found) else None

@@ -51,6 +51,9 @@ def for_each_tile(engine: Engine, box: Box, work: Callable[[Box], object], *, wi
     Tiles that read windows are near cubes, whose windows are small however they are turned. `windows` is
     then the bytes that each of their positions takes.
     """
+    if box.size <= _SMALLEST:
+        work(box)
+        return
     room = max(_SMALLEST, room_for(Share.TILES) // (engine.workers * (windows or POSITION_BYTES)))
     size = min(engine.tile_size * (8 if windows else 1), room)
     if windows:

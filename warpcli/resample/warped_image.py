@@ -12,15 +12,16 @@ from warpcli.engines.dtypes import sum_type
 from warpcli.engines.interface import KERNELS
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, Grid, as_shape
-from warpcli.geometry.maps import MapLike, frame_count, of_frame
+from warpcli.geometry.maps import Map, MapLike, Matrix, frame_count, merged, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import SLAB_BYTES, Image
 from warpcli.resample.fields.field_windows import is_large
 from warpcli.resample.fields.finite_differences import coverage_widths
+from warpcli.resample.frame_groups import FrameGroups, group_size
 from warpcli.resample.input_windows import WindowInterpolator, fits_whole, voxel_bytes
 from warpcli.resample.interpolation import Interpolator, Sampling
 from warpcli.resample.locator import Locator
-from warpcli.resample.lowering import as_affine, as_matrix, lower
+from warpcli.resample.lowering import as_affine, as_matrix, frame_affines, lower
 from warpcli.resample.separable import is_separable
 from warpcli.resample.tiles import POSITION_BYTES, filled_by_tiles, for_each_tile
 from warpcli.runtime.memory import Share, room_for
@@ -33,16 +34,20 @@ _NO_SHRINKING = 1 + 1e-5
 # What is left for a widened kernel to do once the image has been shrunk axis by axis.
 _AFTER_SHRINKING = 2
 
+# The bytes of a frame that takes as long to decode as a thread does to start.
+_WORTH_A_THREAD = 1 << 16
+
 
 class _Frame:
     """One frame's maps and interpolator, which all its tiles share."""
 
     def __init__(self, warp: "Warp", index: int) -> None:
         self.index, self._warp = index, warp
-        image, sampling, maps = warp.image, warp.sampling, of_frame(warp.index_maps, index)
+        image, sampling = warp.image, warp.sampling
         self._antialias = sampling.antialias and not sampling.kernel.copies
-        self._lowered = lower(maps)
+        self._lowered = warp.lowered(index)
         if self._antialias and (shrunk := self._shrunk(image)) is not image:
+            maps = of_frame(warp.index_maps, index)
             self._lowered = lower([*maps, shrunk.grid.index_from_world @ image.grid.world_from_index])
             image = shrunk
         self._widths = None
@@ -50,11 +55,12 @@ class _Frame:
             if self._antialias:
                 self._widths = _real_widths(np.linalg.norm(matrix[:3, :3], axis=1))
             self._antialias = False
-            if self._widths is None and (matrix == np.round(matrix)).all():
+            if self._widths is None and all(map(float.is_integer, matrix.ravel().tolist())):
                 # Every position is a sample, which any kernel gives back as it is.
                 sampling = replace(sampling, kernel=KERNELS["nearest"])
         self._interpolator: Interpolator | WindowInterpolator
-        if not fits_whole(image, voxel_bytes(image, sampling)):
+        as_given = image is warp.image and sampling is warp.sampling
+        if not (warp.fits if as_given else fits_whole(image, voxel_bytes(image, sampling))):
             # The input's samples to each position. A field is taken to keep volumes.
             each = warp.grid.spacing.prod() / image.grid.spacing.prod()
             needed = warp.grid.box.size * max(1, each if matrix is None else abs(np.linalg.det(matrix)))
@@ -132,6 +138,8 @@ class Warp:
         self._maps = [grid.world_from_index, *maps, image.grid.index_from_world]
         self._progress = Progress(grid.box.size * image.frames, silent=silent)
         self._frame: _Frame | None = None
+        size = 0 if sampling.alpha or frame_count(maps) > 1 else group_size(image, grid)
+        self._groups = FrameGroups(image, size) if size else None
         self._lock = threading.Lock()
         self._ahead: tuple[int, Background[Array]] | None = None
 
@@ -140,23 +148,50 @@ class Warp:
         """From the output's indices to the input's."""
         return shared_once(self._maps, self.grid, self.locator) if self.image.frames > 1 else self._maps
 
+    @cached_property
+    def fits(self) -> bool:
+        """Whether a frame of the input may be held whole."""
+        return fits_whole(self.image, voxel_bytes(self.image, self.sampling))
+
+    @cached_property
+    def _merged(self) -> list[Map]:
+        return merged(self.index_maps)
+
+    @cached_property
+    def _affines(self) -> Array | None:
+        return frame_affines(self.index_maps) if frame_count(self.index_maps) > 1 else None
+
+    def lowered(self, frame: int) -> list[Map]:
+        if self._affines is None:
+            return lower(of_frame(self._merged, frame))
+        return [Matrix(self._affines[frame])]
+
     def samples(self, frame: int) -> Array:
         """Return a frame of the input, and start decoding the next, for which a GPU would otherwise wait."""
         index, ahead = self._ahead or (None, None)
         block = ahead.result() if ahead and index == frame else self.image.read(frame)
-        following = frame + 1 < self.image.frames
+        following = frame + 1 < self.image.frames and self.image.frame_bytes >= _WORTH_A_THREAD
         self._ahead = (frame + 1, Background(partial(self.image.read, frame + 1))) if following else None
         return block
 
     def as_image(self) -> Image:
-        whole = fits_whole(self.image, voxel_bytes(self.image, self.sampling))
         # A thin slab, once turned, needs a window many times its size.
-        slab_bytes = min(SLAB_BYTES, room_for(Share.SLAB)) if whole else room_for(Share.SLAB)
+        slab_bytes = min(SLAB_BYTES, room_for(Share.SLAB)) if self.fits else room_for(Share.SLAB)
         return replace(
             self.image, grid=self.grid, dtype=self.sampling.dtype, reader=self, slab_bytes=slab_bytes
         )
 
+    def _warp_together(self, frames: Image) -> Array:
+        """Warp an image whose channels are those of several of this one's frames."""
+        sampling = replace(self.sampling, fill=np.resize(self.sampling.fill, frames.channels))
+        warp = Warp(frames, self.grid, [], sampling, self.locator, silent=True)
+        warp.index_maps = self.index_maps
+        return warp.read(0, self.grid.box)
+
     def read(self, frame: int, box: Box) -> Array:
+        if self._groups:
+            self._progress.advance(box.size)
+            return self._groups.read(frame, box, self._warp_together)
         with self._lock:
             if self._frame is None or self._frame.index != frame:
                 # Let go of the last frame before the next is read.

@@ -8,7 +8,7 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import show_shape
 from warpcli.geometry.maps import for_frames
-from warpcli.geometry.matrices import Array, embed, inverse, leaves_z
+from warpcli.geometry.matrices import Array, embed, inverses, leaves_z
 from warpcli.io.arrays.npy import load_array
 from warpcli.io.read_errors import reading
 from warpcli.io.text import parse_matrix, read_text
@@ -74,23 +74,22 @@ def as_matrices(
     if not np.isfinite(numbers).all():
         raise InputError(f"{name} holds NaN or infinity.", hint="The registration that made it has failed.")
     ndim = numbers.shape[-1] - 1
-    matrices = [embed(matrix, ndim) for matrix in numbers.reshape(-1, *numbers.shape[-2:])]
-    for matrix in matrices if not (homography and ndim == 2) else ():
-        if not np.allclose(matrix[3], (0, 0, 0, 1), rtol=0, atol=1e-6):
+    matrices = embed(numbers.reshape(-1, *numbers.shape[-2:]), ndim)
+    if not (homography and ndim == 2):
+        if np.abs(matrices[:, 3] - (0, 0, 0, 1)).max() > 1e-6:
             raise InputError(
                 f"{name} does not have the last row {'0 ' * ndim}1.",
                 hint="Is it transposed? The translation belongs in the last column.",
             )
-        matrix[3] = 0, 0, 0, 1
-    return matrices, ndim
+        matrices[:, 3] = 0, 0, 0, 1
+    return list(matrices), ndim
 
 
 def pull_matrices(numbers: Array, name: str, shapes: Collection[tuple[int, int]] = ((4, 4),)) -> list[Array]:
     """Return one 4x4 for each matrix that the numbers hold, and refuse any that is singular."""
     matrices, _ = as_matrices(numbers, name, shapes)
-    for matrix in matrices:
-        # Only a failed registration leaves one that has no inverse.
-        inverse(matrix, name)
+    # Only a failed registration leaves one that has no inverse.
+    inverses(matrices, name)
     return matrices
 
 

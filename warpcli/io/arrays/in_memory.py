@@ -13,6 +13,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
 from warpcli.io.image import ArrayReader, Image, Meaning, Reader, ReadOptions
 from warpcli.io.stored_values import READER_AXES
+from warpcli.runtime.context import warn
 from warpcli.runtime.memory import require_memory
 
 
@@ -84,6 +85,11 @@ def as_numpy(source: Any) -> Array:
         ) from error
 
 
+def _looks_like_torch(shape: tuple[int, ...]) -> bool:
+    """Whether few channels, or square planes, follow a batch axis."""
+    return len(shape) > 3 and (shape[1] <= 4 or shape[-3] != shape[-2] == shape[-1])
+
+
 def _axes(name: str, shape: tuple[int, ...], options: ReadOptions) -> str:
     if len(shape) == 2:
         return "yx"
@@ -100,6 +106,13 @@ def _axes(name: str, shape: tuple[int, ...], options: ReadOptions) -> str:
         raise InputError(
             f"{name} has shape {shape}, which looks as if its channels come first.",
             hint=f"Pass --channels first, or --channels last if it does have {shape[-1]} channels.",
+        )
+    if options.channels is None and shape[-1] > 4 and _looks_like_torch(shape):
+        torch_way = 'channels="first"' + (" and ndim=2" if len(shape) == 4 else "")
+        warn(
+            "axes",
+            f"{name} has shape {shape}, and is read with {shape[-1]} channels last, but looks like a batch "
+            f'in torch\'s layout. If it is, pass {torch_way}; if not, channels="last".',
         )
     return "t" * (extra - 1) + ("c" + space if options.channels == "first" else space + "c")
 

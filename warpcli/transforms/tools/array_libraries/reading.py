@@ -10,7 +10,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, as_shape, show_shape
 from warpcli.geometry.maps import MapLike, for_frames
-from warpcli.geometry.matrices import Array, inverse, leaves_z
+from warpcli.geometry.matrices import Array, inverse, inverses, leaves_z
 from warpcli.io.image_files import open_image, require_family
 from warpcli.io.registry import is_store, is_volume
 from warpcli.io.stored_values import READER_AXES, reordered
@@ -88,7 +88,7 @@ def _matrix_link(spec: Transform, context: ReadContext, numbers: Array) -> Link:
         matrices = [reversed_axes(matrix, ndim) for matrix in matrices]
     if name != "theta":
         # These go from source to target; theta already pulls.
-        matrices = [inverse(matrix, spec.name) for matrix in matrices]
+        matrices = inverses(matrices, spec.name)
     # A 4x4 that leaves z alone also serves a 2D image, whose world has the first two axes.
     planar = name == "world" and ndim == 3 and all(leaves_z(matrix) for matrix in matrices)
     return replace(

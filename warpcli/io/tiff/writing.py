@@ -86,8 +86,8 @@ def _is_described(image: Image) -> bool:
     """Whether there is more to say than a plain TIFF can."""
     extras = image.meaning.extras
     shown = extras.channel_names or extras.channel_colours or extras.lookup_tables or extras.inverted
-    shown = shown or extras.verbatim.get("imagej label")
-    return bool(shown or extras.value_curve or extras.value_unit or image.grid.stated_origin)
+    label = extras.verbatim.get("imagej label")
+    return bool(shown or label or extras.value_curve or extras.value_unit or image.grid.stated_origin)
 
 
 def _no_data(image: Image) -> float | None:

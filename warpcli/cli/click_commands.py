@@ -91,7 +91,7 @@ class DeclaredCommand(click.Command):
                 return super().parse_args(ctx, args)
             except click.UsageError as error:
                 # It may list the names that a shell's glob gave.
-                error.message = printable(error.message)
+                error.message = printable(error.message)  # type: ignore[misc, unused-ignore]
                 raise
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:

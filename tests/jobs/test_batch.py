@@ -15,7 +15,7 @@ from PIL import Image
 
 import warpcli
 from warpcli.jobs.job import Outcome
-from warpcli.jobs.running import local_pool, runner, worker_process
+from warpcli.jobs.running import local_pool, sharing, worker_process
 from warpcli.runtime import memory
 
 PICTURE = np.arange(36, dtype=np.uint8).reshape(6, 6)
@@ -450,8 +450,8 @@ def test_memory_bounds_the_jobs_at_once_and_is_shared_among_them(
     monkeypatch.setattr(local_pool, "WorkerProcess", InProcess)
     monkeypatch.setattr(worker_process, "execute", lambda job, policy: given.append(job))
     monkeypatch.setattr(memory, "_usable_once", lambda: 4 << 30)
-    monkeypatch.setattr(runner, "free_memory", lambda: 4 << 30)
-    monkeypatch.setattr(runner, "usable_cores", lambda: 8)
+    monkeypatch.setattr(sharing, "free_memory", lambda: 4 << 30)
+    monkeypatch.setattr(sharing, "usable_cores", lambda: 8)
     pictures(*(f"in/{name}.png" for name in "abcdef"))
     write("p.yaml", "version: 1\nsteps:\n  a:\n    input: in/{n}.png\n    output: out/{n}.png\n")
     words = ["in", "--out-dir", "out"] if command == "batch" else ["p.yaml"]

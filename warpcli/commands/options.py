@@ -73,7 +73,9 @@ class WarningOptions(TypedDict, total=False):
 
 class EngineOptions(WarningOptions, total=False):
     device: Annotated[str, Option(
-        RUNNING, "auto|cpu|cuda[:N]", device, "auto is CUDA where torch can use it, else the CPU.",
+        RUNNING, "auto|fastest|cpu|cuda[:N]", device,
+        "auto is CUDA where torch can use it, else the CPU. fastest is CUDA only for a job that would take "
+        "the CPU longer than starting CUDA does.",
         "auto", env="WARPCLI_DEVICE")]
     engine: Annotated[str, Option(
         RUNNING, "auto|torch|fused", Choice("auto", "torch", "fused"),

@@ -153,8 +153,8 @@ def size(value: Any) -> int:
 
 
 def device(value: Any) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name := str(value).strip().lower()):
-        raise ValueError("Give auto, cpu, cuda or cuda:N.")
+    if not re.fullmatch(r"auto|fastest|cpu|cuda(:\d+)?", name := str(value).strip().lower()):
+        raise ValueError("Give auto, fastest, cpu, cuda or cuda:N.")
     return name
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from warpcli.commands import COMMANDS
+from warpcli.commands.options import EngineOptions
+from warpcli.commands.parsing import declared, settle
 from warpcli.operations.common.command_call import Call
 
 
@@ -29,6 +31,8 @@ class Job(Call):
     """The keys that are meant for other jobs too, and so draw no note where they have no effect."""
     thumbnail_only: bool = False
     """Whether its output exists already, and the worker is only to make the report's thumbnail of it."""
+    step_size: int = 1
+    """How many jobs its step has. A worker starts CUDA once for its share of them."""
 
     @property
     def input(self) -> str:
@@ -45,6 +49,16 @@ class Job(Call):
     @property
     def ignored(self) -> Collection[str]:
         return tuple(self.values.get("ignore", ()))
+
+    @property
+    def device(self) -> str:
+        """The device that it asks for, by its own option or by this machine's environment."""
+        options = declared(COMMANDS[self.command].options)
+        if "device" not in options:
+            return "cpu"
+        given = {key: self.values.get(key) for key in ("device", "engine")}
+        asked = settle(EngineOptions, given, {})
+        return "cpu" if asked["engine"] == "fused" else str(asked["device"])
 
     @property
     def writes_image(self) -> bool:

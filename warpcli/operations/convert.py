@@ -23,6 +23,7 @@ from warpcli.operations.common.outputs import write_options
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
 from warpcli.operations.common.unused_options import note_unused
+from warpcli.resample import cpu_time
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import frame_matrices, lower
 from warpcli.resample.tiles import filled_by_tiles
@@ -60,7 +61,7 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
     >>> warpcli.convert("shift.tfm", "translate:1,2,3", to="itk").details["kind"]
     'matrix'
     """
-    name, path, locator = options["to"], Path(output), locator_for(options)
+    name, path = options["to"], Path(output)
     if name is None:
         raise InputError("convert needs the format to write.", hint="Give --to, as in --to itk.")
     chain = open_chain(transforms, options)
@@ -68,6 +69,8 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
     chain = chain_in_store_units(chain) if tool.in_store_units else chain
     ndim, matrices = chain.ndim or 3, frame_matrices(chain.maps)
     write, field = _writer(tool, matrices, options["field"])
+    positions = chain.target.box.size if field and chain.target else 0
+    locator = locator_for(options, cpu_time.to_move(positions, chain.maps))
     ends = _ends(chain, name, options["target"] is not None)
     export = Export(
         path,

@@ -5,7 +5,8 @@ from typing import Any, Unpack
 
 from warpcli import __version__
 from warpcli.commands import InfoOptions, Transforms
-from warpcli.engines.choose import choose_engine, cuda_count, has_kernels
+from warpcli.engines.choose import choose_engine, has_kernels
+from warpcli.engines.cuda_devices import cuda_count, name_of
 from warpcli.io.image_files import open_header, require_family
 from warpcli.io.registry import family_of, is_store
 from warpcli.operations.common.command_function import operation
@@ -52,11 +53,7 @@ def info(files: Transforms = (), **options: Unpack[InfoOptions]) -> Result:
 
 
 def _describe_machine() -> dict[str, Any]:
-    devices = ["cpu"]
-    if count := cuda_count():
-        import torch
-
-        devices += [f"cuda:{n} ({torch.cuda.get_device_name(n)})" for n in range(count)]
+    devices = ["cpu", *(f"cuda:{n} ({name_of(n)})" for n in range(cuda_count()))]
     default = choose_engine("auto", "auto", None)
     return {
         "version": __version__,

@@ -20,6 +20,7 @@ from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
 from warpcli.operations.common.unused_options import note_unused
+from warpcli.resample import cpu_time
 from warpcli.resample.fields.jacobians import Jacobians
 from warpcli.runtime.context import warn
 from warpcli.runtime.progress import Progress
@@ -60,11 +61,11 @@ def jacobian(
     >>> warpcli.jacobian("scale:2", reference=np.zeros((1, 2))).data.tolist()
     [[0.25, 0.25]]
     """
-    locator = locator_for(options)
     chain = open_chain(transforms, {**options, "target": options["reference"]}, source_is_target=True)
     if (grid := chain.target) is None:
         raise InputError("Nothing names the grid of the output.", hint="Give an image on that grid with -r.")
     frames = frame_count(chain.maps)
+    locator = locator_for(options, cpu_time.to_differentiate(grid, chain.maps))
     jacobians, progress = Jacobians(locator, grid, chain.maps, chain.source), Progress(grid.box.size * frames)
     folded_in_block = {}
 

@@ -21,6 +21,7 @@ from warpcli.operations.common.point_units import PointSpace, check_stated_units
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
 from warpcli.operations.common.unused_options import note_unused
+from warpcli.resample import cpu_time
 from warpcli.resample.at_points import located
 from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator
@@ -60,8 +61,7 @@ def points(
     >>> warpcli.points([[1, 2, 3]], "translate:10,0,0").data.tolist()
     [[11.0, 2.0, 3.0]]
     """
-    locator, path = locator_for(options), as_path(output)
-    if path:
+    if path := as_path(output):
         check_points_output(path, options["overwrite"] or options["dry_run"])
     given = open_points(points)
     if options["reference"] is not None:
@@ -72,6 +72,7 @@ def points(
     ndim = chain.stated_ndim or given.ndim
     positions = positions_in(given, ndim, "the chain with its images")
     _refuse_frames(chain)
+    locator = locator_for(options, cpu_time.to_move(len(positions), chain.onwards))
     note_unused(options, path, chain=chain)
     source, target = _spaces(_with_fitted_target(chain, locator, options), ndim, options)
     check_stated_units(given, source)

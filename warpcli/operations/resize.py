@@ -19,6 +19,7 @@ from warpcli.operations.common.sampling_options import sampling_for
 from warpcli.operations.common.set_up import open_job
 from warpcli.operations.common.sidecars import add_preview
 from warpcli.operations.common.unused_options import note_unused
+from warpcli.resample import cpu_time
 from warpcli.resample.warped_image import Warp
 
 
@@ -48,7 +49,9 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     if not resampling_steps(options):
         raise InputError("resize needs the new size.", hint="Give --shape, --spacing or --factor.")
     destination = Output(as_path(output), options)
-    plain, chain, grid, locator = job = open_job(image, (), options)
+    plain, chain, grid, locator = job = open_job(
+        image, (), options, core_seconds=lambda job: cpu_time.to_resize(job.image, job.grid)
+    )
     sampling = sampling_for(options, plain, chain, np.dtype(options["dtype"] or plain.dtype))
     note_unused(options, destination.path, plain, chain, grid)
     run_checks(checked := CheckedJob("resize", *job, options, destination.path))

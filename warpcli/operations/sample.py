@@ -28,8 +28,9 @@ from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.point_units import check_stated_units, count_outside, point_space, positions_in
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import sampling_for
-from warpcli.operations.common.set_up import open_job
+from warpcli.operations.common.set_up import ImageJob, open_job
 from warpcli.operations.common.unused_options import note_unused
+from warpcli.resample import cpu_time
 from warpcli.resample.at_points import values_at_points
 from warpcli.resample.interpolation import Sampling
 from warpcli.runtime.context import job_context
@@ -69,7 +70,11 @@ def sample(
     if path := as_path(output):
         check_points_output(path, options["overwrite"] or options["dry_run"])
     given = open_points(points)
-    opened, chain, _, locator = open_job(image, transforms, options, ndim_hint=given.ndim)
+
+    def core_seconds(job: ImageJob) -> float:
+        return cpu_time.to_gather(job.image, len(given.positions), job.chain.maps, KERNELS[options["interp"]])
+
+    opened, chain, _, locator = open_job(image, transforms, options, given.ndim, core_seconds)
     opened = opened.held_if_no_scratch()
     if chain.modulates:
         raise InputError("sample cannot modulate.", hint="Make the image with apply, and sample that.")

@@ -19,6 +19,7 @@ from warpcli.operations.common.point_units import check_stated_units, count_outs
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import fill_for, locator_for
 from warpcli.operations.common.unused_options import note_unused
+from warpcli.resample import cpu_time
 from warpcli.resample.at_points import located
 from warpcli.resample.scattering import DROPPED, Scattered, nearest_cells
 from warpcli.runtime.context import warn
@@ -55,7 +56,8 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
             f"{path} cannot hold the float32 that scatter writes.",
             hint="Write a .tif, .npy or .nii; apply --dtype uint8 makes a picture of that.",
         )
-    locator, given = locator_for(options), open_points(points)
+    given = open_points(points)
+    locator = locator_for(options, cpu_time.to_scatter(len(given.positions)))
     reading = ReadOptions(options["ndim"], options["channels"])
     reference = open_image(options["reference"], reading, lambda: given.ndim)
     grid, values = reference.grid, point_values(given, options["column"], options["values"])

@@ -22,6 +22,7 @@ from warpcli.operations.common.sampling_options import fill_for
 from warpcli.operations.common.set_up import open_job
 from warpcli.operations.common.sidecars import add_coverage, add_preview
 from warpcli.operations.common.unused_options import note_unused
+from warpcli.resample import cpu_time
 from warpcli.resample.splatting import Splat
 from warpcli.runtime.context import warn
 
@@ -57,7 +58,9 @@ def splat(
     [[3.0, 1.0], [0.0, 0.0]]
     """
     destination, mean = Output(as_path(output), options), options["reduce"] == "mean"
-    plain, chain, grid, locator = job = open_job(image, transforms, options)
+    plain, chain, grid, locator = job = open_job(
+        image, transforms, options, core_seconds=lambda job: cpu_time.to_splat(job.image, job.chain.onwards)
+    )
     if chain.modulates:
         raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
     note_unused(options, destination.path, plain, chain, grid)

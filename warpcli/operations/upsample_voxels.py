@@ -22,6 +22,7 @@ from warpcli.operations.common.describe import in_words
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
+from warpcli.resample import cpu_time
 from warpcli.runtime.context import warn
 from warpcli.runtime.memory import Share, require_memory, room_for
 
@@ -54,7 +55,7 @@ def upsample_voxels(
     >>> warpcli.upsample_voxels([[0, 1, 1, 1]], range=8).data.shape
     (8, 4)
     """
-    engine, path = locator_for(options).engine, as_path(output)
+    path = as_path(output)
     if options["range"] is None:
         raise InputError("upsample-voxels needs the size of the fine lattice.", hint="Give --range X,Y,Z.")
     given: dict[str, Any] = dict(options)
@@ -66,6 +67,7 @@ def upsample_voxels(
     if path:
         check_points_output(path, options["overwrite"] or options["dry_run"])
     rows, name = open_voxels(voxels)
+    engine = locator_for(options, cpu_time.to_upsample(len(rows) * math.prod(kernel))).engine
     details = {"input": name, "voxels": len(rows), "stride": stride, "kernel_size": kernel, "range": size}
     details |= {"engine": engine.name, "device": engine.device, "output": path and str(path)}
     if options["dry_run"]:

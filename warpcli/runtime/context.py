@@ -49,6 +49,10 @@ class JobContext(NamedTuple):
     """Called with an output's name and its finished partial file. It may refuse the rename."""
     resume: bool = False
     """Whether a batch lets a Zarr output go on from its finished chunks."""
+    rank: int | None = None
+    """In a worker, its number among those on the machine, which picks its GPU."""
+    like_jobs: float = 1
+    """How many jobs like this one the process will do after starting CUDA once; under 1 for a part of one."""
 
 
 _OUTSIDE_ANY_JOB = JobContext()

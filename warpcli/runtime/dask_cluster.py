@@ -21,7 +21,7 @@ from warpcli.runtime.kept_on_worker import drop_expired
 from warpcli.runtime.threads import Background
 
 if TYPE_CHECKING:
-    from distributed import Client, Future
+    from distributed import Client, Future, Worker
     from tornado.platform.asyncio import BaseAsyncIOLoop
 
 T = TypeVar("T")
@@ -140,6 +140,30 @@ def connected(scheduler: str, workers: int) -> Iterator["Client"]:
             client = _client(_address(scheduler))
         stack.callback(_close, client)
         yield client
+
+
+class Place(NamedTuple):
+    """Where a worker stands among those of its machine, which share the cores and the GPUs."""
+
+    workers_before: int
+    threads_before: int
+    threads_on_machine: int
+    share_of_cluster: float
+    """Its part of the threads of all the machines."""
+
+
+def place_of(worker: "Worker") -> Place:
+    """On a worker: ask the scheduler who else is there."""
+    from distributed import sync
+    from distributed.comm.addressing import get_address_host
+
+    # Not `get_client().nthreads()`: in a `local` cluster, that would become the caller's default client.
+    everyone = sync(worker.loop, worker.scheduler.ncores, callback_timeout=SECONDS_TO_ANSWER)
+    everyone[worker.address] = own = worker.identity()["nthreads"]
+    host = get_address_host(worker.address)
+    here = {address: count for address, count in everyone.items() if get_address_host(address) == host}
+    before = [count for address, count in here.items() if address < worker.address]
+    return Place(len(before), sum(before), sum(here.values()), own / sum(everyone.values()))
 
 
 def stamps_for_workers(names: Iterable[str]) -> dict[str, tuple[int, int]]:

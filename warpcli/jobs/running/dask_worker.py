@@ -16,7 +16,7 @@ from warpcli.jobs.output_locks import is_locked
 from warpcli.jobs.resume_records import Record
 from warpcli.jobs.running.local_pool import Answers, WorkerProcess
 from warpcli.jobs.running.one_job import clean_up_after
-from warpcli.runtime.dask_cluster import SECONDS_TO_ANSWER, UnseenFile, first_unseen
+from warpcli.runtime.dask_cluster import UnseenFile, first_unseen, place_of
 from warpcli.runtime.file_stamps import Stamp
 from warpcli.runtime.kept_on_worker import POLL_SECONDS, is_closing, kept_on_worker
 
@@ -43,19 +43,6 @@ def _is_cancelled(worker: "Worker") -> bool:
     return is_closing(worker) or task is None or task.state == "cancelled"
 
 
-def _threads_on_machine(worker: "Worker") -> tuple[int, int]:
-    """How many of its machine's Dask threads come before this worker's, and how many there are in all."""
-    from distributed import sync
-    from distributed.comm.addressing import get_address_host
-
-    # Not `get_client().nthreads()`: in a `local` cluster, that would become the caller's default client.
-    everyone = sync(worker.loop, worker.scheduler.ncores, callback_timeout=SECONDS_TO_ANSWER)
-    everyone[worker.address] = worker.identity()["nthreads"]
-    host = get_address_host(worker.address)
-    here = {address: count for address, count in everyone.items() if get_address_host(address) == host}
-    return sum(count for address, count in here.items() if address < worker.address), sum(here.values())
-
-
 class _JobProcess:
     """Runs a Dask worker's jobs one at a time. The process stays for the next, with the files it has read."""
 
@@ -66,9 +53,10 @@ class _JobProcess:
     def attempt(self, job: Job, policy: Policy, most_at_once: int | None) -> Outcome | str:
         """Return the job's outcome. If the process died or was cancelled, return how it ended."""
         if self._process is None:
-            before, self._on_machine = _threads_on_machine(self._worker)
+            place = place_of(self._worker)
+            self._on_machine = place.threads_on_machine
             self._answers: Answers = queue.SimpleQueue()
-            self._process = WorkerProcess(before + self._index, self._answers)
+            self._process = WorkerProcess(place.threads_before + self._index, self._answers)
         at_once = min(self._on_machine, most_at_once or self._on_machine)
         self._process.send(job, policy, at_once, self._process.rank)
         while not _is_cancelled(self._worker):

@@ -1,18 +1,24 @@
-"""`--dry-run`: say what each job would do, from the plan and the resume records alone."""
+"""`--dry-run`: say what each job would do, from the plan and the resume records."""
 
 import os
+from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from warpcli.errors import InputError
+from warpcli.commands import RunnerOptions
+from warpcli.engines.cuda_devices import may_have_cuda
+from warpcli.errors import InputError, WarpError
 from warpcli.jobs.job import Job, Policy
 from warpcli.jobs.output_locks import is_locked
 from warpcli.jobs.planning.plan import Plan
 from warpcli.jobs.planning.planned_files import PlannedFiles
 from warpcli.jobs.resume_records import Record
-from warpcli.jobs.running.one_job import foreign_file_error, unrecorded_output
+from warpcli.jobs.running.one_job import call, foreign_file_error, unrecorded_output
+from warpcli.jobs.running.sharing import as_one_of, worker_count
 from warpcli.operations.common.result import Result
+from warpcli.runtime.context import dropping_warnings
 from warpcli.runtime.plurals import counted
 from warpcli.runtime.printable import printable
 
@@ -55,15 +61,29 @@ def _action(job: Job, policy: Policy, files: PlannedFiles, earlier: list[dict[st
     return _on_existing(job, there, policy, files)
 
 
-def dry_run(plan: Plan, policy: Policy) -> Result:
+def _fastest_device(job: Job, workers: int) -> str:
+    """What `fastest` comes to. Where there may be a GPU, that takes a look at the job's files."""
+    if not may_have_cuda():
+        return "cpu"
+    # It stays open for a job whose input an earlier step has yet to write.
+    with suppress(WarpError), dropping_warnings(), as_one_of(workers, job) as shared:
+        return str(call(shared, dry_run=True, overwrite=True).details["device"])
+    return "fastest"
+
+
+def dry_run(plan: Plan, policy: Policy, options: RunnerOptions) -> Result:
     listed: list[dict[str, Any]] = []
     lines = []
-    shown = cache(str)
+    shown, workers = cache(str), cache(lambda: worker_count(plan, options))
+    step_sizes = Counter(job.step for job in plan.jobs)
     for number, job in enumerate(plan.jobs):
         action, reason = _action(job, policy, plan.files, [listed[at] for at in plan.needs.get(number, ())])
         chain, source, output = list(map(shown, job.transforms)), job.input, job.output
         named = {"step": job.step, "command": job.command, "input": source, "output": output}
         listed.append(named | {"transforms": chain, "action": action, "reason": reason})
         words = [job.command, source, output and f"-> {output}", *(f"-t {link}" for link in chain)]
+        if action in ("write", "replace", "compare") and job.device == "fastest":
+            listed[-1]["device"] = _fastest_device(replace(job, step_size=step_sizes[job.step]), workers())
+            words.append(f"--device {listed[-1]['device']}")
         lines.append(f"{action:8}{' '.join(filter(None, words))}{reason and f'  ({reason})'}")
     return Result({"jobs": listed}, "\n".join([*map(printable, lines), counted(len(lines), "job")]))

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Protocol
 
 from warpcli.commands import RunnerOptions
-from warpcli.io.registry import is_store
 from warpcli.jobs.job import Job, Outcome, Policy, Thumbnail
 from warpcli.jobs.planning.foreach_rows import OnlyFilter
 from warpcli.jobs.planning.plan import Plan, make_plan, refuse_existing
@@ -16,19 +15,9 @@ from warpcli.jobs.planning.steps import Step
 from warpcli.jobs.report.writing import Report, check_report, row_of
 from warpcli.jobs.running.dry_run import dry_run, up_to_date
 from warpcli.jobs.running.local_pool import LocalPool
+from warpcli.jobs.running.sharing import worker_count
 from warpcli.operations.common.result import Result
 from warpcli.runtime.context import current_job, warn, warn_again
-from warpcli.runtime.file_stamps import stamp
-from warpcli.runtime.machine import free_memory, usable_cores
-from warpcli.runtime.memory import budget
-
-# Enough for a head scan at 1 mm, its displacement field and the libraries.
-_BYTES_A_WORKER = 1 << 29
-# A file is inflated and converted, and the result is held beside it.
-_MEMORY_A_BYTE_READ = 4
-_JOBS_SIZED = 100
-# Each holds a CUDA context of its own; a few keep a GPU busy while the others read and write.
-_WORKERS_A_GPU = 4
 
 
 class Pool(Protocol):
@@ -40,32 +29,8 @@ class Pool(Protocol):
         """Stop promptly, also in the middle of jobs."""
 
 
-def _bytes_a_worker(jobs: Sequence[Job]) -> int:
-    """Estimate the memory that a worker needs, from the input sizes of evenly spaced jobs."""
-    some = jobs[:: -(-len(jobs) // _JOBS_SIZED)]
-    # Measuring a Zarr store looks at every chunk, and of a reference only the grid is read.
-    files = [
-        [
-            name
-            for name in job.files("input")
-            if not (is_store(name) and name == str(job.values.get("reference")))
-        ]
-        for job in some
-    ]
-    sizes = {name: (stamp(name) or (0, 0))[0] for name in set().union(*files)}
-    largest = max(sum(sizes[name] for name in names) for names in files)
-    return max(_BYTES_A_WORKER, _MEMORY_A_BYTE_READ * largest)
-
-
 def _pool(plan: Plan, policy: Policy, options: RunnerOptions) -> Pool:
-    total = min(filter(None, (job.values.get("memory") for job in plan.jobs)), default=budget())
-    most = [
-        usable_cores() // plan.jobs[0].values.get("threads", 1),
-        min(total, free_memory()) // _bytes_a_worker(plan.jobs),
-    ]
-    if (gpus := len(list(Path("/dev").glob("nvidia[0-9]*")))) and plan.jobs[0].values.get("device") != "cpu":
-        most.append(gpus * _WORKERS_A_GPU)
-    workers = max(1, min(options["jobs"] or min(most), max(map(len, plan.stages))))
+    workers = worker_count(plan, options)
     if not options["scheduler"]:
         return LocalPool(workers, policy)
     from warpcli.jobs.running.dask_pool import DaskPool
@@ -80,6 +45,7 @@ class _Run:
         self._plan, self._policy, self._report, self._fail_fast = plan, policy, report, fail_fast
         self.counts = Counter(dict.fromkeys(("done", "skipped", "failed", "not_run"), 0))
         self.failures: dict[int, str] = {}
+        self._step_sizes = Counter(job.step for job in plan.jobs)
         self._without_output: set[int] = set()
         self._need_thumbnails: deque[int] = deque()
 
@@ -121,7 +87,7 @@ class _Run:
             if outcome := self._outcome_without_running(number, job):
                 self._note(number, outcome)
             else:
-                yield number, job
+                yield number, replace(job, step_size=self._step_sizes[job.step])
             yield from self._thumbnail_tasks()
 
     def _thumbnail_tasks(self) -> Iterator[tuple[int, Job]]:
@@ -160,7 +126,7 @@ def run_steps(steps: Iterable[Step], options: RunnerOptions, tables: Sequence[st
         check_report(path)
     plan = make_plan(steps, OnlyFilter(options["only"]), str(path) if path else None, tables)
     if options["dry_run"]:
-        return dry_run(plan, policy)
+        return dry_run(plan, policy, options)
     if not (policy.resume or policy.overwrite):
         refuse_existing(plan, path)
     with ExitStack() as stack:

@@ -3,27 +3,12 @@
 import os
 import pickle
 import sys
-from dataclasses import replace
 
-from warpcli.commands import COMMANDS
-from warpcli.commands.parsing import LEAST_SIZE, declared
 from warpcli.jobs.job import Job, Outcome, Policy
 from warpcli.jobs.running.one_job import error_message, execute
+from warpcli.jobs.running.sharing import as_one_of, share_of
 from warpcli.runtime.context import job_context
-from warpcli.runtime.machine import usable_cores
-from warpcli.runtime.memory import budget
 from warpcli.runtime.process_exit import exiting_cleanly
-
-
-def _on_device(job: Job, rank: int) -> Job:
-    """Where there are several GPUs, give each worker one of them, by its rank."""
-    from warpcli.engines.choose import cuda_count
-
-    device = job.values.get("device") or os.environ.get("WARPCLI_DEVICE") or "auto"
-    engine = job.values.get("engine") or os.environ.get("WARPCLI_ENGINE")
-    if device not in ("auto", "cuda") or engine == "fused" or cuda_count() < 2:
-        return job
-    return replace(job, values={**job.values, "device": f"cuda:{rank % cuda_count()}"})
 
 
 def _make_thumbnail(job: Job, threads: int) -> Outcome:
@@ -37,14 +22,12 @@ def _make_thumbnail(job: Job, threads: int) -> Outcome:
 
 def work(job: Job, policy: Policy, at_once: int, rank: int) -> Outcome:
     """Do a job with its share of the cores and of `--memory`, as one of `at_once` on this machine."""
-    threads = max(1, usable_cores() // at_once)
-    memory = max(LEAST_SIZE, (job.values.get("memory") or budget()) // at_once)
     if job.thumbnail_only:
+        threads, memory = share_of(job, at_once)
         with job_context(memory=memory):
             return _make_thumbnail(job, threads)
-    if "threads" in declared(COMMANDS[job.command].options):
-        job = _on_device(replace(job, values={"threads": threads, **job.values, "memory": memory}), rank)
-    return execute(job, policy)
+    with as_one_of(at_once, job, rank) as shared:
+        return execute(shared, policy)
 
 
 @exiting_cleanly()

@@ -16,8 +16,9 @@ from warpcli.runtime.context import current_job
 from warpcli.transforms.chain import Chain
 
 
-def locator_for(options: Mapping[str, Any]) -> Locator:
-    return Locator(choose_engine(options["engine"], options["device"], options["threads"]))
+def locator_for(options: Mapping[str, Any], core_seconds: float = 0.0) -> Locator:
+    """`core_seconds` is the job's estimate from `resample/cpu_time.py`. Without it, `fastest` is the CPU."""
+    return Locator(choose_engine(options["engine"], options["device"], options["threads"], core_seconds))
 
 
 def read_options(options: Mapping[str, Any]) -> ReadOptions:

@@ -1,6 +1,6 @@
 """Set up a job on an image, from top to bottom: open the files, bind the chain, and make the output grid."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,12 +10,14 @@ import numpy as np
 from warpcli.analysis.checks.order import check_order
 from warpcli.commands import ApplyOptions, ImageLike, Transforms
 from warpcli.engines.dtypes import sum_type
+from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.grid_steps import RESAMPLING_STEPS, after_steps, resampling_steps
 from warpcli.io.image import Image
 from warpcli.operations.common.inputs import as_specs, check_frames, open_inputs
 from warpcli.operations.common.sampling_options import locator_for, read_options, sampling_for
+from warpcli.resample import cpu_time
 from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator
 from warpcli.resample.warped_image import Warp
@@ -32,9 +34,16 @@ class ImageJob(NamedTuple):
 
 
 def open_job(
-    image: ImageLike, transforms: Transforms, options: Mapping[str, Any], ndim_hint: int | None = None
+    image: ImageLike,
+    transforms: Transforms,
+    options: Mapping[str, Any],
+    ndim_hint: int | None = None,
+    core_seconds: Callable[[ImageJob], float] | None = None,
 ) -> ImageJob:
-    """Open the input and its transforms, and work out the output grid."""
+    """Open the input and its transforms, and work out the output grid.
+
+    `core_seconds` estimates the job for `--device fastest`, if it is not that of `apply`.
+    """
     opened, links, reference = open_inputs(
         image,
         as_specs(transforms),
@@ -50,7 +59,19 @@ def open_job(
     # Only now, so that the image inflates while torch loads.
     locator = locator_for(options)
     later_steps = [partial(fitted, opened.grid, chain.maps, locator)] if options.get("fit") else []
-    return ImageJob(opened, chain, after_steps(chain.target or opened.grid, later_steps), locator)
+    job = ImageJob(opened, chain, after_steps(chain.target or opened.grid, later_steps), locator)
+    if options["device"] != "fastest":
+        return job
+    # The job's size is known only after `--fit`, which ran on the CPU.
+    seconds = core_seconds(job) if core_seconds else _seconds_to_apply(job, options)
+    return job._replace(locator=locator_for(options, seconds))
+
+
+def _seconds_to_apply(job: ImageJob, options: Mapping[str, Any]) -> float:
+    image, chain, grid, _ = job
+    # To antialias is to read every sample of the input.
+    positions = max(grid.box.size, image.grid.box.size if options.get("antialias") else 0)
+    return cpu_time.to_gather(image, positions, chain.maps, KERNELS[options["interp"]])
 
 
 def _axes_counted(options: Mapping[str, Any]) -> int | None:

@@ -20,11 +20,19 @@ from warpcli.io.zarr.layout import Block
 from warpcli.io.zarr.writing import Writer, samples_of
 from warpcli.operations.common.command_call import Call
 from warpcli.operations.common.set_up import open_job, warped_image
-from warpcli.runtime.context import current_job, dropping_warnings, job_context
-from warpcli.runtime.dask_cluster import WorkersDied, connected, first_unseen, mapped, stamps_for_workers
+from warpcli.runtime.context import collecting_warnings, current_job, job_context
+from warpcli.runtime.dask_cluster import (
+    WorkersDied,
+    connected,
+    first_unseen,
+    mapped,
+    place_of,
+    stamps_for_workers,
+)
 from warpcli.runtime.file_stamps import SHARE_FILES_HINT, stamp
 from warpcli.runtime.kept_on_worker import kept_on_worker
 from warpcli.runtime.machine import usable_memory
+from warpcli.runtime.warning_names import name_of
 
 if TYPE_CHECKING:
     from distributed import Worker
@@ -50,7 +58,8 @@ class _BlockWriter:
     """
 
     def __init__(self, request: _Request, worker: "Worker") -> None:
-        self._request, self._address = request, worker.address
+        self._request, self._worker, self._address = request, worker, worker.address
+        self._notes: list[str] = []
         values, size = request.call.values, worker.identity()
         self._threads = values["threads"] or size["nthreads"]
         share = (size["memory_limit"] or usable_memory()) // 2
@@ -63,9 +72,17 @@ class _BlockWriter:
             raise unseen.error()
         values, transforms = self._request.call.values, self._request.call.transforms
         options = cast(ApplyOptions, {**values, "threads": self._threads})
-        # The client has given these warnings itself.
-        with dropping_warnings(), job_context(options_given=self._request.options_given):
-            return warped_image(open_job(values["input"], transforms, options), options)[0]
+        place = place_of(self._worker)
+        with collecting_warnings(
+            strict=False,
+            options_given=self._request.options_given,
+            rank=place.workers_before,
+            like_jobs=place.share_of_cluster,
+        ) as warnings:
+            image = warped_image(open_job(values["input"], transforms, options), options)[0]
+        # The client has given the job's warnings itself, but knows nothing of this machine.
+        self._notes = [message for message in warnings if name_of(message) == "environment"]
+        return image
 
     def write(self, chunks: Chunks, block: Block) -> tuple[Sizes, list[str]]:
         with self._blocks_in_memory, job_context(memory=self._memory):
@@ -82,7 +99,7 @@ class _BlockWriter:
                     "Give a smaller --memory, and add --resume.",
                 ) from error
             with writing(chunks.root):
-                return chunks.write(block, samples, self._threads), warnings
+                return chunks.write(block, samples, self._threads), self._notes + warnings
 
 
 def _write_block(request: _Request, chunks: Chunks, block: Block) -> tuple[Sizes, list[str]]:

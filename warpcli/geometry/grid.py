@@ -116,6 +116,8 @@ class Grid:
     """What places it, if ITK and most other tools do not read that: "the EXIF orientation of a.jpg"."""
     stated_origin: tuple[float, float, float] | None = None
     """What ImageJ or OME adds to a TIFF's LPS mm. Transforms do not heed it, and a TIFF output repeats it."""
+    by_planes: bool = False
+    """Whether this job moves each plane within itself, so that options with two numbers leave z alone."""
 
     @staticmethod
     def of_samples(

@@ -17,7 +17,10 @@ GridStep: TypeAlias = Callable[[Grid], Grid]
 _UNLIKELY_STEP = 100
 
 
-def _per_axis(values: Sequence[float], grid: Grid, option: str) -> Array:
+def _per_axis(values: Sequence[float], grid: Grid, option: str, keep: float) -> Array:
+    """One number for each axis. `keep` is the one that leaves z alone."""
+    if grid.by_planes and len(values) < 3:
+        return np.append(np.broadcast_to(np.array(values, float), 2), keep)
     if len(values) not in (1, grid.ndim):
         raise InputError(
             f"{option} has {len(values)} numbers, but the image is {grid.ndim}D.",
@@ -39,19 +42,19 @@ def whole_sizes(counts: Array) -> Shape:
 
 
 def _with_shape(shape: Sequence[int], grid: Grid) -> Grid:
-    return grid.resized(whole_sizes(_per_axis(shape, grid, "--shape")))
+    return grid.resized(whole_sizes(_per_axis(shape, grid, "--shape", grid.shape[2])))
 
 
 def _by_factor(factor: Sequence[float], grid: Grid) -> Grid:
-    return grid.resized(whole_sizes(_per_axis(factor, grid, "--factor") * grid.sizes))
+    return grid.resized(whole_sizes(_per_axis(factor, grid, "--factor", 1) * grid.sizes))
 
 
 def _with_spacing(spacing: Sequence[float], grid: Grid) -> Grid:
     step = np.ones(3)
     # A DPI says how to print a picture; its spacing is in samples.
     old = 1 if grid.kind == "plain" else grid.spacing[: grid.ndim]
-    step[: grid.ndim] = _per_axis(spacing, grid, "--spacing") / old
-    if grid.kind == "calibrated" and (finest := step[: grid.ndim].min()) >= _UNLIKELY_STEP:
+    step[: grid.ndim] = _per_axis(spacing, grid, "--spacing", np.broadcast_to(old, grid.ndim)[-1]) / old
+    if grid.kind == "calibrated" and (finest := step[: grid.ndim - grid.by_planes].min()) >= _UNLIKELY_STEP:
         warn(
             "spacing",
             f"--spacing is in mm, and makes each voxel at least {finest:.0f} times as wide as it was. "

@@ -211,11 +211,25 @@ def for_frames(entries: Sequence[Sequence[MapLike]], name: str) -> list[MapLike]
     return list(entries[0]) if len(entries) == 1 else [PerEntry(entries, name)]
 
 
+def entry_count(maps: Sequence[MapLike], axis: EntryAxis) -> int:
+    """How many frames, slices or channels the maps tell apart."""
+    return max((as_map(part).entry_count(axis) for part in maps), default=1)
+
+
 def frame_count(maps: Sequence[MapLike]) -> int:
-    """How many frames the maps tell apart."""
-    return max((as_map(part).entry_count("frame") for part in maps), default=1)
+    return entry_count(maps, "frame")
 
 
-def of_frame(maps: Sequence[MapLike], frame: int) -> list[MapLike]:
-    """The maps that one frame goes through."""
-    return [chosen for part in maps for chosen in as_map(part).entry("frame", frame)]
+def of_entry(maps: Sequence[MapLike], axis: EntryAxis, index: int) -> list[MapLike]:
+    """The maps that one frame, slice or channel goes through."""
+    return [chosen for part in maps for chosen in as_map(part).entry(axis, index)]
+
+
+def entries_along(axis: EntryAxis, maps: Sequence[MapLike]) -> list[MapLike]:
+    """The same maps, with the entries that a reader took for frames going along `axis`."""
+    return [replace(part, axis=axis) if isinstance(part, PerEntry) else part for part in maps]
+
+
+def of_frame(maps: Sequence[MapLike], frame: int, channel: int = 0) -> list[MapLike]:
+    """The maps that one frame goes through; if its channels move apart, those of one channel."""
+    return of_entry(of_entry(maps, "frame", frame), "channel", channel)

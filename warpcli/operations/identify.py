@@ -21,7 +21,8 @@ from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_image
 from warpcli.operations.common.command_function import operation
-from warpcli.operations.common.inputs import check_frames, unbound
+from warpcli.operations.common.entry_counts import check_frames
+from warpcli.operations.common.inputs import unbound
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
 from warpcli.operations.common.unused_options import note_unused

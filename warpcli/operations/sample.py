@@ -23,6 +23,7 @@ from warpcli.io.tables.points import (
 )
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling, in_words
+from warpcli.operations.common.entry_counts import refuse_per_channel
 from warpcli.operations.common.exact_integers import warn_of_rounding, with_own_digits
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.point_units import check_stated_units, count_outside, point_space, positions_in
@@ -76,6 +77,7 @@ def sample(
 
     opened, chain, _, locator = open_job(image, transforms, options, given.ndim, core_seconds)
     opened = opened.held_if_no_scratch()
+    refuse_per_channel(chain.maps, "sample reads all channels at one place")
     if chain.modulates:
         raise InputError("sample cannot modulate.", hint="Make the image with apply, and sample that.")
     positions = positions_in(given, opened.grid.ndim, opened.name)

@@ -15,6 +15,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.image import Computed, Reader
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_resampling
+from warpcli.operations.common.entry_counts import refuse_per_channel
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
@@ -61,6 +62,7 @@ def splat(
     plain, chain, grid, locator = job = open_job(
         image, transforms, options, core_seconds=lambda job: cpu_time.to_splat(job.image, job.chain.onwards)
     )
+    refuse_per_channel(chain.maps, "splat pushes all channels to one place")
     if chain.modulates:
         raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
     note_unused(options, destination.path, plain, chain, grid)

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from warpcli.geometry.grid import Box
-from warpcli.geometry.maps import frame_count, of_frame
+from warpcli.geometry.maps import entry_count, frame_count, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Computed, Reader
 from warpcli.resample.at_points import within
@@ -17,7 +17,8 @@ from warpcli.resample.warped_image import Warp
 
 def covered_by_input(warp: Warp, frames: Iterable[int], box: Box) -> Array:
     """Return `[z, y, x, 1]`: whether each voxel of a block of the output reads the input in all `frames`."""
-    of_frames = [lower(of_frame(warp.index_maps, frame)) for frame in frames]
+    channels = range(entry_count(warp.maps, "channel"))
+    of_frames = [lower(of_frame(warp.index_maps, frame, channel)) for frame in frames for channel in channels]
 
     def inside(tile: Box) -> Array:
         masks = (within(warp.locator.locate(lowered, tile), warp.image.grid) for lowered in of_frames)

@@ -8,7 +8,7 @@ from warpcli.engines.padding import covered
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid, as_shape, show_shape
 from warpcli.geometry.grid_steps import whole_sizes
-from warpcli.geometry.maps import Map, MapLike, frame_count, inverted, of_frame
+from warpcli.geometry.maps import Map, MapLike, entry_count, frame_count, inverted, of_frame
 from warpcli.geometry.matrices import Array, affine, is_affine, transform
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_matrix, lower
@@ -17,14 +17,14 @@ from warpcli.resample.tiles import for_each_tile
 
 def _faces(grid: Grid) -> Array:
     """Points on the outline, a sample apart, as `[1, 1, point, 3]`."""
-    faces = []
-    lattice = as_shape([n + 1 for n in grid.sizes])
-    for axis in range(grid.ndim):
+    faces, ndim = [], 2 if grid.by_planes else grid.ndim
+    lattice = as_shape([n + (axis < ndim) for axis, n in enumerate(grid.shape)])
+    for axis in range(ndim):
         for at in (0, grid.shape[axis]):
             start, shape = [0, 0, 0], list(lattice)
             start[axis], shape[axis] = at, 1
             faces.append(Box(as_shape(start), as_shape(shape)).indices().reshape(-1, 3))
-    return transform(affine(shift=[-0.5] * grid.ndim), np.concatenate(faces))[None, None]
+    return transform(affine(shift=[-0.5] * ndim), np.concatenate(faces))[None, None]
 
 
 def _reach_of_fields(source: Grid, push: Sequence[Map], locator: Locator) -> list[Array]:
@@ -62,8 +62,8 @@ def fitted(source: Grid, maps: Sequence[MapLike], locator: Locator, target: Grid
         target.index_from_world,
     ]
     outlines = []
-    for frame in range(frame_count(push)):
-        lowered = lower(of_frame(push, frame))
+    for frame, channel in np.ndindex(frame_count(push), entry_count(push, "channel")):
+        lowered = lower(of_frame(push, frame, channel))
         if (matrix := as_matrix(lowered)) is None:
             outline = locator.locate(lowered, _faces(source)).reshape(-1, 3)
             if not np.isfinite(outline).all():
@@ -85,4 +85,6 @@ def fitted(source: Grid, maps: Sequence[MapLike], locator: Locator, target: Grid
             hint="Use -r in place of --fit.",
         )
     low, high = points.min(0), points.max(0)
+    if target.by_planes:
+        low[2], high[2] = -0.5, target.shape[2] - 0.5
     return target.centred(whole_sizes(np.ceil(high - low - 1e-6)), np.ones(3), (low + high) / 2)

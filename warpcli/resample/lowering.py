@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from warpcli.geometry.maps import Map, MapLike, as_map, frame_count, merged, of_frame, snap
+from warpcli.geometry.maps import Map, MapLike, as_map, entry_count, frame_count, merged, of_frame, snap
 from warpcli.geometry.matrices import Array, is_affine
 
 
@@ -34,6 +34,8 @@ def frame_matrices(maps: Sequence[MapLike]) -> list[Array] | None:
     """The one matrix of each frame that the maps tell apart, if they hold no field."""
     if (affines := frame_affines(maps)) is not None:
         return list(affines)
+    if entry_count(maps, "channel") > 1:
+        return None
     found = [as_matrix(lower([np.eye(4), *of_frame(maps, frame)])) for frame in range(frame_count(maps))]
     matrices = [matrix for matrix in found if matrix is not None]
     return matrices if len(matrices) == len(found) else None

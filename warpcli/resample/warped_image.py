@@ -12,7 +12,7 @@ from warpcli.engines.dtypes import sum_type
 from warpcli.engines.interface import KERNELS
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, Grid, as_shape
-from warpcli.geometry.maps import Map, MapLike, Matrix, frame_count, merged, of_frame
+from warpcli.geometry.maps import Map, MapLike, Matrix, entry_count, frame_count, merged, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import SLAB_BYTES, Image
 from warpcli.resample.fields.field_windows import is_large
@@ -22,6 +22,7 @@ from warpcli.resample.input_windows import WindowInterpolator, fits_whole, voxel
 from warpcli.resample.interpolation import Interpolator, Sampling
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_affine, as_matrix, frame_affines, lower
+from warpcli.resample.planes_and_channels import Fill, in_parts
 from warpcli.resample.separable import is_separable
 from warpcli.resample.tiles import POSITION_BYTES, filled_by_tiles, for_each_tile
 from warpcli.runtime.memory import Share, room_for
@@ -135,10 +136,11 @@ class Warp:
         silent: bool = False,
     ) -> None:
         self.image, self.grid, self.sampling, self.locator = image, grid, sampling, locator
-        self._maps = [grid.world_from_index, *maps, image.grid.index_from_world]
+        self.maps, self.unshared_maps = maps, [grid.world_from_index, *maps, image.grid.index_from_world]
         self._progress = Progress(grid.box.size * image.frames, silent=silent)
         self._frame: _Frame | None = None
-        size = 0 if sampling.alpha or frame_count(maps) > 1 else group_size(image, grid)
+        alike = not sampling.alpha and frame_count(maps) == entry_count(maps, "channel") == 1
+        size = group_size(image, grid) if alike else 0
         self._groups = FrameGroups(image, size) if size else None
         self._lock = threading.Lock()
         self._ahead: tuple[int, Background[Array]] | None = None
@@ -146,7 +148,16 @@ class Warp:
     @cached_property
     def index_maps(self) -> Sequence[MapLike]:
         """From the output's indices to the input's."""
-        return shared_once(self._maps, self.grid, self.locator) if self.image.frames > 1 else self._maps
+        shares = self.image.frames > 1 and not self._in_parts
+        return shared_once(self.unshared_maps, self.grid, self.locator) if shares else self.unshared_maps
+
+    @cached_property
+    def _in_parts(self) -> Fill | None:
+        return in_parts(self)
+
+    def part(self, image: Image, grid: Grid, maps: Sequence[MapLike], sampling: Sampling) -> "Warp":
+        """A warp that does some of this one's work."""
+        return Warp(image, grid, maps, sampling, self.locator, silent=True)
 
     @cached_property
     def fits(self) -> bool:
@@ -184,7 +195,7 @@ class Warp:
     def _warp_together(self, frames: Image) -> Array:
         """Warp an image whose channels are those of several of this one's frames."""
         sampling = replace(self.sampling, fill=np.resize(self.sampling.fill, frames.channels))
-        warp = Warp(frames, self.grid, [], sampling, self.locator, silent=True)
+        warp = self.part(frames, self.grid, self.maps, sampling)
         warp.index_maps = self.index_maps
         return warp.read(0, self.grid.box)
 
@@ -192,17 +203,25 @@ class Warp:
         if self._groups:
             self._progress.advance(box.size)
             return self._groups.read(frame, box, self._warp_together)
+        out = np.empty((*box.shape[::-1], self.image.channels), self.sampling.dtype)
+        self.fill(frame, box, out)
+        return out
+
+    def fill(self, frame: int, box: Box, out: Array) -> None:
+        """Compute a block into `out`, whose rows are contiguous."""
+        if self._in_parts:
+            self._in_parts(frame, box, out)
+            self._progress.advance(box.size)
+            return
         with self._lock:
             if self._frame is None or self._frame.index != frame:
                 # Let go of the last frame before the next is read.
                 self._frame = None
                 self._frame = _Frame(self, frame)
             current = self._frame
-        out = np.empty((*box.shape[::-1], self.image.channels), self.sampling.dtype)
 
         def fill(tile: Box) -> None:
             current.fill(tile, out[tile.within(box).slices])
             self._progress.advance(tile.size)
 
         for_each_tile(self.locator.engine, box, fill, windows=current.windows)
-        return out

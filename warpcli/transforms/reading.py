@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from warpcli.errors import InputError
+from warpcli.geometry.maps import entries_along
 from warpcli.io.registry import is_store
 from warpcli.transforms.detect_tool import marked_format, refuse_wrong_file, unmarked_refusal
 from warpcli.transforms.frame_folders import frame_files, is_frame_folder, joined
@@ -12,11 +13,19 @@ from warpcli.transforms.link import Link, ReadContext
 from warpcli.transforms.registry import FORMATS, formats_where
 from warpcli.transforms.syntax import Transform
 
-_FOR_EVERY_LINK = {"invert", "modulate", "source", "target"}
+_FOR_EVERY_LINK = {"invert", "modulate", "source", "target", "per"}
 
 
 def read_link(spec: Transform, context: ReadContext) -> Link:
     """Read one transform: typed numbers, an array, a file, or a folder with a file for each frame."""
+    link, per = _read_entries(spec, context), spec.per
+    if per is None or per == "frame":
+        return link
+    kind = link.kind.replace("frames", f"{per}s")
+    return replace(link, kind=kind, maps=lambda ends: entries_along(per, link.maps(ends)))
+
+
+def _read_entries(spec: Transform, context: ReadContext) -> Link:
     if spec.path and is_frame_folder(spec.path):
         files = frame_files(spec.path)
         if not (spec.format or marked_format(files[0])):

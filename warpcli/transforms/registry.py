@@ -33,6 +33,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "order": ("xyz", "zyx"),
     "components": ("first", "last"),
     "key": (),
+    "per": ("frame", "slice", "channel"),
 }
 
 

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from os.path import lexists  # pathlib raises on a name that is too long, as an inline matrix may be.
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from warpcli.errors import InputError, did_you_mean
 from warpcli.transforms.registry import FLAGS, FORMATS, KEYS, format_named
+
+# As in geometry/maps.py, which loads numpy.
+EntryAxis: TypeAlias = Literal["frame", "slice", "channel"]
 
 _PREFIX = re.compile(r"\s*([A-Za-z][A-Za-z0-9]+):(.*)", re.DOTALL)
 _NUMBERS = re.compile(r"[-+\u2212.,;\s\[\]()]*\d[-+\u2212\d.,;eE\s\[\]()]*")
@@ -41,7 +44,7 @@ class Transform:
         Apply it the other way.
     source, target : path or image
         The moving and the fixed image that it was made for, before any `invert`.
-    absolute, modulate, outside, order, components, key
+    absolute, modulate, outside, order, components, key, per
         As the options of `-t` with these names.
 
     Examples
@@ -61,6 +64,7 @@ class Transform:
     order: str | None
     components: str | None
     key: str | None
+    per: EntryAxis | None
     tool_options: dict[str, Any]
     """The options that one tool declares in its record."""
 
@@ -78,6 +82,7 @@ class Transform:
         order: str | None = None,
         components: str | None = None,
         key: str | None = None,
+        per: EntryAxis | None = None,
         **tool_options: Any,
     ) -> None:
         # `dataclasses.replace` hands the mapping back under its field's name.

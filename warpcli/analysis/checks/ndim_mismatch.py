@@ -3,21 +3,21 @@
 import numpy as np
 
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.matrices import Array, is_affine, transform
+from warpcli.geometry.matrices import Array, is_affine
+from warpcli.geometry.planes import slice_read
 from warpcli.io.image import Image
 from warpcli.resample.lowering import frame_matrices
 from warpcli.runtime.context import current_job, warn
 from warpcli.transforms.chain import Chain
+from warpcli.transforms.planar_links import is_solid
 
 _SAMPLES = 1e-3
 
 
-def _moves_z(matrices: list[Array] | None, source: Grid, target: Grid) -> bool:
-    if matrices is None or source.shape[2] != target.shape[2]:
-        return True
-    corners = target.corners()
-    moved = np.array([transform(matrix, corners) for matrix in matrices])
-    return bool(np.abs(moved[..., 2] - corners[:, 2]).max() > _SAMPLES)
+def _moves_z(chain: Chain, source: Grid) -> bool:
+    """Whether the reference leads between the slices. The options for the grid have z in their numbers."""
+    target = chain.unresampled or source
+    return slice_read([target.world_from_index, *chain.maps, source.index_from_world]) is None
 
 
 def _magnifies(matrix: Array) -> bool:
@@ -37,11 +37,11 @@ def warned_of_axes(ndim: int, chain: Chain, target: Grid | None, image: Image | 
         return False
     matrices = frame_matrices([target.world_from_index, *chain.maps, source.index_from_world])
     name = image.name if image else "the image"
-    if ndim == 2 and _moves_z(matrices, source, target):
+    if ndim == 2 and not any(is_solid(bound.link) for bound in chain.links) and _moves_z(chain, source):
         warn(
             "axes",
-            f"--ndim 2 is only for a bare array: {name} names three axes of space, and this job moves z too. "
-            "To keep the planes, give a number for each axis, as in scale:2,2,1 or --factor 2,2,1.",
+            f"--ndim 2 leaves z alone, but the reference has other slices than {name}, "
+            "so z is resampled too. To keep the planes, give a 2D reference or a two-number --shape.",
         )
         return True
     is_series = image is not None and image.frames > 1 and "shape" not in job.options_given

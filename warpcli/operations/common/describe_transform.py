@@ -8,7 +8,7 @@ import numpy as np
 from warpcli.engines.choose import choose_engine
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid
-from warpcli.geometry.maps import Map, MapLike, as_map, frame_count, inverted, of_frame
+from warpcli.geometry.maps import Map, MapLike, as_map, frame_count, inverted, of_entry, of_frame
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array, inverse, is_affine, is_singular
 from warpcli.io.image import ReadOptions
 from warpcli.operations.common.describe import grid_in_words, numbers
@@ -43,7 +43,7 @@ def describe_transform(spec: Transform, options: ReadOptions) -> dict[str, Any]:
     if (frames := frame_count(chain.maps)) > 1:
         described["frames"] = frames
         notes.append("The figures are of the first frame.")
-    maps: Sequence[MapLike] = of_frame(chain.maps, 0)
+    maps: Sequence[MapLike] = of_entry(of_frame(chain.maps, 0), "slice", 0)
     if (matrix := as_matrix(lower(maps))) is not None:
         described |= _describe_matrix(matrix, chain)
     else:

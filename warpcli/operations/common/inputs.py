@@ -13,19 +13,20 @@ from warpcli.commands import Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.grid_steps import resampling_steps
-from warpcli.geometry.maps import MapLike, as_map, frame_count
+from warpcli.geometry.maps import frame_count
 from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_header
 from warpcli.io.registry import family_of
+from warpcli.operations.common.entry_counts import check_frames, check_slices, refuse_per_channel
 from warpcli.runtime.limits import check_links
 from warpcli.runtime.memory import Share, room_for
-from warpcli.runtime.plurals import counted
 from warpcli.runtime.read_cache import once_per_worker
 from warpcli.runtime.threads import Background
 from warpcli.transforms.binding import bind
 from warpcli.transforms.chain import Chain, Unbound, likely_ndim
 from warpcli.transforms.link import Link, ReadContext
+from warpcli.transforms.planar_links import moves_planes, on_planes, with_slices_of
 from warpcli.transforms.reading import read_link
 from warpcli.transforms.syntax import Transform, parse_transform
 
@@ -91,13 +92,19 @@ def open_inputs(
 
     Where `options` do not tell an array's channel axis from z, `ndim_hint` does, or else the transforms.
     """
+    asked = options.ndim
+    if any(spec.per == "slice" for spec in specs):
+        # Only so has a bare array slices.
+        asked, options = 2, replace(options, ndim=3)
     opened = open_header(image, options)
     presumed = None if opened.doubt(options) else opened.with_axes(options)
     if presumed and prefetch and presumed.frame_bytes <= room_for(Share.PREFETCH):
         # The image inflates while the transforms are read. Its reader keeps the frame, or fails again.
         Background(presumed.read)
     anatomical, ndim = (presumed.grid.anatomical, presumed.grid.ndim) if presumed else (False, ndim_hint)
-    links = [open_link(spec, ReadContext(anatomical, ndim, align_corners)) for spec in specs]
+    links = [
+        open_link(spec, ReadContext(anatomical, 2 if asked == 2 else ndim, align_corners)) for spec in specs
+    ]
     if presumed is None:
         options = replace(options, ndim=ndim_hint or likely_ndim(links))
     elif options.ndim is None and ndim == 3 and likely_ndim([link for link in links if link.ndim]) == 2:
@@ -111,6 +118,12 @@ def open_inputs(
     if any(link.tool.placing == "as ITK" for link in links):
         # For the whole job, so that its points and Jacobians are in ITK's world too.
         settled, end = replace(settled, grid=settled.grid.at_origin()), end and end.at_origin()
+    by_planes = moves_planes(pairs, settled.grid, end, asked)
+    if by_planes != settled.grid.by_planes:
+        settled = replace(settled, grid=replace(settled.grid, by_planes=by_planes))
+    if by_planes:
+        pairs = [on_planes(pair, settled.grid) for pair in pairs]
+        end = end and with_slices_of(settled.grid, end)
     return settled, pairs, end
 
 
@@ -152,16 +165,7 @@ def open_chain(
         start = end or links[-1].end
     chain = bind(links, start, end, resampling_steps(options))
     check_frames(chain.maps, frame_count(chain.maps), "another link")
+    check_slices(chain.maps, start or end, "the image")
+    refuse_per_channel(chain.maps, "this command moves no channels")
     check_order(chain.links)
     return chain
-
-
-def check_frames(maps: Sequence[MapLike], frames: int, name: str) -> None:
-    """Refuse a transform that has an entry for each frame, but not for the `frames` that `name` has."""
-    for part in map(as_map, maps):
-        if (count := part.entry_count("frame")) not in (1, frames):
-            raise InputError(
-                f"{part.name} holds {count} transforms, one for each frame, "
-                f"but {name} has {counted(frames, 'frame')}.",
-                hint="Give one for each frame, or a single one for them all.",
-            )

@@ -15,7 +15,8 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.grid_steps import RESAMPLING_STEPS, after_steps, resampling_steps
 from warpcli.io.image import Image
-from warpcli.operations.common.inputs import as_specs, check_frames, open_inputs
+from warpcli.operations.common.entry_counts import check_entries, refuse_mixed_slices, refuse_per_channel
+from warpcli.operations.common.inputs import as_specs, open_inputs
 from warpcli.operations.common.sampling_options import locator_for, read_options, sampling_for
 from warpcli.resample import cpu_time
 from warpcli.resample.fit_grid import fitted
@@ -54,7 +55,7 @@ def open_job(
         prefetch=not options["dry_run"],
     )
     chain = bind(links, opened.grid, reference, resampling_steps(options))
-    check_frames(chain.maps, opened.frames, opened.name)
+    check_entries(chain.maps, opened)
     check_order(chain.links)
     # Only now, so that the image inflates while torch loads.
     locator = locator_for(options)
@@ -86,6 +87,9 @@ def warped_image(job: ImageJob, options: ApplyOptions) -> tuple[Image, Warp]:
     modulate = options["modulate"] or chain.modulates
     if modulate and (options["interp"] == "label" or image.meaning.palette is not None):
         raise InputError("Labels cannot be modulated: they are no amounts.", hint="Use -i linear.")
+    if modulate or options["reorient"] or options["bvecs"]:
+        refuse_per_channel(chain.maps, "modulating or turning directions needs one for them all")
+    refuse_mixed_slices(chain.maps, image.grid, grid)
     unrounded = replace(sampling, dtype=sum_type(np.promote_types(image.dtype, sampling.dtype)))
     warp = Warp(image, grid, chain.maps, unrounded if modulate else sampling, locator)
     warped = warp.as_image()

@@ -21,6 +21,7 @@ from warpcli.io.image_files import open_header
 from warpcli.io.registry import FAMILY_OF, family_of, writer_heeds
 from warpcli.runtime.context import current_job, warn
 from warpcli.transforms.chain import Chain
+from warpcli.transforms.planar_links import is_solid
 from warpcli.transforms.registry import FORMATS
 
 # A larger field is taken to hold a NaN, rather than read to find out.
@@ -102,8 +103,12 @@ def _encoding(option: str) -> Callable[[_Job], str | None]:
 
 
 def _ndim(job: _Job) -> str | None:
-    if job.ndim in (None, job.options["ndim"]):
+    grid = job.image.grid if job.image else job.chain and (job.chain.source or job.chain.target)
+    if job.ndim in (None, job.options["ndim"]) or (grid and grid.by_planes):
         return None
+    for bound in job.chain.links if job.chain and job.ndim == 3 else ():
+        if is_solid(bound.link):
+            return f"{bound.spec.name} is 3D, and so the whole chain is"
     name = job.image.name if job.image else "the job"
     return f"it settles the axes of a bare array, and {name} is {job.ndim}D"
 

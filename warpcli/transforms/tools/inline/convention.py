@@ -1,10 +1,12 @@
 """Turn typed rotations, scales, shears, shifts, flips and corners into pull maps in RAS mm."""
 
+import re
+
 import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, same_place
-from warpcli.geometry.maps import MapLike
+from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import Array, about, affine, embed, inverse, rotation, transform
 from warpcli.io.text import parse_numbers
 from warpcli.transforms.link import Ends, Link, ReadContext
@@ -22,7 +24,7 @@ _SPELLING = {
     "rotate": "rotate:DEGREES or rotate:RX,RY,RZ",
     "scale": "scale:S or scale:SX,SY[,SZ]",
     "shear": "shear:XY[,YX] or shear:XY,XZ,YZ",
-    "translate": "translate:X,Y[,Z]",
+    "translate": "translate:X,Y[,Z], or translate:FILE with such a row for each frame",
 }
 
 
@@ -49,19 +51,52 @@ def read(spec: Transform, context: ReadContext) -> Link:
         ndim, likely_ndim = _COUNTS[name][len(values)]
 
     def maps(ends: Ends) -> list[MapLike]:
-        if name == "translate" and context.anatomical and ends.assumed["source"] is None:
-            return [affine(shift=-values)]
         source, target = ends.source, ends.assumed["target"] or ends.source
-        frame_from_world, unit = _frame(source)
-        if name == "translate":
-            motion = affine(shift=values * unit[: len(values)])
-        else:
-            centre = transform(frame_from_world @ source.world_from_index, source.centre)
-            motion = about(centre, _linear(name, values, source))
+        frame_from_world, _ = _frame(source)
+        centre = transform(frame_from_world @ source.world_from_index, source.centre)
+        motion = about(centre, _linear(name, values, source))
         pull = inverse(frame_from_world) @ inverse(motion, spec.name) @ frame_from_world
         return [same_place(source, target), pull]
 
     return Link(name, "matrix", maps, ndim, likely_ndim)
+
+
+def _shifts(spec: Transform) -> Array:
+    if spec.path and spec.path.suffix.lower() not in (".npy", ".npz"):
+        from warpcli.transforms.tools.inline.shift_tables import read_shifts
+
+        return read_shifts(spec.path)
+    if isinstance(spec.data, str) and re.search(r"\.[A-Za-z]{3}$", spec.data):
+        raise InputError(
+            f"{spec.data} does not exist.", hint=f"Check the path, or write {_SPELLING['translate']}."
+        )
+    return _numbers(spec)
+
+
+def read_translate(spec: Transform, context: ReadContext) -> Link:
+    """One typed shift, or a table or array with a row for each frame, slice or channel."""
+    shifts = _shifts(spec)
+    if shifts.shape[1:] not in ((2,), (3,)) or (len(shifts) > 1 and isinstance(spec.data, str)):
+        raise InputError(f"{spec.name} has the wrong number of values.", f"Write {_SPELLING['translate']}.")
+    if not np.isfinite(shifts).all():
+        raise InputError(f"{spec.name} holds NaN or infinity.", hint="Give 0 for no shift.")
+
+    def maps(ends: Ends) -> list[MapLike]:
+        if context.anatomical and ends.assumed["source"] is None:
+            return for_frames([[affine(shift=-shift)] for shift in shifts], spec.name)
+        source, target = ends.source, ends.assumed["target"] or ends.source
+        frame_from_world, unit = _frame(source)
+        world_from_frame = inverse(frame_from_world)
+        pulls = [
+            [world_from_frame @ affine(shift=-shift * unit[: len(shift)]) @ frame_from_world]
+            for shift in shifts
+        ]
+        return [same_place(source, target), *for_frames(pulls, spec.name)]
+
+    kind = "matrix" if len(shifts) == 1 else f"{len(shifts)} matrices"
+    return Link(
+        "translate", kind, maps, *_COUNTS["translate"][shifts.shape[1]], options={"key"} if spec.path else ()
+    )
 
 
 def _frame(grid: Grid) -> tuple[Array, Array]:

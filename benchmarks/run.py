@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 from contest import HEADER
 
-GROUPS = ("commands", "arrays", "scaling", "batches", "points", "large", "gpu")
+GROUPS = ("commands", "arrays", "tensors", "scaling", "batches", "points", "large", "gpu")
 
 
 def main():

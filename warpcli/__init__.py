@@ -7,6 +7,7 @@ from warpcli.errors import InputError, MachineError, WarpError, WarpWarning
 from warpcli.transforms.syntax import Transform
 
 if TYPE_CHECKING:
+    from warpcli import nn as nn
     from warpcli.jobs.batch import batch
     from warpcli.jobs.run import run
     from warpcli.operations.apply import apply
@@ -49,6 +50,9 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `--help` does not wait for numpy.
+    if name == "nn":
+        # Not in `__all__`, since `import *` would then load torch.
+        return import_module("warpcli.nn")
     if name not in __all__:
         raise AttributeError(f"module 'warpcli' has no attribute '{name}'")
     if name == "Result":

@@ -1,7 +1,7 @@
 """Scale a warped image by the change of volume, so that its totals are kept."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,23 +20,27 @@ from warpcli.transforms.chain import Chain
 _FACTOR_BYTES = 32
 
 
-def _spans(warp: Warp, chain: Chain, whole: bool) -> list[tuple[Jacobians, Jacobians]]:
-    """For each modulated link, return the Jacobians of the chain with it and without it.
+class ChainPart(NamedTuple):
+    """The first maps of a chain, and the grid in whose space they end, unless that is the output's."""
+
+    maps: Sequence[MapLike]
+    space: Grid | None
+
+
+def modulated_spans(chain: Chain, whole: bool) -> list[tuple[ChainPart, ChainPart]]:
+    """For each modulated link, return the chain with it and without it.
 
     The ratio of their determinants is that link's own, at the positions where the chain meets it.
     """
-
-    def up_to(maps: Sequence[MapLike], space: Grid | None) -> Jacobians:
-        return Jacobians(warp.locator, warp.grid, maps, space)
-
+    before = ChainPart([], None)
     if whole:
-        return [(up_to(chain.maps, chain.source), up_to([], None))]
-    spans, before, space = [], list[MapLike](), None
+        return [(ChainPart(chain.maps, chain.source), before)]
+    spans = []
     for bound in reversed(chain.links):
-        after = [*before, *bound.maps]
+        after = ChainPart([*before.maps, *bound.maps], bound.start or before.space)
         if bound.spec.modulate:
-            spans.append((up_to(after, bound.start or space), up_to(before, space)))
-        before, space = after, bound.start or space
+            spans.append((after, before))
+        before = after
     return spans
 
 
@@ -44,7 +48,11 @@ class Modulated:
     """The reader of a warp times the Jacobian determinant of its `whole` chain, or of the marked links."""
 
     def __init__(self, warp: Warp, chain: Chain, whole: bool, dtype: np.dtype[Any]) -> None:
-        self._warp, self._dtype, self._spans = warp, dtype, _spans(warp, chain, whole)
+        self._warp, self._dtype = warp, dtype
+        self._spans = [
+            [Jacobians(warp.locator, warp.grid, *part) for part in span]
+            for span in modulated_spans(chain, whole)
+        ]
         fits = warp.grid.box.size * 8 <= room_for(Share.SHARED_FACTORS)
         self._shared = warp.image.frames > 1 and frame_count(chain.maps) == 1 and fits
         self._kept: dict[Box, Array] = {}

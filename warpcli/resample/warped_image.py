@@ -30,7 +30,7 @@ from warpcli.runtime.progress import Progress
 from warpcli.runtime.threads import Background
 
 # A rotation's rows have length 1 only up to the rounding of a float32 header.
-_NO_SHRINKING = 1 + 1e-5
+NO_SHRINKING = 1 + 1e-5
 
 # What is left for a widened kernel to do once the image has been shrunk axis by axis.
 _AFTER_SHRINKING = 2
@@ -104,7 +104,7 @@ class _Frame:
 
 
 def _real_widths(widths: Array) -> Array | None:
-    shrinks = widths > _NO_SHRINKING
+    shrinks = widths > NO_SHRINKING
     return np.where(shrinks, widths, 1) if shrinks.any() else None
 
 

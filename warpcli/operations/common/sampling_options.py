@@ -45,10 +45,21 @@ def fill_for(values: Any, image: Image, dtype: np.dtype[Any]) -> Array:
     return fill
 
 
+def modulates(options: Mapping[str, Any], image: Image, chain: Chain) -> bool:
+    """Whether values are to be scaled by the change of volume, which labels are refused."""
+    modulate = bool(options["modulate"] or chain.modulates)
+    if modulate and (options["interp"] == "label" or image.meaning.palette is not None):
+        raise InputError("Labels cannot be modulated: they are no amounts.", hint="Use -i linear.")
+    return modulate
+
+
+def padding_for(name: str, align_corners: bool) -> str:
+    """torch's `reflection` is one of the two mirrors, by its rule for corners."""
+    return name if name != "reflection" else "reflect" if align_corners else "symmetric"
+
+
 def sampling_for(options: Mapping[str, Any], image: Image, chain: Chain, dtype: np.dtype[Any]) -> Sampling:
-    padding, ties = options["padding"], options["ties"]
-    if padding == "reflection":
-        padding = "reflect" if options.get("align_corners") else "symmetric"
+    padding, ties = padding_for(options["padding"], options.get("align_corners", False)), options["ties"]
     in_torch_terms = bool(chain.links) and all(
         link.link.tool.coordinates == "normalised" for link in chain.links
     )

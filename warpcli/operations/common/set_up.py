@@ -17,7 +17,7 @@ from warpcli.geometry.grid_steps import RESAMPLING_STEPS, after_steps, resamplin
 from warpcli.io.image import Image
 from warpcli.operations.common.entry_counts import check_entries, refuse_mixed_slices, refuse_per_channel
 from warpcli.operations.common.inputs import as_specs, open_inputs
-from warpcli.operations.common.sampling_options import locator_for, read_options, sampling_for
+from warpcli.operations.common.sampling_options import locator_for, modulates, read_options, sampling_for
 from warpcli.resample import cpu_time
 from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator

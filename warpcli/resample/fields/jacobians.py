@@ -13,7 +13,7 @@ from warpcli.resample.lowering import as_affine, lower
 from warpcli.resample.tiles import filled_by_tiles
 
 
-def _unit(grid: Grid | None) -> float:
+def volume_unit(grid: Grid | None) -> float:
     """The size of a unit of volume. A picture with no voxel size is measured in its own samples."""
     return float(grid.spacing.prod()) if grid and grid.kind == "plain" else 1.0
 
@@ -27,7 +27,7 @@ class Jacobians:
         if 1 in grid.sizes:
             maps = [as_map(part).thickened() for part in maps]
         self._locator, self._grid, self._maps = locator, grid, [grid.world_from_index, *maps]
-        self._scale = _unit(grid) / _unit(source or grid) / np.linalg.det(grid.world_from_index)
+        self._scale = volume_unit(grid) / volume_unit(source or grid) / np.linalg.det(grid.world_from_index)
 
     def _by_index(self, frame: int, box: Box, *, whole: bool) -> Array:
         lowered = lower(of_frame(self._maps, frame))

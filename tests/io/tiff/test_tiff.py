@@ -230,8 +230,9 @@ def test_thumbnails_and_pyramids_are_passed_over(path, settings, place):
 
 def test_several_images_in_a_file_are_refused(tmp_path):
     write_pages(path := tmp_path / "in.ome.tif", noise(2, 5, 6, 10))
-    with pytest.raises(InputError, match="2 separate images"):
+    with pytest.raises(InputError, match="2 separate images") as refusal:
         open_image(path)
+    assert "bfconvert -series" in refusal.value.hint
 
 
 @pytest.mark.parametrize(("unit", "mm"), [("micron", 1e-3), ("\\u00B5m", 1e-3), ("nm", 1e-6), ("mm", 1)])

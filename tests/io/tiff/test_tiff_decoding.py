@@ -105,3 +105,41 @@ def test_the_metadata_of_another_set_is_refused(tmp_path):
     companion.write_text(companion.read_text().replace("urn:uuid:", "urn:uuid:f"))
     with pytest.raises(InputError, match="does not list it"):
         open_image(tmp_path / "01.ome.tif")
+
+
+def shorten_first_strip(path, length):
+    with tifffile.TiffFile(path, mode="r+") as file:
+        (whole,) = file.pages[0].databytecounts
+        file.pages[0].tags["StripByteCounts"].overwrite((length(whole),))
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
+@pytest.mark.parametrize(
+    ("compression", "tags"),
+    [("tiff_ccitt", {}), ("group3", {}), ("group3", {266: 2}), ("group3", {292: 1}), ("group4", {}),
+     ("jpeg", {}), ("jpegxr", {}), ("tiff_lzw", {}), ("packbits", {}), ("tiff_adobe_deflate", {})],
+)  # fmt: skip
+def test_a_strip_whose_byte_count_is_too_short_is_refused(tmp_path, compression, tags, share):
+    grey, path = np.random.default_rng(1).integers(0, 255, (40, 64), "u1"), tmp_path / "a.tif"
+    if compression == "jpegxr":
+        tifffile.imwrite(path, grey, compression=compression)
+    else:
+        picture = PIL.Image.fromarray(grey > 127 if compression.startswith(("group", "tiff_c")) else grey)
+        picture.save(path, compression=compression, tiffinfo=tags)
+    open_image(path).read()
+    shorten_first_strip(path, lambda whole: int(whole * share))
+    with pytest.raises(InputError, match="strip 1 of page 1"):
+        open_image(path).read()
+
+
+@pytest.mark.parametrize("missing", [1, 2])
+@pytest.mark.parametrize("compression", ["jpeg", "group4"])
+def test_a_strip_that_lacks_only_its_end_mark_is_read(tmp_path, compression, missing):
+    picture = PIL.Image.fromarray(np.random.default_rng(1).integers(0, 255, (40, 64), "u1"))
+    picture.convert("L" if compression == "jpeg" else "1").save(
+        path := tmp_path / "a.tif", compression=compression
+    )
+    with PIL.Image.open(path) as by_libtiff:
+        expected = np.asarray(by_libtiff.convert("L"))
+    shorten_first_strip(path, lambda whole: whole - missing)
+    np.testing.assert_array_equal(open_image(path).read()[0, ..., 0], expected)

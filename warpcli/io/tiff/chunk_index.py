@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.read_errors import damaged
 from warpcli.io.tiff.fax import FAX_COMPRESSIONS, decode_fax
+from warpcli.io.tiff.short_chunks import decoded_whole
 from warpcli.runtime.files_read import note_read
 
 
@@ -61,7 +62,6 @@ class PageRun:
 
     def decode(self, chunk: int) -> Array:
         """Return `[depth, y, x, sample]`; a chunk at an edge may end with the page."""
-        page, index = divmod(chunk, math.prod(self.counts))
         offset, length = int(self.offsets[chunk]), int(self.lengths[chunk])
         if not (offset or length):
             # A sparse file leaves out what is blank.
@@ -72,17 +72,21 @@ class PageRun:
                 data = file.read(length)
             if not offset or not 0 < len(data) == length:
                 raise ValueError("its bytes are missing")
-            if self.key.compression in FAX_COMPRESSIONS:
-                _, height, width, _ = self.shape
-                if not self.key.is_tiled:
-                    height = min(height, self.key.imagelength - index % self.counts[2] * height)
-                return decode_fax(data, self.key, height, width)[None, ..., None]
-            tables, header = self.jpeg_tables[page], self.key.jpegheader
-            return np.asarray(self.key.decode(data, index, jpegtables=tables, jpegheader=header)[0])
+            return decoded_whole(partial(self._samples, chunk), data, self.key)
         except MemoryError:
             raise
         except Exception as error:
             raise self.unreadable(chunk, error) from error
+
+    def _samples(self, chunk: int, data: bytes) -> Array:
+        page, index = divmod(chunk, math.prod(self.counts))
+        if self.key.compression in FAX_COMPRESSIONS:
+            _, height, width, _ = self.shape
+            if not self.key.is_tiled:
+                height = min(height, self.key.imagelength - index % self.counts[2] * height)
+            return decode_fax(data, self.key, height, width)[None, ..., None]
+        tables, header = self.jpeg_tables[page], self.key.jpegheader
+        return np.asarray(self.key.decode(data, index, jpegtables=tables, jpegheader=header)[0])
 
     def unreadable(self, chunk: int, cause: Exception | str) -> InputError:
         page, index = divmod(chunk, math.prod(self.counts))

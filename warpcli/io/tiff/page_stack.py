@@ -91,7 +91,8 @@ def find_stack(path: Path, file: TiffFile) -> PageStack:
     if len(series) > 1 and main.kind not in _SLIDE_KINDS:
         raise InputError(
             f"{path} holds {len(series)} separate images, and warpcli reads one to a file.",
-            hint="Save the one you want as a TIFF of its own.",
+            hint="Save the one you want as a TIFF of its own: open that series in Fiji, or for the first "
+            "run bfconvert -series 0 IN OUT.ome.tif.",
         )
     if main.kind == "ome":
         # Its planes are listed, and may lie in other files.

@@ -36,7 +36,10 @@ def files(refused):
         ("convert out.txt --to itk", "There is no transform"),
         ("convert out.txt -t translate:1,2,3 --to world --absolute --source in.nii", "nothing for a matrix"),
         ("convert out.nii -t world:motion.npy --to itk --field --target in.nii", "can hold one field"),
-        ("convert out.txt -t translate:1,2,3 --to itk --source unplaced.nii", "neither an sform nor a qform"),
+        (
+            "convert out.txt -t translate:1,2,3 --to mrtrix --source unplaced.nii",
+            "neither an sform nor a qform",
+        ),
         ("scatter points.csv out.npy", "needs the grid"),
         ("scatter points.csv out.npy -r in.npy --onto", "1 value(s) in each cell, but each point has 2"),
         ("upsample-voxels voxels.csv out.csv", "needs the size of the fine lattice"),

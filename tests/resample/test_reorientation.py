@@ -262,3 +262,18 @@ def test_bvecs_that_do_not_fit_are_refused_before_anything_is_written(
     result, _ = turn_bvecs(tmp_path / "in.bvec", "-t", transform)
     assert result.exit_code == 2
     assert words in " ".join(result.stderr.split())
+
+
+@pytest.mark.parametrize(("qform_x", "expected"), [(2, (1, 2, -3)), (-2, (-1, 2, -3))])
+def test_fsl_reverses_x_only_if_both_forms_are_right_handed(tmp_path, qform_x, expected):
+    # The reference is radiological. Its x runs left, as does FSL's in a source that FSL reverses.
+    source = uniform(VECTOR, np.diag([2.0, 2, 2, 1]))
+    source.set_qform(np.diag([qform_x, 2.0, 2, 1]), 1)
+    turned = warpcli.apply(
+        saved(source, tmp_path / "in.nii"),
+        reference=nifti(np.zeros((3, 4, 2), np.uint8), np.diag([-2.0, 2, 2, 1])),
+        reorient="vector",
+        layout="fsl",
+        padding="border",
+    ).data
+    assert_close(turned.reshape(-1, 3), np.tile(np.float32(expected), (24, 1)))

@@ -139,3 +139,29 @@ def test_a_voxel_size_draws_a_warning_only_if_itk_reads_another(rng, turn):
     sizes = {"PhysicalSizeX": 500, "PhysicalSizeY": 500}
     tifffile.imwrite("in.ome.tif", samples, resolution=(20, 20), resolutionunit="centimeter", metadata=sizes)
     assert assert_as_itk("in.ome.tif", "in.ome.tif", turn, "turn.tfm").warnings == []
+
+
+@pytest.mark.parametrize("output", ["out.tfm", "out.nii", "out.h5"])
+@pytest.mark.parametrize("pair", ["bare placed", "placed bare", "bare bare"])
+@pytest.mark.parametrize("tool", ["world", "fsl"])
+def test_itk_gives_the_chains_image_with_a_nifti_that_has_no_form(rng, tool, pair, output):
+    formless("bare.nii", noise(rng, SHAPE))
+    saved(nifti(noise(rng, SHAPE), nib.affines.from_matvec(2 * np.eye(3), [-8, -9, -7])), "placed.nii")
+    moving, fixed = (f"{name}.nii" for name in pair.split())
+    chain = [Transform(tool, nib.affines.from_matvec(nib.eulerangles.euler2mat(0.1, 0.05), [1.1, 2.3, 0.7]))]
+    warpcli.convert(output, chain, to="itk", source=moving, target=fixed, field=output != "out.tfm")
+    if output == "out.nii":
+        written = sitk.DisplacementFieldTransform(sitk.ReadImage(output, sitk.sitkVectorFloat64))
+    else:
+        written = sitk.ReadTransform(output)
+    by_itk = sitk.Resample(sitk.ReadImage(moving, sitk.sitkFloat32), sitk.ReadImage(fixed), written)
+    direct = warpcli.apply(moving, chain, reference=fixed, padding="cutoff", dtype="float32").data
+    assert np.count_nonzero(direct) > direct.size / 4
+    assert_close(direct, sitk.GetArrayFromImage(by_itk).T, 1e-2)
+
+
+@pytest.mark.parametrize("side", ["source", "target"])
+def test_itks_placing_is_not_written_in_silence_for_an_image_that_is_not_named(rng, side):
+    given = {side: formless("in.nii", noise(rng, SHAPE)), "ignore": "placement", "strict": True}
+    with pytest.raises(warpcli.WarpError, match="Give both --source and --target"):
+        warpcli.convert("out.tfm", Transform("world", np.eye(4)), to="itk", **given)

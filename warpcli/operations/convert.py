@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -67,6 +68,8 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
     chain = open_chain(transforms, options)
     tool = FORMATS[name]
     chain = chain_in_store_units(chain) if tool.in_store_units else chain
+    if tool.placing == "as ITK":
+        chain = _in_itks_placing(chain, path, options["source"] is not None and options["target"] is not None)
     ndim, matrices = chain.ndim or 3, frame_matrices(chain.maps)
     write, field = _writer(tool, matrices, options["field"])
     positions = chain.target.box.size if field and chain.target else 0
@@ -104,6 +107,24 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
         return Result(details, in_words(details))
     write(export)
     return Result(details | locator.report(), output=path, grid=chain.target if field else None)
+
+
+def _in_itks_placing(chain: Chain, path: Path, both_given: bool) -> Chain:
+    """The chain that joins the same voxels, once each NIfTI with no form lies where ITK puts it."""
+    source, target = (grid and grid.at_origin() for grid in (chain.source, chain.target))
+    maps = list(chain.maps)
+    if source and chain.source and source is not chain.source:
+        maps.append(source.world_from_index @ chain.source.index_from_world)
+    if target and chain.target and target is not chain.target:
+        maps.insert(0, chain.target.world_from_index @ target.index_from_world)
+    both_known = both_given or (source and target and chain.target is not chain.source)
+    if len(maps) > len(chain.maps) and not both_known:
+        warn(
+            "export",
+            f"{path} counts on where ITK puts an image with neither an sform nor a qform, and is wrong if "
+            "the image at its other end is not as assumed. Give both --source and --target.",
+        )
+    return replace(chain, maps=maps, source=source, target=source if chain.target is chain.source else target)
 
 
 def _writer(

@@ -98,6 +98,7 @@ def test_a_file_of_several_matrices_moves_each_frame_by_its_own(rng, tmp_path, n
         pytest.param(b"1 0 nan\n0 1 0\n", "", id="nan"),
         pytest.param(b"1 0 1e999\n0 1 0\n", "", id="overflow"),
         pytest.param("1 0 0\n0 1 0\n".encode("utf-16"), "UTF-8", id="utf-16"),
+        pytest.param(b"1 0 0\n0 1 0\0\n", "line 2 has a NUL byte", id="nul"),
         pytest.param("# 30\u00b0\n1 0 0\n0 1 0\n".encode("latin-1"), "UTF-8", id="latin-1"),
     ],
 )

@@ -123,3 +123,12 @@ def test_a_refusal_gives_the_way_out(rng, refused, link, words):
     savemat("v5.mat", {"M": np.eye(4)})
     savemat("v4.mat", {"M": np.eye(4)}, format="4")
     refused(f"apply in.nii out.nii -t {link}", words)
+
+
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
+def test_elastix_is_known_with_any_line_ending(tmp_path, ending):
+    lines = ["// By elastix", '(Transform "TranslationTransform")', "(NumberOfParameters 3)"]
+    lines += ["(TransformParameters 1 2 3)", "(FixedImageDimension 3)", "(MovingImageDimension 3)"]
+    lines += ["(Size 4 4 4)", "(Spacing 1 1 1)", "(Origin 0 0 0)", "(Direction 1 0 0 0 1 0 0 0 1)"]
+    (path := tmp_path / "TransformParameters.0.txt").write_bytes(ending.join(lines).encode())
+    assert_close(warpcli.points(np.zeros((1, 3)), path, lps=True).data, np.array([[-1.0, -2, -3]]))

@@ -33,19 +33,21 @@ def read_text(
         try:
             text = path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
-            text = "\0"
+            raise _not_text(path) from None
     if "\0" in text:
-        raise _not_text(path)
+        raise _holds_nul(path, text)
     return text
 
 
 def read_lines(path: Path) -> Iterator[str]:
     """Yield a UTF-8 file's lines, each with the ending that it has."""
     with reading(path, "text"), path.open(encoding="utf-8-sig", newline="") as file:
+        lines_before = 0
         try:
             while lines := file.readlines(1 << 16):
-                if "\0" in "".join(lines):
-                    raise _not_text(path)
+                if "\0" in (text := "".join(lines)):
+                    raise _holds_nul(path, text, lines_before)
+                lines_before += len(lines)
                 yield from lines
         except UnicodeDecodeError:
             raise _not_text(path) from None
@@ -55,6 +57,15 @@ def _not_text(path: Path) -> InputError:
     return InputError(
         f"{path} is not UTF-8 text.",
         hint="If it is text, save it as UTF-8; if it is binary, export it as text.",
+    )
+
+
+def _holds_nul(path: Path, text: str, lines_before: int = 0) -> InputError:
+    line = lines_before + len(re.findall(r"\r\n?|\n", text.partition("\0")[0])) + 1
+    return InputError(
+        f"{path}, line {line} has a NUL byte, which text does not.",
+        hint="If a crash or a broken copy left it, make the file again. If it is UTF-16, save it as UTF-8; "
+        "if it is binary, export it as text.",
     )
 
 

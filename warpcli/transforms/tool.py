@@ -35,7 +35,8 @@ class FileMarks(NamedTuple):
 
     def has_line(self, pattern: str) -> bool:
         """Whether a line of text starts with this regular expression."""
-        return bool(re.search(rf"(?m)^[ \t]*{pattern}", self.start.decode("utf-8-sig", "replace")))
+        text = self.start.decode("utf-8-sig", "replace").replace("\r", "\n")
+        return bool(re.search(rf"(?m)^[ \t]*{pattern}", text))
 
     def has_extension(self, code: int, holding: bytes = b"") -> bool:
         return any(own == code and holding in content for own, content in self.extensions)

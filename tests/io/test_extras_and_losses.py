@@ -1,7 +1,9 @@
 """What a file says besides its samples reaches the output, or a warning names it."""
 
+import gzip
 import json
 import struct
+import zlib
 from xml.etree import ElementTree
 
 import nibabel as nib
@@ -202,3 +204,73 @@ def test_a_header_with_a_history_passes_strict(cli, tmp_path, code):
     run = cli("apply", tmp_path / "in.nii", tmp_path / "out.nii", "--strict")
     assert run.exit_code == 0
     assert "[history]" in run.output
+
+
+def notes_of(cli, source, name, *options):
+    """The notes of a strict job, which must pass."""
+    run = cli("apply", source, source.with_name(name), "-t", "flip:x", "--strict", *options)
+    assert run.exit_code == 0, run.stderr
+    return [line for line in run.stderr.splitlines() if line.endswith("[left-out]")]
+
+
+def test_an_array_notes_what_other_files_warn_of(cli, tmp_path):
+    source = ome(
+        tmp_path, noise(2, 6, 8), "CYX", Channel={"Name": ["GFP", "DAPI"]}, PhysicalSizeX=2, PhysicalSizeY=2
+    )
+    (note,) = notes_of(cli, source, "out.npy")
+    assert "channel names" in note
+
+
+@pytest.mark.parametrize("name", ["out.nii", "out.mgz", "out.ome.zarr", "out.npy", "out.png", "out.tif"])
+def test_a_profile_and_a_palette_are_kept_or_noted(cli, tmp_path, name):
+    picture = PIL.Image.fromarray(noise(6, 8, dtype="u1")).convert("P")
+    picture.save(tmp_path / "in.png", icc_profile=b"a profile" * 20)
+    notes = notes_of(cli, tmp_path / "in.png", name, "-i", "nearest")
+    lost = [what for what in ("ICC profile", "palette") if any(f"keep the {what}" in n for n in notes)]
+    assert lost == ([] if name.endswith((".png", ".tif")) else ["ICC profile", "palette"])
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "lost"),
+    [("in.png", "a.jpg", 1), ("in.png", "a.tif", 1), ("in.png", "a.png", 0), ("in.png", "a.nii", 0),
+     ("in.png", "a.ome.zarr", 1), ("in.tif", "a.png", 1), ("in.tif", "a.tif", 0)],
+)  # fmt: skip
+def test_a_voxel_size_is_kept_or_noted(cli, tmp_path, source, name, lost):
+    PIL.Image.fromarray(noise(6, 8, dtype="u1")).save(png := tmp_path / "in.png")
+    scale, plain = b"sCAL\x010.5\x000.25", png.read_bytes()
+    chunk = struct.pack(">I", len(scale) - 4) + scale + struct.pack(">I", zlib.crc32(scale))
+    png.write_bytes(plain[:33] + chunk + plain[33:])
+    imagej(tmp_path, noise(6, 8, dtype="u1"), entries={"unit": "mm"}, resolution=(2, 4))
+    assert ["voxel size" in note for note in notes_of(cli, tmp_path / source, name)] == [True] * lost
+    if name == "a.nii":
+        assert nib.load(tmp_path / name).header.get_zooms() == (0.5, 0.25)
+    if (source, name) == ("in.png", "a.png"):
+        assert scale in (tmp_path / name).read_bytes()
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+@pytest.mark.parametrize("suffix", [".mgz", ".mgh"])
+def test_freesurfers_colour_table_is_kept_or_noted(cli, tmp_path, suffix, numbered):
+    def text(words):
+        return struct.pack(">i", len(words) + 1) + words + b"\0"
+
+    entries = [struct.pack(">i", n) * numbered + text(b"label %d" % n) + bytes(16) for n in range(200)]
+    start = struct.pack(">3i", 1, -2, 200) if numbered else struct.pack(">2i", 1, 200)
+    table = start + text(b"LUT.txt") + struct.pack(">i", 200) * numbered + b"".join(entries)
+    command = struct.pack(">iq", 3, 11) + b"mri_convert"
+    content = nib.MGHImage(noise(4, 5, 6, dtype="i4"), np.eye(4)).to_bytes() + command + table + command
+    (source := tmp_path / f"in{suffix}").write_bytes(gzip.compress(content) if suffix == ".mgz" else content)
+    assert not notes_of(cli, source, "out.mgz", "-i", "nearest")
+    assert gzip.decompress((tmp_path / "out.mgz").read_bytes())[284 + 4 * 120 + 20 :] == table
+    for name in ("out.nii", "out.ome.zarr"):
+        (note,) = notes_of(cli, source, name, "-i", "nearest")
+        assert "colour table" in note
+
+
+def test_imagejs_labels_stay_with_frames_and_are_noted_of_slices(cli, tmp_path):
+    labels = {"Labels": ["before", "during", "after"]}
+    assert not notes_of(cli, imagej(tmp_path, noise(3, 6, 8), "TYX", labels), "frames.tif")
+    with tifffile.TiffFile(tmp_path / "frames.tif") as file:
+        assert file.imagej_metadata["Labels"] == labels["Labels"]
+    (note,) = notes_of(cli, imagej(tmp_path, noise(3, 6, 8), "ZYX", labels), "slices.tif")
+    assert "labels of single planes" in note

@@ -35,6 +35,8 @@ class Family(NamedTuple):
     """Likewise for `--compression`."""
     holds_bare_arrays: bool = False
     """Whether a file may leave its axes unnamed, for `--ndim` and `--channels` to settle."""
+    holds_only_values: bool = False
+    """Whether nobody expects more of such a file, so that what it leaves out is only a note."""
     holds_transforms: bool = False
     """Whether a file of this family may be a transform, and not an image."""
     holds_floats: bool = True

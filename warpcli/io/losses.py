@@ -17,7 +17,11 @@ class _Loss(NamedTuple):
     what: str
     way_out: str
 
+    def message(self, path: Path, image: Image) -> str:
+        return f"{path} cannot keep {self.what} of {image.name}. {self.way_out}"
 
+
+_NOTE = "left-out"
 _AS_TIFF = "Write a .tif of uint8, uint16 or float32."
 # By the names of the fields of `Extras`, which are also those that `Family.keeps` returns.
 _OF_VALUES = {
@@ -34,6 +38,15 @@ _OF_VALUES = {
     "gamma": _Loss("colours", "the gamma and primaries (gAMA, cHRM, cICP)", "Write a .png."),
     "no_data": _Loss("metadata", "the no-data value", "Write a .tif of the input's type."),
     "afni_attributes": _Loss("metadata", "the labels and history in the AFNI extension", "Write NIfTI."),
+    "plane_labels": _Loss(
+        _NOTE, "ImageJ's labels of single planes", "Only a .tif of a 2D image keeps them, as slices may move."
+    ),
+    "label_table": _Loss(_NOTE, "FreeSurfer's colour table", "Write .mgz."),
+}
+# By the names of the fields of `Meaning`.
+_OF_COLOURS = {
+    "icc_profile": _Loss(_NOTE, "the ICC profile", "Write a .png or a .tif."),
+    "palette": _Loss(_NOTE, "the palette", "It holds the indices; a .png or a .tif keeps their colours."),
 }
 _OF_GRID = {
     "place": _Loss(
@@ -43,23 +56,62 @@ _OF_GRID = {
     ),
     "stated_origin": _Loss("metadata", "the origin that a TIFF gave its grid", "Write a .tif."),
 }
-EVERYTHING = (*_OF_VALUES, *_OF_GRID, "left_behind")
+_OF_SIZE = {
+    "voxel_size": "Write a .tif, NIfTI or .ome.zarr.",
+    "png_scale": "A .png or NIfTI keeps the size in a PNG's sCAL chunk.",
+}
+OF_GRID = (*_OF_GRID, *_OF_SIZE)
 
 
-def warn_of_losses(path: Path, image: Image, kept: Collection[str]) -> None:
-    """Warn once for each thing that the image has and `path` will not."""
+def warn_of_losses(path: Path, image: Image, kept: Collection[str], *, bare: bool = False) -> None:
+    """Warn once for each thing that the image has and `path` will not.
+
+    Whoever asks for a `bare` array expects only values, so all but the way to real ones is then a note.
+    """
+
+    def say(name: str, message: str) -> None:
+        warn(_NOTE if bare and name in ("metadata", "colours") else name, message)
+
     extras, grid = image.meaning.extras, image.grid
-    # 0 is a no-data value like any other.
-    found = [name for name in _OF_VALUES if (value := getattr(extras, name)) or isinstance(value, float)]
-    for loss in (_OF_VALUES[name] for name in found if name not in kept):
-        warn(loss.warning, f"{path} cannot keep {loss.what} of {image.name}. {loss.way_out}")
+    for name, loss in _found(image).items():
+        if name not in kept:
+            say(loss.warning, loss.message(path, image))
     for name, loss in _OF_GRID.items():
         if name not in kept and (_has_place(grid) if name == "place" else grid.stated_origin):
-            warn(loss.warning, f"{path} holds the image, but not {loss.what}. {loss.way_out}")
-    for what, way_out in () if "left_behind" in kept else extras.left_behind:
-        warn("metadata", f"{path} does not get {what} of {image.name}. {way_out}")
-    if extras.history and "left_behind" not in kept:
+            say(loss.warning, f"{path} holds the image, but not {loss.what}. {loss.way_out}")
+    if (size := _kind_of_voxel_size(image)) and size not in kept:
+        say(_NOTE, f"{path} holds the image, but not its voxel size. {_OF_SIZE[size]}")
+    for what, way_out in extras.left_behind:
+        say("metadata", f"{path} does not get {what} of {image.name}. {way_out}")
+    if extras.history and not bare:
         warn("history", f"{path} does not get the comments or FreeSurfer tags in the header of {image.name}.")
+
+
+def note_late_losses(path: Path, image: Image, kept: Collection[str]) -> None:
+    """Name what lies behind a gzipped file's samples, and so is found only once they have been read."""
+    if image.meaning.extras.label_table and "label_table" not in kept:
+        warn(_NOTE, _OF_VALUES["label_table"].message(path, image))
+
+
+def _found(image: Image) -> dict[str, _Loss]:
+    meaning, extras = image.meaning, image.meaning.extras
+    # 0 is a no-data value like any other.
+    found = {n: loss for n, loss in _OF_VALUES.items() if (v := getattr(extras, n)) or isinstance(v, float)}
+    found |= {name: loss for name, loss in _OF_COLOURS.items() if getattr(meaning, name) is not None}
+    if extras.verbatim.get("imagej tables"):
+        # ImageJ's palette is its lookup table, which has a warning of its own.
+        found.pop("palette", None)
+    return found
+
+
+def _kind_of_voxel_size(image: Image) -> str:
+    """Empty if there is none to keep: a size of 1 is what a file with none is read as."""
+    grid = image.grid
+    if np.allclose(grid.spacing[: grid.ndim], 1):
+        return ""
+    if grid.kind != "plain":
+        return "voxel_size"
+    return "png_scale" if image.meaning.extras.verbatim.get("png scale") else ""
 
 
 def _has_place(grid: Grid) -> bool:

@@ -40,8 +40,8 @@ WARNINGS = (
 )
 """The result may be wrong, or something is lost. `--strict` stops the job."""
 
-NOTES = ("unused", "sheared", "viewers", "history", "environment", "unfinished", "failed")
-"""The result is right and nothing is lost. `--strict` lets these pass."""
+NOTES = ("unused", "sheared", "viewers", "history", "left-out", "environment", "unfinished", "failed")
+"""The values and their places are right. `--strict` lets these pass."""
 
 _NAME_AT_END = re.compile(r"\[([a-z-]+)\]$")
 

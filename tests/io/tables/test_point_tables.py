@@ -70,6 +70,8 @@ def test_a_table_with_no_rows_gives_its_header(shift_table):
         ("x,y\n1_0,2\n", "line 2: x is '1_0'"),
         ('x,y,note\n1,2,"open\n3,4,b\n', "line 2 cannot be read"),
         ("x,y\n1,2\n".encode("utf-16"), "UTF-8"),
+        ("x,y\n1,2\n\0\0\0", "line 3 has a NUL byte"),
+        pytest.param("x,y\r\n" + "1,2\r\n" * 20000 + "3,\0", "line 20002 has a NUL byte", id="late NUL"),
     ],
 )
 def test_a_bad_table_is_refused_at_its_line(shift_table, content, words):
@@ -104,3 +106,16 @@ def test_arrays_and_tables_convert_both_ways(tmp_path):
 def test_columns_that_an_array_cannot_hold_draw_a_warning(sample_data, tmp_path):
     with pytest.warns(WarpWarning, match="only the positions"):
         warpcli.points(sample_data / "landmarks.csv", "translate:1,2,3", tmp_path / "out.npy")
+
+
+@pytest.mark.parametrize(("above", "noted"), [("My landmarks\n# by Ann\n", True), ("sep=,\n\n,\n", False)])
+def test_lines_above_the_header_are_not_dropped_in_silence(cli, tmp_path, above, noted):
+    (tmp_path / "in.csv").write_text(above + "x,y\n1,2\n")
+    np.save(tmp_path / "in.npy", np.ones((4, 4)))
+    for command, *before in (["points", "-t", "translate:1,1"], ["sample", tmp_path / "in.npy"]):
+        run = cli(command, *before, tmp_path / "in.csv", tmp_path / f"{command}.csv", "--strict")
+        assert (run.exit_code, "[left-out]" in run.stderr, "'My landmarks'" in run.stderr) == (
+            0,
+            noted,
+            noted,
+        )

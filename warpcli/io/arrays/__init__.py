@@ -13,5 +13,6 @@ NPY = Family(
     keeps=_npy.keeps,
     uncompressed=(".npy",),
     holds_bare_arrays=True,
+    holds_only_values=True,
     holds_transforms=True,
 )

@@ -13,7 +13,7 @@ from warpcli.io import stored_values
 from warpcli.io.arrays.in_memory import ArrayMeaning, BareArray
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.image import SLAB_BYTES, ArrayReader, Image, ReadOptions, WriteOptions
-from warpcli.io.losses import EVERYTHING
+from warpcli.io.losses import OF_GRID
 from warpcli.io.memory_maps import pieces_of
 from warpcli.io.read_errors import reading
 from warpcli.io.scratch_files import ScratchFile
@@ -62,8 +62,8 @@ def describe(path: Path, options: ReadOptions) -> dict[str, Any]:
 
 
 def keeps(path: Path, image: Image) -> set[str]:
-    """Whoever asks for a bare array expects only values, so all that can be lost is the way to real ones."""
-    return set(EVERYTHING) - {"value_curve"}
+    """An array is known to have no grid, and a note of that would come with every volume."""
+    return set(OF_GRID)
 
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:

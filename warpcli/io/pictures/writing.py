@@ -88,7 +88,11 @@ def check(path: Path, image: Image) -> None:
 
 
 def keeps(path: Path, image: Image) -> set[str]:
-    return kept_as_colours(image, rgb=True) | ({"gamma"} if _format(path) is _PNG else set())
+    # `write` itself warns of a profile or a palette that does not fit.
+    kept = kept_as_colours(image, rgb=True) | {"icc_profile", "palette"}
+    if _format(path) is _PNG:
+        kept |= {"gamma", "voxel_size", "png_scale"} if png.stated_scale(image.meaning.extras) else {"gamma"}
+    return kept
 
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:

@@ -65,6 +65,11 @@ def find_header(lines: Sequence[str], wanted: Collection[str], name_of: Callable
     return best
 
 
+def remarks(above: Sequence[str]) -> list[str]:
+    """Those lines above a header that say something to a reader."""
+    return [line.strip() for line in above if _FILLED.search(line) and not _SEP.fullmatch(line)]
+
+
 def uncommented(header: list[str], wanted: Collection[str], name_of: Callable[[str], str]) -> list[str]:
     """The header without the `#` before its first name, if that name is wanted."""
     if header and header[0].startswith("#") and name_of(first := header[0].lstrip("# ")) in wanted:

@@ -17,6 +17,7 @@ from warpcli.io.atomic_writes import check_output
 from warpcli.io.long_arrays import as_type, gathered, pieces, tally
 from warpcli.io.memory_maps import copied_out
 from warpcli.io.tables.csv_files import Table, write_table
+from warpcli.io.tables.header_row import remarks
 from warpcli.io.tables.long_tables import LongTable
 from warpcli.runtime.context import warn
 
@@ -87,6 +88,7 @@ def check_points_output(path: Path, overwrite: bool) -> None:
 def write_points(path: Path, points: Points, overwrite: bool) -> None:
     """Write the positions, and to a CSV file the table's other cells as they are."""
     check_points_output(path, overwrite)
+    _note_remarks(path, points.table)
     if path.suffix.lower() == ".csv":
         parts = _parts(points, points.ndim)
         write_table(path, (_with_positions(part, points.positions[span]) for span, part in parts), overwrite)
@@ -98,6 +100,16 @@ def write_points(path: Path, points: Points, overwrite: bool) -> None:
         )
     rows = points.positions
     save_parts(path, (part for (part,) in pieces(rows)), rows.dtype, rows.shape, overwrite)
+
+
+def _note_remarks(path: Path, table: Table) -> None:
+    """They are not copied: they may name the old space, and few programs read a table that has them."""
+    if lines := remarks(table.above):
+        warn(
+            "left-out",
+            f"{path} does not get what stands above the header of {table.name}, from '{lines[0][:40]}' on. "
+            "Copy it if it is still true.",
+        )
 
 
 def _parts(points: Points, new_columns: int) -> Iterator[tuple[slice, Table]]:
@@ -138,6 +150,7 @@ def write_samples(
     """
     width = points.ndim + len(names)
     if path.suffix.lower() == ".csv":
+        _note_remarks(path, points.table)
         parts = (
             _with_samples(part, copied_out(points.positions[span]), names, exact(span))
             for span, part in _parts(points, width)

@@ -45,8 +45,11 @@ def read_extras(entries: Mapping[str, Any], page: TiffPage, channels: int) -> Ex
     # A slice that was taken out of a stack has a label such as "z:5/20", which names no channel.
     lone = {"imagej label": labels} if channels == 1 and isinstance(labels, str) else {}
     drawn = "ROI" in entries or "Overlays" in entries
+    listed = (labels,) if isinstance(labels, str) else tuple(labels or ())
+    names = _channel_names(listed, channels) if grey and not lone else ()
     return Extras(
-        channel_names=_channel_names(labels, channels) if grey and not lone else (),
+        channel_names=names,
+        plane_labels=() if names or lone else if_named(listed),
         channel_colours=if_tinted(colours) if ramps else (),
         lookup_tables=() if ramps else tables,
         inverted=page.photometric == PHOTOMETRIC.MINISWHITE and not tables,
@@ -72,11 +75,16 @@ def _tables(entries: Mapping[str, Any], page: TiffPage, channels: int) -> tuple[
     return tuple(tables[:channels]) if fit else ()
 
 
-def _channel_names(labels: Any, channels: int) -> tuple[str, ...]:
+def _channel_names(labels: tuple[str, ...], channels: int) -> tuple[str, ...]:
     """ImageJ labels planes. The labels name channels if every slice and frame repeats them."""
-    labels = [labels] if isinstance(labels, str) else list(labels or ())
     names = labels[:channels]
-    return if_named(tuple(names)) if labels == names * (len(labels) // channels) else ()
+    return if_named(names) if labels == names * (len(labels) // channels) else ()
+
+
+def labels_fit(image: Image) -> bool:
+    """Whether each plane is still the one that its label names. A warp in 3D may move or blend slices."""
+    count = len(image.meaning.extras.plane_labels)
+    return image.grid.ndim == 2 and count == image.frames * image.channels
 
 
 def keeps(image: Image, grey: bool) -> set[str]:
@@ -84,6 +92,7 @@ def keeps(image: Image, grey: bool) -> set[str]:
     if not grey:
         return set()
     kept = {"channel_names", "channel_colours", "lookup_tables", "inverted", "value_unit"}
+    kept |= {"plane_labels"} if labels_fit(image) else set()
     same_type = image.meaning.extras.verbatim.get("imagej type") == image.dtype.name
     return kept | ({"value_curve"} if same_type else set())
 
@@ -97,6 +106,8 @@ def tags(image: Image, planes: int) -> tuple[dict[str, Any], dict[str, Any]]:
         entries["Labels"] = list(extras.channel_names) * (planes // image.channels)
     elif planes == 1 and (label := extras.verbatim.get("imagej label")):
         entries["Labels"] = [label]
+    elif "plane_labels" in kept:
+        entries["Labels"] = list(extras.plane_labels)
     tables = extras.verbatim.get("imagej tables") or tuple(map(ramp_to, extras.channel_colours))
     if tables and image.channels > 1:
         entries["LUTs"] = list(tables)

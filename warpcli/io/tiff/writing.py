@@ -86,7 +86,7 @@ def _is_described(image: Image) -> bool:
     """Whether there is more to say than a plain TIFF can."""
     extras = image.meaning.extras
     shown = extras.channel_names or extras.channel_colours or extras.lookup_tables or extras.inverted
-    label = extras.verbatim.get("imagej label")
+    label = extras.verbatim.get("imagej label") or imagej.labels_fit(image)
     return bool(shown or label or extras.value_curve or extras.value_unit or image.grid.stated_origin)
 
 
@@ -113,7 +113,7 @@ def check(path: Path, image: Image) -> None:
 def keeps(path: Path, image: Image) -> set[str]:
     plan = _plan(path, image)
     kept, grey = {"no_data"} if _no_data(image) is not None else set(), "S" not in plan.sizes
-    kept |= kept_as_colours(image, plan.rgb)
+    kept |= kept_as_colours(image, plan.rgb) | {"icc_profile", "palette", "voxel_size"}
     if plan.flavour == "imagej":
         return kept | imagej.keeps(image, grey) | {"stated_origin"}
     if plan.flavour == "ome":

@@ -24,7 +24,7 @@ MGH = Family(
     _mgh.read,
     _mgh.write,
     _mgh.check,
-    keeps=lambda path, image: ("place",),
+    keeps=lambda path, image: ("place", "voxel_size", "png_scale", "label_table"),
     read_header=_mgh.read_header,
     uncompressed=(".mgh",),
     with_compression=(".mgz",),

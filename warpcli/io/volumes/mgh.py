@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,14 @@ from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, footer_dtype, h
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array, transform
 from warpcli.io.atomic_writes import replacing
+from warpcli.io.extras import Extras
 from warpcli.io.gzip_streams import is_gzipped, open_stream, write_stream
 from warpcli.io.image import Image, Meaning, Reader, ReadOptions, WriteOptions
 from warpcli.io.parallel_deflate import Bytes
 from warpcli.io.read_errors import reading
+from warpcli.io.volumes.mgh_tags import colour_table
 from warpcli.io.volumes.placement import in_scanner, placed_grid, placement_of, voxel_sizes
-from warpcli.io.volumes.voxel_data import VoxelLayout, file_reader, planar_bytes
+from warpcli.io.volumes.voxel_data import FOOTER_BYTES, VoxelLayout, file_reader, planar_bytes
 from warpcli.runtime.context import warn
 from warpcli.runtime.read_cache import cached_per_job
 
@@ -42,15 +45,16 @@ def read_header(path: Path) -> Any:
         return header
 
 
-def _take_footer(header: Any, block: bytes) -> None:
+def _take_footer(header: Any, extras: Extras, block: bytes) -> None:
     # The footer is optional, and so is each of its fields.
     values = np.frombuffer(block.ljust(footer_dtype.itemsize, b"\0"), footer_dtype, 1)[0]
     for field in _FOOTER_FIELDS:
         header[field] = values[field]
+    extras.label_table[:] = colour_table(block[footer_dtype.itemsize :])
 
 
 def read(path: Path, options: ReadOptions) -> Image:
-    header = read_header(path)
+    header, extras = read_header(path), Extras()
     with reading(path, _WHAT):
         sizes = tuple(header["dims"].tolist())
         try:
@@ -58,14 +62,15 @@ def read(path: Path, options: ReadOptions) -> Image:
         except KeyError:
             raise ValueError(f"its type of value, {header['type']}, is unknown") from None
         layout = VoxelLayout.checked(str(path), sizes[:3] if sizes[3] == 1 else sizes, stored, None)
-        reader = file_reader(path, DATA_OFFSET, layout, partial(_take_footer, header))
+        reader = file_reader(path, DATA_OFFSET, layout, partial(_take_footer, header, extras))
         # A series needs its TR now. A lone gzipped volume gets its footer when its samples are read.
         if layout.frames > 1 or not is_gzipped(path):
             with open_stream(path) as stream:
                 stream.seek(DATA_OFFSET + layout.bytes)
-                _take_footer(header, stream.read(footer_dtype.itemsize))
+                _take_footer(header, extras, stream.read(FOOTER_BYTES))
     with np.errstate(all="ignore"):
-        return described(str(path), header, layout, reader, header.get_affine())
+        image = described(str(path), header, layout, reader, header.get_affine())
+    return replace(image, meaning=replace(image.meaning, extras=extras))
 
 
 def described(name: str, header: Any, layout: VoxelLayout, reader: Reader, matrix: Array) -> Image:
@@ -123,4 +128,4 @@ def _content(image: Image) -> Iterator[Bytes]:
     if image.meaning.time_step is not None:
         header["tr"] = image.meaning.time_step * 1000
     header["fov"] = (voxel_sizes(matrix) * image.grid.shape).max()
-    yield header.binaryblock[header_dtype.itemsize :]
+    yield header.binaryblock[header_dtype.itemsize :] + image.meaning.extras.label_table

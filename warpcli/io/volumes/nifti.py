@@ -146,7 +146,7 @@ def check(path: Path, image: Image) -> None:
 
 def keeps(path: Path, image: Image) -> list[str]:
     rgb = image.meaning.extras.channel_colours == RED_GREEN_BLUE and _packed_type(image) is not None
-    return ["place", "afni_attributes", *["channel_colours"] * rgb]
+    return ["place", "voxel_size", "png_scale", "afni_attributes", *["channel_colours"] * rgb]
 
 
 def _output_header(image: Image, paired: bool) -> Any:

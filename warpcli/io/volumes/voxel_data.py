@@ -23,7 +23,8 @@ from warpcli.runtime.memory import Share, require_memory, room_for
 
 # Ctrl-C is heard between reads.
 _READ_BYTES = 1 << 25
-_FOOTER_BYTES = 1 << 10
+# Room for FreeSurfer's tags: its whole colour table takes about 100 kB.
+FOOTER_BYTES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -216,7 +217,7 @@ def _inflate(
             yield next_piece(piece_bytes)
         last = [next_piece(size % piece_bytes or piece_bytes)]
         if footer:
-            footer(stream.read(_FOOTER_BYTES))
+            footer(stream.read(FOOTER_BYTES))
         while stream.read(BLOCK_BYTES):
             pass
     # Popped, so that this suspended generator does not keep the stored copy of converted values alive.

@@ -11,7 +11,7 @@ ZARR = Family(
     _writing.write,
     _writing.check,
     _reading.describe,
-    keeps=lambda path, image: ("place", "channel_names", "channel_colours"),
+    keeps=lambda path, image: ("place", "voxel_size", "channel_names", "channel_colours"),
     with_compression=(".ome.zarr", ".zarr"),
     holds_bare_arrays=True,
     holds_transforms=True,

@@ -12,7 +12,8 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Shape, show_shape
 from warpcli.io.atomic_writes import check_folder
 from warpcli.io.image import Image, WriteOptions
-from warpcli.io.image_files import check_writable, write_image
+from warpcli.io.image_files import check_writable, require_family, write_image
+from warpcli.io.losses import note_late_losses
 from warpcli.io.registry import family_of, is_store_name
 from warpcli.operations.common.describe import describe_image, in_words
 from warpcli.operations.common.result import Result
@@ -109,6 +110,7 @@ class Output:
         if self.path is None:
             return ImageInMemory(image)
         self._write(self.path, image)
+        note_late_losses(self.path, image, require_family(self.path).keeps(self.path, image))
         return ImageInFile(self.path, image, self.options.get("channels"))
 
 

@@ -40,12 +40,22 @@ def keys_cubic(t):
     return np.where(t <= 1, 1.25 * t**3 - 2.25 * t**2 + 1, far)
 
 
+def catmull_rom(t):
+    far = np.where(t < 2, -0.5 * t**3 + 2.5 * t**2 - 4 * t + 2, 0)
+    return np.where(t <= 1, 1.5 * t**3 - 2.5 * t**2 + 1, far)
+
+
 def lanczos(t):
     weights = np.where((t < 3) & ((t == 0) | (t % 1 != 0)), np.sinc(t) * np.sinc(t / 3), 0)
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-WEIGHTS = {"linear": lambda t: np.maximum(1 - t, 0), "cubic": keys_cubic, "lanczos": lanczos}
+WEIGHTS = {
+    "linear": lambda t: np.maximum(1 - t, 0),
+    "cubic": keys_cubic,
+    "catmull-rom": catmull_rom,
+    "lanczos": lanczos,
+}
 
 
 def weighted_sum(image, positions, weigh):

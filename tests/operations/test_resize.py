@@ -62,7 +62,12 @@ def test_resize_matches_onnx_and_antialiases_by_default(engine, rng, options, in
     ],
 )
 @pytest.mark.parametrize(
-    ("interp", "resample"), [("linear", Image.Resampling.BILINEAR), ("lanczos", Image.Resampling.LANCZOS)]
+    ("interp", "resample"),
+    [
+        ("linear", Image.Resampling.BILINEAR),
+        ("catmull-rom", Image.Resampling.BICUBIC),
+        ("lanczos", Image.Resampling.LANCZOS),
+    ],
 )
 def test_a_widened_kernel_counts_its_padded_taps(engine, rng, interp, resample, padding, mode):
     picture = noise(rng, (14, 19))

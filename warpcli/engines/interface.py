@@ -47,6 +47,7 @@ KERNELS = {
     "label": Kernel("label", 2),
     "linear": Kernel("linear", 2),
     "cubic": Kernel("cubic", 4),
+    "catmull-rom": Kernel("catmull-rom", 4),
     "lanczos": Kernel("lanczos", 6),
     **{f"bspline{degree}": Kernel("bspline", degree + 1) for degree in range(2, 6)},
 }

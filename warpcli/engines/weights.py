@@ -7,13 +7,15 @@ from warpcli.engines.interface import FAR, Kernel
 
 # The same as in fused/kernels/gather_antialiased.h.
 MOST_TAPS = 64
+# Keys' cubics differ in `a`, their slope one sample from the middle.
+_KEYS_SLOPES = {"cubic": -0.75, "catmull-rom": -0.5}
 
 
 def kernel_at(xp: Any, kernel: Kernel, distance: Any) -> Any:
     """The kernel's value, up to a constant factor."""
     t = xp.abs(distance)
-    if kernel.family == "cubic":
-        value = xp.where(t <= 1, (1.25 * t - 2.25) * t * t + 1, -0.75 * (t - 1) * (t - 2) ** 2)
+    if a := _KEYS_SLOPES.get(kernel.family):
+        value = xp.where(t <= 1, ((a + 2) * t - (a + 3)) * t * t + 1, a * (t - 1) * (t - 2) ** 2)
     elif kernel.family == "lanczos":
         value = xp.sinc(t) * xp.sinc(t / 3) * ((t != xp.floor(t)) | (t == 0))
     else:

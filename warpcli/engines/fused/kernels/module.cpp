@@ -97,7 +97,8 @@ Positions positions_of(const py::sequence& maps, const Triple& start, const std:
 PaddedImage padded_image_of(py::handle object, const py::array& block, const py::array& fill) {
     static const std::map<std::string, Kernel> kernels = {
         {"nearest", Kernel::nearest}, {"label", Kernel::label},     {"linear", Kernel::linear},
-        {"cubic", Kernel::cubic},     {"lanczos", Kernel::lanczos}, {"bspline", Kernel::bspline}};
+        {"cubic", Kernel::cubic},     {"lanczos", Kernel::lanczos}, {"bspline", Kernel::bspline},
+        {"catmull-rom", Kernel::catmull_rom}};
     static const std::map<std::string, Padding> paddings = {
         {"zeros", Padding::zeros},     {"border", Padding::border},     {"symmetric", Padding::symmetric},
         {"reflect", Padding::reflect}, {"periodic", Padding::periodic}, {"held", Padding::held}};

@@ -4,7 +4,7 @@
 
 #include "position_runs.h"
 
-enum class Kernel { nearest, label, linear, cubic, lanczos, bspline };
+enum class Kernel { nearest, label, linear, cubic, catmull_rom, lanczos, bspline };
 enum class Padding { zeros, border, symmetric, reflect, periodic, held };
 
 inline Index modulo(Index k, Index period) {

@@ -3,13 +3,17 @@
 
 #include "padded_image.h"
 
+// Keys' cubics differ in `a`, their slope one sample from the middle.
+inline bool is_keys(Kernel kernel) { return kernel == Kernel::cubic || kernel == Kernel::catmull_rom; }
+inline double keys_slope(Kernel kernel) { return kernel == Kernel::cubic ? -0.75 : -0.5; }
+
 template <class F>
-inline void cubic_weights(F t, F* w) {
+inline void keys_weights(F a, F t, F* w) {
     const F s = 1 - t;
-    w[0] = F(-0.75) * t * s * s;
-    w[1] = (F(1.25) * t - F(2.25)) * t * t + 1;
-    w[2] = (F(1.25) * s - F(2.25)) * s * s + 1;
-    w[3] = F(-0.75) * s * t * t;
+    w[0] = a * t * s * s;
+    w[1] = ((a + 2) * t - (a + 3)) * t * t + 1;
+    w[2] = ((a + 2) * s - (a + 3)) * s * s + 1;
+    w[3] = a * s * t * t;
 }
 
 // sin(x) / x by its series, which vectorises where a call to sin does not. Good for |x| <= pi.
@@ -64,8 +68,8 @@ inline void fill_weights(const double* fraction, int count, F (*__restrict weigh
 
 template <class F, int K>
 CLONED void run_weights(Kernel kernel, const double* fraction, int count, F (*weights)[RUN]) {
-    if (K == 4 && kernel == Kernel::cubic)
-        fill_weights<F, K>(fraction, count, weights, [](F t, F* w) { cubic_weights(t, w); });
+    if (K == 4 && is_keys(kernel))
+        fill_weights<F, K>(fraction, count, weights, [a = F(keys_slope(kernel))](F t, F* w) { keys_weights(a, t, w); });
     else if (K == 6 && kernel == Kernel::lanczos)
         fill_weights<F, K>(fraction, count, weights, [](F t, F* w) { lanczos_weights(t, w); });
     else
@@ -77,7 +81,10 @@ inline double kernel_at(Kernel kernel, int taps, double distance) {
     const double t = std::fabs(distance), pi = 3.14159265358979323846;
     if (t >= taps / 2.0) return 0;
     if (kernel == Kernel::linear) return 1 - t;
-    if (kernel == Kernel::cubic) return t <= 1 ? (1.25 * t - 2.25) * t * t + 1 : -0.75 * (t - 1) * (t - 2) * (t - 2);
+    if (is_keys(kernel)) {
+        const double a = keys_slope(kernel);
+        return t <= 1 ? ((a + 2) * t - (a + 3)) * t * t + 1 : a * (t - 1) * (t - 2) * (t - 2);
+    }
     if (kernel == Kernel::lanczos)
         return t == std::floor(t) ? t == 0 : 3 * std::sin(pi * t) * std::sin(pi * t / 3) / (pi * pi * t * t);
     // Truncated powers; the constant factor goes when the weights are divided by their sum.

@@ -15,8 +15,8 @@ from warpcli.commands.parsing import (
     each,
     file_name,
     file_pair,
+    fill_values,
     flag,
-    number,
     positive,
     several,
     size,
@@ -154,8 +154,9 @@ class GridOptions(ReferenceOptions, ShapeOptions, total=False):
 
 class FillOptions(TypedDict, total=False):
     fill: Annotated[Numbers, Option(
-        SAMPLING, "V[,V...]", several(number),
-        "The value outside, for all channels or for each; nan needs a float output.", (0,))]
+        SAMPLING, "V[,V...]|min", fill_values,
+        "The value outside, for all channels or for each; nan needs a float output. min is each channel's "
+        "least finite value in the input.", (0,))]
 
 
 class KernelOptions(FillOptions, total=False):

@@ -14,6 +14,7 @@ from warpcli.errors import InputError, did_you_mean
 Parser = Callable[[Any], Any]
 
 LEAST_SIZE = 1 << 16
+LEAST_FILL = "min"
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,16 @@ def several(parse: Parser, *counts: int) -> Callable[[Any], tuple[Any, ...]]:
         return tuple(map(parse, items))
 
     return parse_all
+
+
+def fill_values(value: Any) -> tuple[float, ...] | str:
+    """Parse numbers, or the word `min`."""
+    if isinstance(value, str) and value.strip().lower() == LEAST_FILL:
+        return LEAST_FILL
+    try:
+        return several(number)(value)
+    except ValueError:
+        raise ValueError("Give numbers, with a point as the decimal mark, or just min.") from None
 
 
 def size(value: Any) -> int:

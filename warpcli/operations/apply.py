@@ -9,7 +9,7 @@ from warpcli.analysis.checks.lost_labels import watched_for_lost_labels
 from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
 from warpcli.io.registry import is_store_name
 from warpcli.operations.common.command_function import operation
-from warpcli.operations.common.describe import describe_resampling
+from warpcli.operations.common.describe import describe_fill, describe_resampling
 from warpcli.operations.common.inputs import as_path, as_specs
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
@@ -59,6 +59,8 @@ def apply(
     add_bvecs(destination, job)
     warped = add_preview(destination, watched_for_lost_labels(checked, warped), job)
     details = describe_resampling(job.image, job.chain, job.locator, options["interp"], warp.sampling.padding)
+    details |= describe_fill(options, warp.sampling.fill)
+    destination.settle_fill(warp.sampling.fill)
     return destination.deliver(warped, details, job.locator)
 
 

@@ -11,7 +11,7 @@ from warpcli.commands import FileName, ImageLike, ResizeOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid_steps import resampling_steps
 from warpcli.operations.common.command_function import operation
-from warpcli.operations.common.describe import describe_resampling
+from warpcli.operations.common.describe import describe_fill, describe_resampling
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
@@ -58,4 +58,5 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     resized = watched_for_lost_labels(checked, Warp(plain, grid, [], sampling, locator).as_image())
     resized = add_preview(destination, resized, job)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
+    details |= describe_fill(options, sampling.fill)
     return destination.deliver(resized, details, locator)

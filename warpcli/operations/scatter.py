@@ -7,12 +7,15 @@ import numpy as np
 
 from warpcli.commands import FileName, ScatterOptions
 from warpcli.errors import InputError
-from warpcli.io.image import Image, Meaning, ReadOptions
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.matrices import Array
+from warpcli.io.image import ArrayReader, Image, Meaning, ReadOptions
 from warpcli.io.image_files import open_image
 from warpcli.io.long_arrays import Tally, gathered, pieces, tally
 from warpcli.io.registry import family_of
 from warpcli.io.tables.points import Points, open_points, point_values
 from warpcli.operations.common.command_function import operation
+from warpcli.operations.common.describe import describe_fill
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.point_units import check_stated_units, count_outside, point_space, positions_in
@@ -74,14 +77,21 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
         given, tally(lambda at, held: (at != DROPPED) & np.isnan(held).any(axis=1), cells, values)
     )
     image = _empty_output(reference, values.shape[1], options["onto"])
-    fill = fill_for(options["fill"], replace(image, channels=values.shape[1]), _FLOAT32)
+    fill = fill_for(options["fill"], _as_image(given, values), _FLOAT32, dry_run=options["dry_run"])
     note_unused(options, path, reference)
     if not options["dry_run"]:
         under = reference.held_if_no_scratch() if options["onto"] else fill
         image = Scattered(image, cells, values, options["reduce"], under, locator.engine).as_image()
     details = {"input": given.name, "units": space.units, "points": len(cells), "dropped": dropped}
     details |= {"reduce": options["reduce"], "engine": locator.engine.name, "device": locator.engine.device}
+    details |= describe_fill(options, fill)
     return Output(path, options).deliver(image, details, locator)
+
+
+def _as_image(given: Points, values: Array) -> Image:
+    """The points' values as one row of samples, with a channel for each column."""
+    grid, reader = Grid.of_samples((len(values), 1)), ArrayReader(values[None, None, None])
+    return Image(given.name, grid, values.dtype, reader, "yxc", channels=values.shape[1])
 
 
 def _warn_of_missing(given: Points, missing: Tally) -> None:

@@ -20,6 +20,7 @@ from warpcli.resample.interpolation import Interpolator, Sampling
 from warpcli.resample.lowering import as_affine
 from warpcli.resample.spline_on_disk import SplineOnDisk, is_cheaper_on_disk
 from warpcli.resample.spline_prefilter import spline_margin
+from warpcli.resample.value_range import value_range
 from warpcli.runtime.memory import Share, room_for
 
 # A smaller window costs more in Python than in the kernels.
@@ -45,17 +46,6 @@ def fits_whole(image: Image, bytes_a_voxel: int) -> bool:
     return image.grid.box.size * bytes_a_voxel + image.frame_bytes * (image.frames > 1) <= room_for(
         Share.WHOLE_INPUT
     )
-
-
-def value_range(image: Image, frame: int) -> tuple[Array, Array]:
-    side = max(
-        1, int((room_for(Share.SLAB) / (image.channels * image.dtype.itemsize)) ** (1 / image.grid.ndim))
-    )
-    extremes = []
-    for box in image.grid.box.tiles((side, side, side)):
-        block = copied_out(image.read(frame, box))
-        extremes += [way.reduce(block, axis=(0, 1, 2)) for way in (np.fmin, np.fmax)]
-    return np.fmin.reduce(extremes), np.fmax.reduce(extremes)
 
 
 def _runs(first: int, count: int, n: int) -> list[tuple[int, int, int]]:

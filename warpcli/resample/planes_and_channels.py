@@ -13,8 +13,8 @@ from warpcli.geometry.maps import MapLike, entry_count, of_entry, of_frame
 from warpcli.geometry.matrices import Array, affine
 from warpcli.geometry.planes import slice_read
 from warpcli.io.image import Computed, Image
-from warpcli.resample.input_windows import value_range
 from warpcli.resample.interpolation import Sampling
+from warpcli.resample.value_range import value_range
 
 if TYPE_CHECKING:
     from warpcli.resample.warped_image import Warp

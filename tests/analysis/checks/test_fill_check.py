@@ -36,7 +36,8 @@ def test_a_ct_is_told_to_fill_with_air(rng, engine, kind):
         values[radius(values.shape) > 0.48] = -3024
     image = nifti(values.astype(np.float32) if kind == "float" else values, np.eye(4))
     (warning,) = doubts(image, **engine)
-    assert "water. Add --fill=-1000" in warning
+    assert "water. Add --fill=-1000, or --fill min" in warning
+    assert not doubts(image, fill="min", **engine)
 
 
 @pytest.mark.parametrize("name", ["ct.nii", "ct.nii.gz", "ct.ome.zarr"])

@@ -6,6 +6,7 @@ import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.analysis.sampled_slices import sample_slices
+from warpcli.commands.parsing import LEAST_FILL
 from warpcli.engines.dtypes import cast
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
@@ -32,7 +33,8 @@ def doubt_of_fill(job: CheckedJob) -> str | None:
     sums = job.options.get("reduce") == "add"
     dtype = np.dtype(job.options["dtype"] or (np.float32 if sums else job.image.dtype))
     if "fill" in current_job().options_given:
-        return _stored_otherwise(job, dtype)
+        # The least value is stored as the samples that hold it are.
+        return None if job.options["fill"] == LEAST_FILL else _stored_otherwise(job, dtype)
     if job.command != "splat" and job.image.own_fill(dtype) is not None:
         return None
     return None if sums else _tools_own(job, dtype) or _false_background(job, dtype)
@@ -106,9 +108,11 @@ def _false_background(job: CheckedJob, dtype: np.dtype[Any]) -> str | None:
     if not (found := _background(image)) or _becomes_zero(found[1], dtype):
         return None
     what, level = found
+    # Not the first advice, since outside its round field of view a CT may hold far less than air.
+    or_least = ", or --fill min for its least value" * (level == _AIR)
     return (
         f"{image.name} has {what} at its edge, but {_unfilled(job, 'it')} is filled with 0"
-        f"{', which in a CT is water' * (level == _AIR)}. Add --fill={level:.7g}."
+        f"{', which in a CT is water' * (level == _AIR)}. Add --fill={level:.7g}{or_least}."
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from warpcli.commands.parsing import LEAST_FILL
 from warpcli.geometry.grid import Grid, show_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image
@@ -75,6 +76,13 @@ def describe_resampling(
 ) -> dict[str, Any]:
     described = {"input": image.name, "input_grid": grid_in_words(image.grid)}
     return described | describe_job(chain, locator) | {"interp": interp, "padding": padding}
+
+
+def describe_fill(options: Mapping[str, Any], fill: Array) -> dict[str, Any]:
+    """What `--fill min` came to. A dry run has not read the samples, and keeps the word."""
+    if options["fill"] != LEAST_FILL:
+        return {}
+    return {"fill": LEAST_FILL if options["dry_run"] else fill.tolist()}
 
 
 def in_words(details: Mapping[str, Any], indent: str = "") -> str:

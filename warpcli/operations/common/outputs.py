@@ -10,6 +10,7 @@ from typing import Any
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Shape, show_shape
+from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import check_folder
 from warpcli.io.image import Image, WriteOptions
 from warpcli.io.image_files import check_writable, require_family, write_image
@@ -60,6 +61,9 @@ class Output:
     def setting_up(self) -> Iterator[Mapping[str, Any]]:
         """Surround the setting up of the job, and yield the options with which to do that."""
         yield self.options
+
+    def settle_fill(self, fill: Array) -> None:
+        """Take note of the fill's values, for an output that other processes compute."""
 
     def read_back(self, image: Image) -> tuple[Image, Shape] | None:
         """Return a reader of the written output and its chunks' shape, if the preview must read that.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from warpcli.commands.parsing import LEAST_FILL
 from warpcli.engines.choose import choose_engine
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
@@ -12,6 +13,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.image import Image, ReadOptions
 from warpcli.resample.interpolation import Sampling
 from warpcli.resample.locator import Locator
+from warpcli.resample.value_range import least_values
 from warpcli.runtime.context import current_job
 from warpcli.transforms.chain import Chain
 
@@ -26,8 +28,26 @@ def read_options(options: Mapping[str, Any]) -> ReadOptions:
     return ReadOptions(options["ndim"], options["channels"], keep_indices, options["level"])
 
 
-def fill_for(values: Any, image: Image, dtype: np.dtype[Any]) -> Array:
-    """One fill for each channel."""
+def _least_fill(image: Image, dry_run: bool) -> Array:
+    if image.meaning.complex:
+        raise InputError(
+            f"--fill min needs real values, but {image.name} is complex.", hint="Give the fill as a number."
+        )
+    least = np.zeros(image.channels) if dry_run else least_values(image)
+    if not (found := np.isfinite(least)).all():
+        where = f"channel {found.argmin()} of " * (image.channels > 1)
+        raise InputError(
+            f"--fill min has nothing to take: {where}{image.name} holds no finite value.",
+            hint="Give the fill as a number, or as nan.",
+        )
+    # In the types that typed numbers have.
+    return least if least.dtype == np.uint64 else np.array(least.tolist())
+
+
+def fill_for(values: Any, image: Image, dtype: np.dtype[Any], *, dry_run: bool = False) -> Array:
+    """One fill for each channel. `min` reads the whole image, except in a dry run."""
+    if values == LEAST_FILL:
+        return _least_fill(image, dry_run)
     fill = np.array(values)
     if dtype.kind != "f" and not np.isfinite(fill).all():
         raise InputError(
@@ -72,7 +92,7 @@ def sampling_for(options: Mapping[str, Any], image: Image, chain: Chain, dtype: 
     return Sampling(
         kernel,
         padding,
-        fill_for(fill, image, dtype),
+        fill_for(fill, image, dtype, dry_run=options["dry_run"]),
         dtype,
         ties_even=ties == "even" or (ties == "auto" and in_torch_terms),
         antialias=options.get("antialias", False),

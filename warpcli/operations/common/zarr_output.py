@@ -7,8 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from warpcli.commands.parsing import LEAST_FILL
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Shape
+from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import check_output
 from warpcli.io.file_names import is_path
 from warpcli.io.image import Image
@@ -76,6 +78,11 @@ class ZarrOutput(Output):
                 hint="Add --overwrite to replace it.",
             )
         return warnings is not None
+
+    def settle_fill(self, fill: Array) -> None:
+        # Else each worker would read the whole input for it.
+        if self._call.values["fill"] == LEAST_FILL:
+            self._call = replace(self._call, values={**self._call.values, "fill": tuple(fill.tolist())})
 
     def read_back(self, image: Image) -> tuple[Image, Shape] | None:
         if not (self._scheduler or self._resumed):

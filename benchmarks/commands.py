@@ -5,6 +5,7 @@ from functools import partial
 
 import data
 import numpy as np
+import tifffile
 from contest import WARPCLI, Contest, Process, close
 from data import OUT
 
@@ -14,6 +15,14 @@ picture = cv2.imread(sys.argv[1])
 height, width = picture.shape[:2]
 turn = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), 17, 1)
 cv2.imwrite(sys.argv[2], cv2.warpAffine(picture, turn, (width, height)))
+"""
+_DRIFT = """
+import sys, cv2, numpy, tifffile
+stack, shifts = tifffile.imread(sys.argv[1]), numpy.loadtxt(sys.argv[2])
+out = numpy.empty_like(stack)
+for plane, result, (x, y) in zip(stack, out, shifts):
+    cv2.warpAffine(plane, numpy.array([[1, 0, x], [0, 1, y]]), plane.shape[::-1], result)
+tifffile.imwrite(sys.argv[3], out, imagej=True, metadata={"axes": "ZYX"})
 """
 
 
@@ -63,6 +72,15 @@ def photograph(extension, device):
     return Contest(ours, peers, close(8 if extension == "jpg" else 1, 0.99, data.load))
 
 
+def drift(device):
+    stack, shifts, opencv = data.drifting_stack(), data.drift(), OUT / "cv.tif"
+    peer = Process(
+        "tifffile and OpenCV", [sys.executable, "-c", _DRIFT, stack, shifts, opencv], opencv, needs="cv2"
+    )
+    ours = _ours(device, stack, "-t", f"translate:{shifts},per=slice", "--compression", 0, extension="tif")
+    return Contest(ours, [peer], close(1, 0.99, lambda path: tifffile.imread(path, key=range(0, 200, 20))))
+
+
 _HEAD = partial(data.head, 1)
 JOBS = {
     "1 mm, affine, linear": partial(affine, 1),
@@ -71,6 +89,7 @@ JOBS = {
     "100 labels, affine + field, `label`": partial(chain, data.atlas, "label", ["-n", "GenericLabel"]),
     "60 frames of 3 mm onto 2 mm, affine + field": partial(chain, data.series, "linear", ["-e", 3], mm=2),
     "2 mm, affine, linear": partial(affine, 2),
+    "drift of 200 planes of 1024², uint16 TIFF": drift,
     "12 megapixels turned, PNG": partial(photograph, "png"),
     "12 megapixels turned, JPEG": partial(photograph, "jpg"),
 }

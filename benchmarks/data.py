@@ -125,6 +125,22 @@ def photograph(path, extension):
     Image.fromarray(photograph_array()).save(path, quality=95, compress_level=1)
 
 
+@made("drifting.tif")
+def drifting_stack(path):
+    import tifffile
+
+    plane = photograph_array()[:1224, :1024, 1].astype(np.uint16) * 16
+    tifffile.imwrite(
+        path, np.stack([plane[z : z + 1024] for z in range(200)]), imagej=True, metadata={"axes": "ZYX"}
+    )
+
+
+@made("drift.txt")
+def drift(path):
+    # OpenCV before version 5 rounds positions to a 32nd of a pixel.
+    np.savetxt(path, np.random.default_rng(0).integers(-16, 17, (200, 2)).cumsum(0) / 32)
+
+
 def load(path):
     if path.suffix in (".png", ".jpg"):
         from PIL import Image

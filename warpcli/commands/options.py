@@ -105,7 +105,9 @@ class EncodeOptions(CompressOptions, total=False):
 
 
 class NdimOptions(TypedDict, total=False):
-    ndim: Annotated[int | None, Option(AXES, "2|3", whole(2, 3), "How many of an array's axes are space.")]
+    ndim: Annotated[int | None, Option(
+        AXES, "2|3", whole(2, 3),
+        "How many of an array's axes are space. On a stack or volume, 2 moves each plane within itself.")]
 
 
 class AxesOptions(NdimOptions, total=False):

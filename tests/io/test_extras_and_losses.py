@@ -142,7 +142,7 @@ def test_tiff_warns_only_of_a_place_that_it_does_not_have(tmp_path):
     ("mode", "options"), [("L", {}), ("L", {"compression": 6}), ("P", {"interp": "nearest"})]
 )
 def test_gamma_is_kept_and_only_an_unusual_one_is_missed(tmp_path, mode, options):
-    for gamma in (45455, 100000):
+    for gamma in (45455, 45000, 100000):
         chunks = PIL.PngImagePlugin.PngInfo()
         chunks.add(b"gAMA", struct.pack(">I", gamma))
         source = tmp_path / f"{gamma}.png"
@@ -167,6 +167,28 @@ def test_afni_keeps_its_labels_and_not_its_old_grid(tmp_path):
     assert [(entry.get("atr_name"), entry.text.strip()) for entry in root] == [("BRICK_LABS", '"beta~t"')]
     with pytest.raises(StrictError, match="AFNI"):
         flipped(source, "out.mgz")
+
+
+def test_what_programs_fill_in_by_themselves_passes_strict(tmp_path):
+    volume = nib.Nifti1Image(noise(4, 6, 8), np.eye(4))
+    text = b"""<AFNI_atr atr_name="BRICK_LABS" >\n "#0"\n</AFNI_atr>
+<AFNI_atr atr_name="HISTORY_NOTE" >\n "3dcalc -a in.nii"\n</AFNI_atr>"""
+    volume.header.extensions.append(nib.nifti1.Nifti1Extension(4, text))
+    nib.save(volume, source := tmp_path / "in.nii")
+    assert np.array_equal(nib.load(flipped(source, "out.mgz")).dataobj, noise(4, 6, 8)[::-1])
+    source = ome(tmp_path, noise(6, 8), "YX", Channel={"Name": "Channel 0", "Color": -2139062017})
+    assert np.array_equal(PIL.Image.open(flipped(source, "out.png")), noise(6, 8)[:, ::-1])
+
+
+def test_a_picture_or_a_mask_of_coverage_need_not_keep_the_place(tmp_path):
+    samples = noise(6, 8, dtype="u1")
+    nib.save(nib.Nifti1Image(samples, np.diag([2.0, 2, 3, 1])), source := tmp_path / "in.nii")
+    assert np.array_equal(PIL.Image.open(flipped(source, "out.png")), samples[::-1].T)
+    flipped(source, "out.nii", coverage=tmp_path / "mask.tif")
+    assert tifffile.imread(tmp_path / "mask.tif").all()
+    source = imagej(tmp_path, samples, entries={"unit": "um", "xorigin": -40}, resolution=(2, 2))
+    warpcli.jacobian("scale:2", tmp_path / "change.nii", reference=source, strict=True)
+    assert np.allclose(nib.load(tmp_path / "change.nii").dataobj, 0.25)
 
 
 def test_no_data_is_the_fill_and_is_not_blended_in_silence(tmp_path):

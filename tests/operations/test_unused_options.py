@@ -71,7 +71,7 @@ CASES = [
     ("--compression 9", "jacobian o.nii -t warp.nii", "jacobian o.nii.gz -t warp.nii"),
     ("--compression 9", "convert o.txt -t world:m.txt --to itk", "convert o.nii.gz -t warp.nii --to itk"),
     ("--ndim 3", "apply p.png o.png -t flip:x", "apply chw.npy o.npy -t flip:x"),
-    ("--ndim 2", "apply v.nii o.nii -t rotate:20", "resize four_axes.npy o.npy --factor 2"),
+    ("--ndim 2", "apply v.nii o.nii -t world:m.txt", "resize four_axes.npy o.npy --factor 2"),
     ("--channels first", "apply p.png o.png -t flip:x", "apply p.png o.npy -t flip:x"),
     ("--channels first", "apply hw.npy o.npy -t flip:x", "apply hw.npy o.npy -t flip:x -r chw.npy"),
     ("--channels first", "info v.nii", "info chw.npy"),

@@ -32,12 +32,16 @@ class Extras:
     """The value of cells in which nothing was measured."""
     afni_attributes: bytes = b""
     """Those elements of AFNI's extension that stay true of resampled values."""
+    afni_names: bool = False
+    """Those name volumes, statistics or labels, and are more than history."""
     plane_labels: tuple[str, ...] = ()
     """ImageJ's label of each plane, in its order, where they do not merely name the channels."""
     label_table: bytearray = field(default_factory=bytearray)
     """FreeSurfer's names and colours of labels, as stored. In a `.mgz` it is filled as the samples end."""
     history: bool = False
     """The header tells how the file was made. No writer keeps that, and the image means the same without."""
+    measures_job: bool = False
+    """The values tell of a job, as its coverage does, and match its output voxel for voxel."""
     left_behind: tuple[tuple[str, str], ...] = ()
     """What no writer keeps: each in words, with the way out."""
     verbatim: Mapping[str, Any] = field(default_factory=dict)

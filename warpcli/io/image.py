@@ -86,6 +86,9 @@ class Meaning:
     extras: Extras = field(default_factory=Extras)
 
 
+MEASURE_OF_JOB = Meaning(extras=Extras(measures_job=True))
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     ndim: int | None = None

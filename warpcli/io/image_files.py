@@ -111,7 +111,7 @@ def check_writable(path: Path, image: Image, overwrite: bool) -> None:
     family = require_family(path)
     check_output(path, overwrite, store=is_store_name(path))
     family.check(path, image)
-    warn_of_losses(path, image, family.keeps(path, image), bare=family.holds_only_values)
+    warn_of_losses(path, image, family)
 
 
 def write_image(path: Path, image: Image, options: WriteOptions) -> None:

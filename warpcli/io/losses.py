@@ -1,5 +1,6 @@
 """Warn of the difference between what a reader found and what a writer keeps."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,8 @@ import numpy as np
 
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import transform
+from warpcli.io.extras import Extras
+from warpcli.io.family import Family
 from warpcli.io.image import Image
 from warpcli.runtime.context import warn
 
@@ -22,6 +25,8 @@ class _Loss(NamedTuple):
 
 
 _NOTE = "left-out"
+_NUMBERED = re.compile(r"(Channel[ :_]?\d+(:\d+)?)?")
+_OMERO_GREY = 128, 128, 128
 _AS_TIFF = "Write a .tif of uint8, uint16 or float32."
 # By the names of the fields of `Extras`, which are also those that `Family.keeps` returns.
 _OF_VALUES = {
@@ -63,11 +68,12 @@ _OF_SIZE = {
 OF_GRID = (*_OF_GRID, *_OF_SIZE)
 
 
-def warn_of_losses(path: Path, image: Image, kept: Collection[str], *, bare: bool = False) -> None:
+def warn_of_losses(path: Path, image: Image, family: Family) -> None:
     """Warn once for each thing that the image has and `path` will not.
 
-    Whoever asks for a `bare` array expects only values, so all but the way to real ones is then a note.
+    Whoever asks for a bare array expects only values, so all but the way to real ones is then a note.
     """
+    kept, bare, placeable = family.keeps(path, image), family.holds_only_values, family.holds_voxel_size
 
     def say(name: str, message: str) -> None:
         warn(_NOTE if bare and name in ("metadata", "colours") else name, message)
@@ -75,16 +81,19 @@ def warn_of_losses(path: Path, image: Image, kept: Collection[str], *, bare: boo
     extras, grid = image.meaning.extras, image.grid
     for name, loss in _found(image).items():
         if name not in kept:
-            say(loss.warning, loss.message(path, image))
+            say(_NOTE if _is_routine(name, extras) else loss.warning, loss.message(path, image))
     for name, loss in _OF_GRID.items():
         if name not in kept and (_has_place(grid) if name == "place" else grid.stated_origin):
-            say(loss.warning, f"{path} holds the image, but not {loss.what}. {loss.way_out}")
+            # A PNG or JPEG is asked for in order to be looked at, and nobody expects it to lie anywhere.
+            expected = not extras.measures_job and (placeable or name != "place")
+            message = f"{path} holds the image, but not {loss.what}. {loss.way_out}"
+            say(loss.warning if expected else _NOTE, message)
     if (size := _kind_of_voxel_size(image)) and size not in kept:
         say(_NOTE, f"{path} holds the image, but not its voxel size. {_OF_SIZE[size]}")
     for what, way_out in extras.left_behind:
         say("metadata", f"{path} does not get {what} of {image.name}. {way_out}")
     if extras.history and not bare:
-        warn("history", f"{path} does not get the comments or FreeSurfer tags in the header of {image.name}.")
+        warn("history", f"{path} does not get the record of how {image.name} was made, from its header.")
 
 
 def note_late_losses(path: Path, image: Image, kept: Collection[str]) -> None:
@@ -102,6 +111,15 @@ def _found(image: Image) -> dict[str, _Loss]:
         # ImageJ's palette is its lookup table, which has a warning of its own.
         found.pop("palette", None)
     return found
+
+
+def _is_routine(name: str, extras: Extras) -> bool:
+    """Whether an entry holds only what programs write when nobody has chosen anything."""
+    if name == "channel_names":
+        return all(_NUMBERED.fullmatch(channel) for channel in extras.channel_names)
+    if name == "channel_colours":
+        return set(extras.channel_colours) == {_OMERO_GREY}
+    return name == "afni_attributes" and not extras.afni_names
 
 
 def _kind_of_voxel_size(image: Image) -> str:

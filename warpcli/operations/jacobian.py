@@ -12,7 +12,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import frame_count
 from warpcli.geometry.matrices import Array
-from warpcli.io.image import Computed, Image
+from warpcli.io.image import MEASURE_OF_JOB, Computed, Image
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_job
 from warpcli.operations.common.inputs import as_path, open_chain
@@ -76,7 +76,15 @@ def jacobian(
         return values
 
     axes = grid.axes if frames == 1 else "xyzt" if grid.anatomical else f"t{grid.axes}"
-    image = Image("the Jacobian", grid, np.dtype(np.float32), Computed(determinants), axes, frames)
+    image = Image(
+        "the Jacobian",
+        grid,
+        np.dtype(np.float32),
+        Computed(determinants),
+        axes,
+        frames,
+        meaning=MEASURE_OF_JOB,
+    )
     destination = Output(as_path(output), options)
     note_unused(options, destination.path, chain=chain)
     note_shear(destination.path, grid)

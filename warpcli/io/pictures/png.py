@@ -61,8 +61,8 @@ def read_extras(file: BinaryIO, has_profile: bool) -> Extras:
     def differs(kind: bytes) -> bool:
         body = found.get(kind, b"")
         numbers = [int.from_bytes(body[i : i + 4]) for i in range(0, len(body), 4)]
-        # Programs round sRGB's numbers in their own ways.
-        slack = 0 if kind == b"cICP" else 100
+        # Programs round sRGB's numbers in their own ways, down to a gamma of 0.45.
+        slack = {b"cICP": 0, b"gAMA": 500}.get(kind, 100)
         return any(abs(a - b) > slack for a, b in zip(numbers, _SRGB[kind], strict=False))
 
     overruled = has_profile or b"sRGB" in found

@@ -16,11 +16,14 @@ _STILL_TRUE = re.compile(
     rb"BRICK_(LABS|STATSYM|STATAUX|KEYWORDS)|DATASET_KEYWORDS|HISTORY_NOTE|NOTES?_\w+"
     rb"|VALUE_LABEL_DTABLE|ATLAS_LABEL_TABLE"
 )
+# History and notes, and the "#0~#1" or "none" with which AFNI fills in absent labels and statistics.
+_SAYS_NOTHING = re.compile(rb'atr_name="(HISTORY_NOTE|NOTES?_\w+)"|>(?:[\s"~;]|#\d++|none)*+</AFNI_atr>')
 
 
 def read_extras(header: Any) -> Extras:
     found = [(int(e.get_code()), e.content) for e in getattr(header, "extensions", ())]
     afni = (match for code, content in found if code == _AFNI for match in _ATTRIBUTE.finditer(content))
+    still_true = [match for match in afni if _STILL_TRUE.fullmatch(match[1])]
     codes = {code for code, content in found if content.strip(b"\0")}
     # Workbench gives every volume its provenance. Only the names of labels are more than that.
     named = any(code == _CARET and b"<Label " in content for code, content in found)
@@ -28,7 +31,8 @@ def read_extras(header: Any) -> Extras:
     others = sorted(codes - {_PADDING, _AFNI, *history})
     way_out = "It may describe the old grid; copy it with nibabel if it does not."
     return Extras(
-        afni_attributes=b"\n".join(match[0] for match in afni if _STILL_TRUE.fullmatch(match[1])),
+        afni_attributes=b"\n".join(match[0] for match in still_true),
+        afni_names=any(not _SAYS_NOTHING.search(match[0]) for match in still_true),
         history=bool(codes & history),
         left_behind=tuple((f"the header extension of code {code}", way_out) for code in others),
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpcli.geometry.grid import Grid
 from warpcli.io.atomic_writes import check_output, write_text
-from warpcli.io.image import Image, Reader, WriteOptions
+from warpcli.io.image import MEASURE_OF_JOB, Image, Reader, WriteOptions
 from warpcli.io.image_files import check_writable, write_image
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.outputs import Output
@@ -18,7 +18,7 @@ from warpcli.resample.lowering import frame_matrices
 def add_coverage(output: Output, grid: Grid, mask: Reader) -> None:
     """Plan `--coverage`, if it was given."""
     if path := as_path(output.options["coverage"]):
-        image = Image("the coverage", grid, np.dtype(np.uint8), mask, grid.axes)
+        image = Image("the coverage", grid, np.dtype(np.uint8), mask, grid.axes, meaning=MEASURE_OF_JOB)
         check_writable(path, image, output.may_replace)
         output.add_sidecar(
             "coverage", path, partial(write_image, path, image, WriteOptions(output.may_replace))

@@ -83,6 +83,10 @@ class AxisTaps(NamedTuple):
     weights: Array
 
 
+class NoRoomForImage(MemoryError):
+    """The device cannot hold the image that was loaded, so smaller tiles would not help but windows would."""
+
+
 class Gatherer(Protocol):
     """An image that an engine has loaded, ready to be interpolated."""
 
@@ -116,6 +120,11 @@ class Engine(Protocol):
     """How many tiles to work on at once."""
     tile_size: int
     """How many positions a tile should have."""
+    copies_fields: bool
+    """Whether it reads a copy of a field, which takes room, rather than the field where it lies."""
+
+    def room(self, share: float) -> int:
+        """Return the bytes in one `Share` of the budget, or of the device's memory if that is less."""
 
     def locate(self, maps: Sequence[EngineMap], where: Where) -> Array:
         """Return where the maps take the positions, as float64 `[z, y, x, 3]`."""

@@ -20,8 +20,12 @@ def kernel_at(xp: Any, kernel: Kernel, distance: Any) -> Any:
         value = xp.sinc(t) * xp.sinc(t / 3) * ((t != xp.floor(t)) | (t == 0))
     else:
         # A B-spline as truncated powers; with two taps it is the linear kernel.
+        # Products, since torch's `pow` gives the last few values of a tensor other digits than the rest.
         value = sum(
-            (-1) ** k * math.comb(kernel.taps, k) * (kernel.taps / 2 - t - k).clip(0) ** (kernel.taps - 1)
+            math.prod(
+                [(kernel.taps / 2 - t - k).clip(0)] * (kernel.taps - 1),
+                start=(-1) ** k * math.comb(kernel.taps, k),
+            )
             for k in range((kernel.taps + 1) // 2)
         )
     return value * (t < kernel.taps / 2)

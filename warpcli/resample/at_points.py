@@ -60,7 +60,7 @@ def values_at_points(
     """Interpolate the image at `[point, 3]`, which `maps` take to its indices. Any array may be mapped."""
     count, progress = len(points), Progress(image.frames)
     inside = whole = np.broadcast_to(True, count)
-    if not fits_whole(image, voxel_bytes(image, sampling)):
+    if not fits_whole(locator.engine, image, voxel_bytes(image, sampling)):
         image = image.for_any_order()
 
     def frame_after_frame() -> Iterator[Array]:
@@ -100,7 +100,7 @@ def _frame_values(
     """Yield one frame's `[point, channel]` values, span by span."""
     size = voxel_bytes(image, sampling)
     needed = min(image.grid.box.size, len(indices) * _READ_FOR_A_POINT)
-    block = image.read(frame) if fits_whole(image, size) else None
+    block = image.read(frame) if fits_whole(engine, image, size) else None
     interpolator = (
         WindowInterpolator(engine, sampling, image, frame, needed)
         if block is None

@@ -41,11 +41,11 @@ def voxel_bytes(image: Image, sampling: Sampling) -> int:
     return image.channels * (image.dtype.itemsize + extra)
 
 
-def fits_whole(image: Image, bytes_a_voxel: int) -> bool:
-    # A series also holds the frame that is being decoded.
-    return image.grid.box.size * bytes_a_voxel + image.frame_bytes * (image.frames > 1) <= room_for(
-        Share.WHOLE_INPUT
-    )
+def fits_whole(engine: Engine, image: Image, bytes_a_voxel: int) -> bool:
+    size = image.grid.box.size * bytes_a_voxel
+    # A series also holds the frame that is being decoded, though not on the engine's device.
+    on_host = size + image.frame_bytes * (image.frames > 1)
+    return on_host <= room_for(Share.WHOLE_INPUT) and size <= engine.room(Share.WHOLE_INPUT)
 
 
 def _runs(first: int, count: int, n: int) -> list[tuple[int, int, int]]:
@@ -65,7 +65,7 @@ class WindowInterpolator:
         limits = value_range(self._image, frame) if sampling.clip else None
         self._sampling = replace(sampling, limits=limits)
         self._whole = sampling.padded(np.empty(0), image.grid)
-        room = room_for(Share.INPUT_WINDOWS) // voxel_bytes(image, sampling)
+        room = engine.room(Share.INPUT_WINDOWS) // voxel_bytes(image, sampling)
         on_disk = is_cheaper_on_disk(image, sampling, room // engine.workers, needed)
         self._spline = SplineOnDisk(engine, sampling, self._image, frame) if on_disk else None
         # A prefilter in each window needs this much of the padded image beyond the taps.

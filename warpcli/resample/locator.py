@@ -8,7 +8,7 @@ from warpcli.engines.interface import Engine, EngineMap, Where
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import Inverse, MapLike, as_map
 from warpcli.geometry.matrices import Array
-from warpcli.resample.fields.field_windows import is_large, locate_in_windows
+from warpcli.resample.fields.field_windows import locate_in_windows, need_windows
 
 if TYPE_CHECKING:
     from warpcli.resample.fields.inversion import Inverter
@@ -38,10 +38,10 @@ class Locator:
     def for_engine(self, maps: Sequence[MapLike], where: Where) -> tuple[list[EngineMap], Where]:
         """Do here what the engine cannot. Return the maps that are left for it, and where those start."""
         left: list[EngineMap] = []
-        for part in map(as_map, maps):
+        for part, in_windows in zip(map(as_map, maps), need_windows(self.engine, maps), strict=True):
             if (own := part.as_lookup or part.as_matrix) is None:
                 where, left = part.move(self.engine.locate(left, where), self), []
-            elif (lookup := part.as_lookup) and is_large(lookup):
+            elif (lookup := part.as_lookup) and in_windows:
                 start = self.engine.locate(left, where) if left else where
                 where, left = locate_in_windows(self.engine, lookup, start), []
             else:

@@ -18,7 +18,7 @@ from warpcli.io.memory_maps import copied_out
 from warpcli.io.scratch_files import goes_to_scratch
 from warpcli.io.scratch_volume import MemoryVolume, ScratchVolume, Volume
 from warpcli.resample.cells_on_disk import CellsOnDisk
-from warpcli.resample.fields.field_windows import is_large
+from warpcli.resample.fields.field_windows import need_windows
 from warpcli.resample.interpolation import premultiplied, unmultiply
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import lower
@@ -101,7 +101,7 @@ class Splat:
             cells.add(*self.locator.for_engine(lowered, tile), values)
             self._progress.advance(tile.size)
 
-        in_windows = self._on_disk or samples is None or any(map(is_large, lowered))
+        in_windows = self._on_disk or samples is None or any(need_windows(engine, lowered))
         each = 2 * POSITION_BYTES + 16 * image.channels
         for_each_tile(engine, image.grid.box, push, windows=each if in_windows else 0)
         if isinstance(cells, CellsOnDisk):

@@ -9,13 +9,13 @@ from itertools import product
 import numpy as np
 
 from warpcli.engines.dtypes import sum_type
-from warpcli.engines.interface import KERNELS
+from warpcli.engines.interface import KERNELS, NoRoomForImage
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, Grid, as_shape
 from warpcli.geometry.maps import Map, MapLike, Matrix, entry_count, frame_count, merged, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import SLAB_BYTES, Image
-from warpcli.resample.fields.field_windows import is_large
+from warpcli.resample.fields.field_windows import need_windows
 from warpcli.resample.fields.finite_differences import coverage_widths
 from warpcli.resample.frame_groups import FrameGroups, group_size
 from warpcli.resample.input_windows import WindowInterpolator, fits_whole, voxel_bytes
@@ -59,22 +59,35 @@ class _Frame:
             if self._widths is None and all(map(float.is_integer, matrix.ravel().tolist())):
                 # Every position is a sample, which any kernel gives back as it is.
                 sampling = replace(sampling, kernel=KERNELS["nearest"])
+        self._image, self._sampling = image, sampling
         self._interpolator: Interpolator | WindowInterpolator
         as_given = image is warp.image and sampling is warp.sampling
-        if not (warp.fits if as_given else fits_whole(image, voxel_bytes(image, sampling))):
-            # The input's samples to each position. A field is taken to keep volumes.
-            each = warp.grid.spacing.prod() / image.grid.spacing.prod()
-            needed = warp.grid.box.size * max(1, each if matrix is None else abs(np.linalg.det(matrix)))
-            self._interpolator = WindowInterpolator(warp.locator.engine, sampling, image, index, needed)
+        if not (
+            warp.fits if as_given else fits_whole(warp.locator.engine, image, voxel_bytes(image, sampling))
+        ):
+            self._interpolator = self._in_windows()
         else:
             block = warp.samples(index) if image is warp.image else image.read(index)
             self._interpolator = Interpolator(
                 warp.locator.engine, sampling, sampling.padded(block, image.grid)
             )
-        self.windows = 0
-        if isinstance(self._interpolator, WindowInterpolator) or any(map(is_large, self._lowered)):
-            # A matrix needs no array of positions, only a window of about twice the tile.
-            self.windows = POSITION_BYTES if matrix is None else 2 * voxel_bytes(image, sampling)
+
+    def _in_windows(self) -> WindowInterpolator:
+        warp, image, matrix = self._warp, self._image, as_affine(self._lowered)
+        # The input's samples to each position. A field is taken to keep volumes.
+        each = warp.grid.spacing.prod() / image.grid.spacing.prod()
+        needed = warp.grid.box.size * max(1, each if matrix is None else abs(np.linalg.det(matrix)))
+        return WindowInterpolator(warp.locator.engine, self._sampling, image, self.index, needed)
+
+    @property
+    def windows(self) -> int:
+        """The bytes that a position takes, if tiles read windows; else 0."""
+        fields = need_windows(self._warp.locator.engine, self._lowered)
+        if not (isinstance(self._interpolator, WindowInterpolator) or any(fields)):
+            return 0
+        # A matrix needs no array of positions, only a window of about twice the tile.
+        is_matrix = as_affine(self._lowered) is not None
+        return 2 * voxel_bytes(self._image, self._sampling) if is_matrix else POSITION_BYTES
 
     def _shrunk(self, image: Image) -> Image:
         """Shrink the input axis by axis by as much as every position does, since a wide kernel is slow."""
@@ -100,7 +113,15 @@ class _Frame:
         locator, widths = self._warp.locator, self._widths
         if self._antialias:
             widths = _real_widths(coverage_widths(locator, self._lowered, self._warp.grid, tile))
-        self._interpolator.sample(*locator.for_engine(self._lowered, tile), out, widths)
+        try:
+            self._interpolator.sample(*locator.for_engine(self._lowered, tile), out, widths)
+            return
+        except NoRoomForImage:
+            # Another process has taken memory that the GPU had free.
+            if isinstance(self._interpolator, WindowInterpolator):
+                raise
+            self._interpolator = self._in_windows()
+        self.fill(tile, out)
 
 
 def _real_widths(widths: Array) -> Array | None:
@@ -162,7 +183,7 @@ class Warp:
     @cached_property
     def fits(self) -> bool:
         """Whether a frame of the input may be held whole."""
-        return fits_whole(self.image, voxel_bytes(self.image, self.sampling))
+        return fits_whole(self.locator.engine, self.image, voxel_bytes(self.image, self.sampling))
 
     @cached_property
     def _merged(self) -> list[Map]:

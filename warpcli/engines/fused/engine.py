@@ -12,6 +12,7 @@ from warpcli.engines.fused import _kernels
 from warpcli.engines.interface import AxisTaps, EngineMap, Gatherer, PaddedImage, Where, block_shape
 from warpcli.geometry.grid import Box, Shape
 from warpcli.geometry.matrices import Array
+from warpcli.runtime.memory import room_for
 from warpcli.runtime.threads import run_all
 
 _COMPILED_TYPES = tuple(map(np.dtype, ("uint8", "int16", "uint16", "float32", "float64")))
@@ -54,9 +55,13 @@ class FusedEngine:
     name = "fused"
     device = "cpu"
     tile_size = 1 << 18
+    copies_fields = False
 
     def __init__(self, threads: int) -> None:
         self.workers = threads
+
+    def room(self, share: float) -> int:
+        return room_for(share)
 
     def locate(self, maps: Sequence[EngineMap], where: Where) -> Array:
         out = np.empty((*block_shape(where), 3))

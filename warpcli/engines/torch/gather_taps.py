@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from warpcli.engines.dtypes import cast, sum_type
 from warpcli.engines.interface import TIE, PaddedImage
 from warpcli.engines.padding import block_taps, covered, nearest_tap
-from warpcli.engines.torch.locate import combine_taps, upload
+from warpcli.engines.torch.locate import combine_taps
+from warpcli.engines.torch.samples import as_floats, goes_as_signed, upload_samples
 from warpcli.engines.weights import taps
 from warpcli.geometry.matrices import Array
 
@@ -35,23 +35,12 @@ def vote(values: Tensor, weights: Tensor) -> Tensor:
     return winner
 
 
-def _flip_sign(values: Array) -> Array:
-    """Convert unsigned integers, which torch hardly supports, to signed ones in the same order, or back."""
-    unsigned = np.dtype(f"u{values.itemsize}")
-    flipped: Array = values.view(unsigned) ^ unsigned.type(1 << (8 * values.itemsize - 1))
-    return flipped.view(f"i{values.itemsize}") if values.dtype.kind == "u" else flipped
-
-
 class TapGather:
     def __init__(self, padded: PaddedImage, device: torch.device) -> None:
         self.padded = padded
-        dtype = padded.block.dtype if padded.kernel.copies else sum_type(padded.block.dtype)
-        self.unsigned = dtype.kind == "u"
-        block, fill = cast(padded.block, dtype), cast(padded.fill, dtype)
-        if self.unsigned:
-            block, fill = _flip_sign(block), _flip_sign(fill)
-        self.samples = upload(block, device).flatten(0, 2)
-        self.fill = upload(fill, device)
+        self._dtype = padded.block.dtype if padded.kernel.copies else sum_type(padded.block.dtype)
+        self.samples = upload_samples(padded.block, device).flatten(0, 2)
+        self.fill = upload_samples(cast(padded.fill, self._dtype), device)
 
     def __call__(self, points: Tensor, widths: Tensor | None) -> Array:
         """Return the image's values at `[position, 3]` indices, as `[position, channel]`."""
@@ -66,8 +55,7 @@ class TapGather:
                 for axis, x in enumerate(points.T[: self.padded.ndim])
             ]
             values = self._vote(axes) if self.padded.kernel.copies else self._weigh(axes)
-        result = torch.where(filled, self.fill, values).cpu().numpy()
-        return _flip_sign(result) if self.unsigned else result
+        return torch.where(filled, self.fill, values).cpu().numpy().view(self._dtype.newbyteorder("="))
 
     def _nearest(self, axis: int, x: Tensor) -> tuple[Tensor, Tensor]:
         index = nearest_tap(torch, self.padded, axis, x)[:, None]
@@ -81,7 +69,10 @@ class TapGather:
             columns.append(list(zip(local.T * stride, weights.T, outside.T, strict=True)))
             stride *= self.padded.block.shape[2 - axis]
         for index, weight, outside in combine_taps(columns):
-            yield torch.where(outside[:, None], self.fill, self.samples[index]), weight[:, None]
+            values = self.samples[index]
+            if not self.padded.kernel.copies:
+                values = as_floats(values, self.padded.block.dtype, self.fill.dtype)
+            yield torch.where(outside[:, None], self.fill, values), weight[:, None]
 
     def _weigh(self, axes: list[tuple[Tensor, Tensor]]) -> Tensor:
         total = axes[0][1].new_zeros(len(axes[0][1]), len(self.fill))
@@ -91,4 +82,8 @@ class TapGather:
 
     def _vote(self, axes: list[tuple[Tensor, Tensor]]) -> Tensor:
         values, weights = map(torch.stack, zip(*self._each_tap(axes), strict=True))
-        return vote(values, weights)
+        if not goes_as_signed(self._dtype):
+            return vote(values, weights)
+        # With the sign bit flipped, signed integers are in the order of the unsigned ones.
+        sign = torch.iinfo(values.dtype).min
+        return vote(values ^ sign, weights) ^ sign

@@ -43,17 +43,35 @@ def combine_taps(axes: Sequence[Sequence[tuple[Tensor, ...]]]) -> Iterator[list[
 def _field_on(field: Array, device: torch.device) -> Tensor:
     key = (id(field), device)
     if key not in _fields:
-        # A copy, since a tensor that shared the array's memory would keep it alive.
-        _fields[key] = upload(field.copy(), device).flatten(0, 2)
+        # On the CPU a copy, since a tensor that shared the array's memory would keep it alive.
+        _fields[key] = upload(field.copy() if device.type == "cpu" else field, device).flatten(0, 2)
         weakref.finalize(field, _fields.pop, key, None)
     return _fields[key]
 
 
+def forget_fields() -> None:
+    """Free the memory of the fields that were uploaded. Those still in use are uploaded again."""
+    _fields.clear()
+
+
+def _products(matrix: Array, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
+    """Return `[row, ...]`: a matrix's rows times coordinates, plus its fourth column if it has one.
+
+    A matrix product's digits would depend on how many points there are.
+    """
+    columns = upload(matrix.T, x.device).view(*matrix.T.shape, *[1] * x.ndim)
+    moved = columns[2] * z + columns[3] if len(columns) == 4 else columns[2] * z
+    return moved + columns[1] * y + columns[0] * x
+
+
 def _apply(matrix: Array, points: Tensor) -> Tensor:
-    """Multiply points by the rows of a matrix, whose fourth column, if it has one, is a translation."""
-    rows = upload(matrix, points.device)
-    moved = points @ rows[:, :3].T
-    return moved + rows[:, 3] if matrix.shape[1] == 4 else moved
+    return _products(matrix, *points.unbind(1)).T
+
+
+def apply_to_box(matrix: Array, box: Box, device: torch.device) -> Tensor:
+    """Multiply a box's indices by the rows of a matrix. Only the last sum has a term for every position."""
+    z, y, x = (torch.arange(s.start, s.stop, dtype=torch.float64, device=device) for s in box.slices)
+    return _products(matrix, x.view(1, 1, -1), y.view(1, -1, 1), z.view(-1, 1, 1)).flatten(1).T
 
 
 def _field_at(lookup: Lookup, nodes: Tensor) -> Tensor:
@@ -91,8 +109,10 @@ def _apply_lookup(lookup: Lookup, points: Tensor) -> Tensor:
 
 def locate(maps: Sequence[EngineMap], where: Where, device: torch.device) -> Tensor:
     if isinstance(where, Box):
-        ranges = [torch.arange(s.start, s.stop, dtype=torch.float64, device=device) for s in where.slices]
-        points = torch.stack(torch.meshgrid(*ranges, indexing="ij")[::-1], dim=-1).view(-1, 3)
+        first = np.eye(4)
+        if maps and not isinstance(maps[0], Lookup) and is_affine(maps[0]):
+            first, maps = maps[0], maps[1:]
+        points = apply_to_box(first[:3], where, device)
     else:
         points = upload(where, device).view(-1, 3)
     for engine_map in maps:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,17 +14,30 @@ from warpcli.geometry.maps import MapLike, as_map
 from warpcli.geometry.matrices import Array, transform
 from warpcli.io.field_arrays import is_read_in_windows
 from warpcli.io.memory_maps import copied_out
-from warpcli.runtime.memory import Share, room_for
+from warpcli.runtime.memory import Share
 
 # A position this near a node reads only that node, however an engine rounds. One node more on each side
 # would make a tile of the field's own grid decode 27 chunks for its one.
 _ON_NODE = NODE_TOLERANCE / 2
 _USUAL_CHUNK_SIDE = 64
+# Fields of fewer bytes are not worth their windows.
+_ALWAYS_HELD = 1 << 20
 
 
 def is_large(part: MapLike) -> bool:
     """Whether a map is a field that is too large to hold."""
     return (lookup := as_map(part).as_lookup) is not None and is_read_in_windows(lookup.field)
+
+
+def need_windows(engine: Engine, maps: Sequence[MapLike]) -> list[bool]:
+    """Which maps are fields to read in windows: large ones, and those past the engine's room for copies."""
+    room, found = max(_ALWAYS_HELD, engine.room(Share.FIELD)), []
+    for part in maps:
+        lookup = as_map(part).as_lookup
+        size = lookup.field.nbytes if lookup and engine.copies_fields else 0
+        found.append(size > room or is_large(part))
+        room -= 0 if found[-1] else size
+    return found
 
 
 def bounds(where: Where, matrix: Array | None = None) -> Array:
@@ -53,7 +67,7 @@ def locate_in_windows(engine: Engine, lookup: Lookup, where: Where) -> Array:
     end = np.clip(np.ceil(high - _ON_NODE) + reach, np.minimum(last, reach), last)
     window = Box(as_shape(first), as_shape(end - first + 1))
     size = window.size * lookup.field.shape[-1] * lookup.field.dtype.itemsize
-    fits = size <= room_for(Share.FIELD) // (2 * engine.workers)
+    fits = size <= engine.room(Share.FIELD) // (2 * engine.workers)
     # Points that lie far apart would pay for every chunk between them.
     sparse = math.prod(-(-n // _USUAL_CHUNK_SIDE) for n in window.shape) > math.prod(block_shape(where))
     if (fits and not sparse) or (high - low).max() < 4:

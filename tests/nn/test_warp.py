@@ -270,7 +270,8 @@ LINK = Transform("theta", THETA)
         (lambda: warp(IMAGE, Transform("pixel", torch.ones(2, 2, 8, 5, requires_grad=True))), "grid of 5x8"),
         (lambda: warp(IMAGE, Transform("theta", THETA * np.nan)), "NaN"),
         (lambda: warp(IMAGE, Transform("pixel", THETA * 0)), "singular"),
-        (lambda: warp(IMAGE[:, :, None], LINK), "dimensions differ"),
+        (lambda: warp(IMAGE[:, :, None], LINK), "each slice or channel"),
+        (lambda: warp(IMAGE, Transform("theta", torch.eye(3, 4).requires_grad_())), "dimensions differ"),
         (
             lambda: warp(IMAGE[:, :, None], Transform("fsl", torch.eye(4).requires_grad_())),
             "give it as theta",

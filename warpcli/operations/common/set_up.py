@@ -84,9 +84,7 @@ def warped_image(job: ImageJob, options: ApplyOptions) -> tuple[Image, Warp]:
     """Return the image that `apply` makes, which is computed as it is read, and the plain warp within it."""
     image, chain, grid, locator = job
     sampling = sampling_for(options, image, chain, np.dtype(options["dtype"] or image.dtype))
-    modulate = options["modulate"] or chain.modulates
-    if modulate and (options["interp"] == "label" or image.meaning.palette is not None):
-        raise InputError("Labels cannot be modulated: they are no amounts.", hint="Use -i linear.")
+    modulate = modulates(options, image, chain)
     if modulate or options["reorient"] or options["bvecs"]:
         refuse_per_channel(chain.maps, "modulating or turning directions needs one for them all")
     refuse_mixed_slices(chain.maps, image.grid, grid)

@@ -24,7 +24,9 @@ class Family(NamedTuple):
     keeps: "Callable[[Path, Image], Collection[str]]" = lambda path, image: ()
     """Returns the names, from `io/losses.py`, of what `write` keeps. Whatever else was found is a warning."""
     read_header: Callable[[Path], Any] | None = None
-    """Returns nibabel's header, for the volumes in which registration tools keep their fields."""
+    """Returns nibabel's header as it is stored, for NIfTI and MGH."""
+    fields_of: str = ""
+    """For other volumes, the tool whose fields they hold. `-t` then needs no FORMAT."""
     check_beside: "Callable[[Path, Image, Sequence[Path]], None] | None" = None
     """Warns of a file beside a job's input that bears on it, and is not among the given transform files."""
     uncompressed: tuple[str, ...] = ()

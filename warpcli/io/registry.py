@@ -48,8 +48,8 @@ def is_store_name(path: str | os.PathLike[str] | None) -> bool:
 
 
 def is_volume(path: str | os.PathLike[str] | None) -> bool:
-    """Whether a name is that of a NIfTI or MGH file."""
-    return bool((family := family_of(path)) and family.read_header)
+    """Whether a name is that of a volume in which registration tools keep their fields."""
+    return bool((family := family_of(path)) and (family.read_header or family.fields_of))
 
 
 def is_store(path: str | os.PathLike[str]) -> bool:

@@ -11,9 +11,9 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.io.hdf5 import attribute, open_hdf5
-from warpcli.io.image_files import volume_header
-from warpcli.io.read_errors import first_bytes, reading
+from warpcli.io.read_errors import first_bytes
 from warpcli.io.registry import family_of, is_store, is_volume
+from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.read_cache import cached_per_job
 from warpcli.transforms.registry import FORMATS, formats_where
 from warpcli.transforms.tool import FileMarks, Tool
@@ -29,6 +29,12 @@ def marked_format(path: Path) -> str | None:
     marks = _marks_of(path)
     tools = sorted(FORMATS.values(), key=lambda tool: tool.shares_marks)
     return next((tool.name for tool in tools if tool.recognises(marks)), None)
+
+
+def implied_format(path: Path) -> str | None:
+    """The format of a transform that was given with none: by its marks, else by its family of images."""
+    family = family_of(path)
+    return marked_format(path) or (family.fields_of if family else None) or None
 
 
 def _marks_of(path: Path) -> FileMarks:
@@ -47,18 +53,11 @@ def _marks_of(path: Path) -> FileMarks:
 
 
 def _marks_of_volume(path: Path) -> FileMarks:
-    header = volume_header(path)
-    with reading(path, "a NIfTI volume"):
-        shape = header.get_data_shape() if "intent_code" in header else ()
-        # Tools copy their marks to the images that they save, so only the shape of a field counts.
-        if shape[3:] not in ((3,), (1, 3)) and shape[2:] != (1, 1, 2):
-            return FileMarks()
-        return FileMarks(
-            intent=int(header["intent_code"]),
-            intent_name=header["intent_name"].item().partition(b"\0")[0],
-            five_axes=len(shape) == 5,
-            extensions=tuple((extension.get_code(), extension.content) for extension in header.extensions),
-        )
+    shape, intent, intent_name, _, extensions = volume_marks(path)
+    # Tools copy their marks to the images that they save, so only the shape of a field counts.
+    if shape[3:] not in ((3,), (1, 3)) and shape[2:] != (1, 1, 2):
+        return FileMarks()
+    return FileMarks(intent=intent, intent_name=intent_name, five_axes=len(shape) == 5, extensions=extensions)
 
 
 def refuse_wrong_file(path: Path, tool: Tool) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.maps import entries_along
 from warpcli.io.registry import is_store
-from warpcli.transforms.detect_tool import marked_format, refuse_wrong_file, unmarked_refusal
+from warpcli.transforms.detect_tool import implied_format, refuse_wrong_file, unmarked_refusal
 from warpcli.transforms.frame_folders import frame_files, is_frame_folder, joined
 from warpcli.transforms.link import Link, ReadContext
 from warpcli.transforms.registry import FORMATS, formats_where
@@ -28,7 +28,7 @@ def read_link(spec: Transform, context: ReadContext) -> Link:
 def _read_entries(spec: Transform, context: ReadContext) -> Link:
     if spec.path and is_frame_folder(spec.path):
         files = frame_files(spec.path)
-        if not (spec.format or marked_format(files[0])):
+        if not (spec.format or implied_format(files[0])):
             # Advice to name the first file would move every frame as the first.
             raise unmarked_refusal(spec.name, files[0], folder=spec.path)
         return joined([_read_file(replace(spec, data=file), context) for file in files], spec.path)
@@ -38,7 +38,7 @@ def _read_entries(spec: Transform, context: ReadContext) -> Link:
 # A damaged file is refused in words, or its NaN vectors leave blanks.
 @np.errstate(all="ignore")
 def _read_file(spec: Transform, context: ReadContext) -> Link:
-    name = spec.format or (marked_format(spec.path) if spec.path else None)
+    name = spec.format or (implied_format(spec.path) if spec.path else None)
     if name is None:
         raise unmarked_refusal(spec.name, spec.path)
     tool = FORMATS[name]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.geometry.grid import Grid
-from warpcli.io.registry import is_volume
+from warpcli.io.registry import family_of
 from warpcli.runtime.context import warn
 
 
@@ -14,7 +14,8 @@ def check(job: CheckedJob) -> None:
 
 def note_shear(output: Path | None, grid: Grid, source: Grid | None = None) -> None:
     """An input that is sheared itself loses no reader."""
-    if is_volume(output) and grid.sheared and not (source and source.sheared):
+    family = family_of(output)
+    if family and family.read_header and grid.sheared and not (source and source.sheared):
         warn(
             "sheared",
             f"{output} takes a sheared grid, whose axes are not at right angles. The image is right, but ITK "

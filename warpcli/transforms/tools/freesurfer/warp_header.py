@@ -6,8 +6,8 @@ from pathlib import Path
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
+from warpcli.io.volume_marks import volume_marks
 from warpcli.transforms.tools.freesurfer import FREESURFER_EXTENSION
 from warpcli.transforms.tools.freesurfer.lta import grid_rows
 
@@ -37,9 +37,9 @@ def require_ras_displacements(path: Path) -> None:
     with reading(path, "a FreeSurfer warp"):
         stated = [
             struct.unpack_from(">ii", data)
-            for extension in volume_header(path).extensions
-            if extension.get_code() == FREESURFER_EXTENSION
-            for tag, data in _tags(extension.content)
+            for code, content in volume_marks(path).extensions
+            if code == FREESURFER_EXTENSION
+            for tag, data in _tags(content)
             if tag == _MEANING
         ]
     for meaning, spacing in stated:

@@ -11,8 +11,8 @@ from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, Shape, as_shape
 from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import Array, affine, inverse, transform
-from warpcli.io.image_files import volume_header
 from warpcli.io.registry import is_volume
+from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, matrix_text, require_nifti_or_text
 from warpcli.transforms.field_files import looks_absolute, read_volume_field, write_nifti_field
@@ -71,7 +71,7 @@ def read(spec: Transform, context: ReadContext) -> Link:
 
 
 def _read_nifti(spec: Transform, path: Path, context: ReadContext) -> Link:
-    intent = int(volume_header(path).get("intent_code", 0))
+    intent = volume_marks(path).intent
     if intent in _OTHER_INTENTS:
         raise InputError(
             f"{path} holds {_OTHER_INTENTS[intent]} (intent {intent}), which warpcli does not implement.",

@@ -12,8 +12,9 @@ from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.field_arrays import with_blanks
-from warpcli.io.image_files import volume_header
+from warpcli.io.image_files import require_family
 from warpcli.io.registry import is_volume
+from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, require_nifti_or_text
 from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
@@ -84,9 +85,10 @@ def _read_entry(entry: Entry, spec: Transform, context: ReadContext) -> tuple[Ma
 def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
     field, grid = read_nifti_field(path, context)
     field, grid = with_blanks(field), grid.at_origin()
-    header = volume_header(path)
-    intent = header.get("intent_code")
-    if intent not in (DISPLACEMENT_INTENT, VECTOR_INTENT) or len(header.get_data_shape()) != 5:
+    shape, intent, *_ = volume_marks(path)
+    # In its own families ITK takes any extra axis for the components.
+    in_own_family = require_family(path).fields_of == "itk"
+    if not in_own_family and (intent not in (DISPLACEMENT_INTENT, VECTOR_INTENT) or len(shape) != 5):
         warn(
             "convention",
             f"{path} lacks the five axes and the vector intent of an ITK field. It is read as LPS "

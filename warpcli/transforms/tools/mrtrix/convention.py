@@ -8,9 +8,8 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import show_shape
-from warpcli.io.image_files import volume_header
-from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
+from warpcli.io.volume_marks import volume_marks
 from warpcli.transforms.export import Export, write_text_matrix
 from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
 from warpcli.transforms.link import Link, ReadContext, fixed
@@ -25,8 +24,7 @@ def read(spec: Transform, context: ReadContext) -> Link:
 
 
 def _require_deformation(path: Path) -> None:
-    with reading(path, "an MRtrix warp"):
-        shape = tuple(volume_header(path).get_data_shape())
+    shape = volume_marks(path).shape
     if shape[3:] == (3, 4):
         raise InputError(
             f"{path} holds the four warps to a midway space of mrregister -nl_warp_full, "

@@ -7,9 +7,8 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import show_shape
-from warpcli.io.image_files import volume_header
-from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
+from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export
 from warpcli.transforms.field_files import field_link, read_nifti_field, write_nifti_field
@@ -37,15 +36,13 @@ def _require_deformation(path: Path) -> None:
             "warpcli does not read SPM's _sn.mat.",
             hint=_MAKE_ONE,
         )
-    with reading(path, "an SPM deformation"):
-        header = volume_header(path)
-        shape = tuple(header.get_data_shape())
-        if shape[3:] != (1, 3):
-            raise InputError(
-                f"{path} is {show_shape(shape)}, but an SPM deformation is X,Y,Z,1,3.",
-                hint="Give a y_*.nii, or name the tool that made this file.",
-            )
-        description = header["descrip"].item().partition(b"\0")[0].decode("latin-1")
+    marks = volume_marks(path)
+    if marks.shape[3:] != (1, 3):
+        raise InputError(
+            f"{path} is {show_shape(marks.shape)}, but an SPM deformation is X,Y,Z,1,3.",
+            hint="Give a y_*.nii, or name the tool that made this file.",
+        )
+    description = marks.description.decode("latin-1")
     # DARTEL's u_*.nii and Shoot's v_*.nii have a deformation's shape.
     if re.match(r"flow field|velocity", description, re.IGNORECASE):
         raise InputError(

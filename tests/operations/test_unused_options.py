@@ -213,7 +213,7 @@ NEVER_NOTED = {
     "they act, or state what is so anyway": "source target reference voxel field absolute levels",
     "batch and run speak of these themselves": "out_dir out_name schema",
 }
-NEVER_NOTED_IN_LINK = {"invert", "absolute", "outside", "order", "per"}
+NEVER_NOTED_IN_LINK = {"invert", "absolute", "outside", "order", "per", "center", "size"}
 
 
 def test_every_option_has_been_considered():

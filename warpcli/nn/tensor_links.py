@@ -25,7 +25,7 @@ from warpcli.transforms.tool import Tool
 
 # The options whose effect on a tensor is followed here. One that makes a new field of the given one needs
 # the same step in `_as_field`, and its name here.
-_FOLLOWED = {"invert", "absolute", "modulate", "source", "target", "outside", "order", "components"}
+_FOLLOWED = {"invert", "absolute", "modulate", "source", "target", "outside", "order", "components", "size"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -139,7 +139,8 @@ def _with_fitted_target(chain: Chain, locator: Locator, options: PointsOptions) 
 
 def _needs_an_image(first: Transform, ndim: int) -> bool:
     coordinates = _coordinates(first)
-    return ndim == 2 if coordinates == "shift" else coordinates in ("centred", "normalised", "samples")
+    in_mm_on_volumes = coordinates == "shift" or first.center
+    return ndim == 2 if in_mm_on_volumes else coordinates in ("centred", "normalised", "samples")
 
 
 def _coordinates(spec: Transform) -> str:

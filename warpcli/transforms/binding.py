@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Grid, same_place
+from warpcli.geometry.grid import Grid, as_shape, same_place, show_shape
 from warpcli.geometry.grid_steps import GridStep, after_steps
 from warpcli.geometry.maps import inverted
 from warpcli.runtime.context import warn
@@ -20,7 +22,8 @@ def bind(
 ) -> Chain:
     """Join the links into a chain that starts on `source`.
 
-    It ends on the reference, else on the last link's end, else on `source`; and `regrid` then resamples that.
+    It ends on the reference, else on the last link's end, else on what a `size=` left, else on `source`.
+    `regrid` then resamples that.
     """
     _check_dimensions(links, source, reference)
     _warn_of_other_placing(links, source, reference)
@@ -70,20 +73,46 @@ class _MeetingGrids:
         self.first = named_before = assumed_before = known(placed(source))
         self.output = reference or source
         self.last = known(placed(self.output))
+        # Each grid that comes of a `size=`, and the same with the source's DPI.
+        sized: dict[Grid | None, Grid] = {}
         for link, following in zip(links, [*links[1:], None], strict=False):
             start = placed(link.start) or named_before
             end = placed(link.end or (following.start if following else reference))
             start, end = _with_own_grid(link, start, end, assumed_before)
-            if not following and end and not reference:
-                self.output, self.last = end, known(end)
+            before = start or assumed_before
+            if link.spec.size and (near := end or before):
+                own = _of_size(link, sized.get(near) or (source if near is self.first else None) or near)
+                end = known(placed(_of_size(link, near)))
+                sized[end] = own
+            if not (following or reference) and (last := end or (before if before in sized else None)):
+                self.output, self.last = sized.get(last, last), known(last)
             start, end = known(start), known(end)
             assumed_start = start or assumed_before
             assumed_end = end or (assumed_start if following else self.last)
-            if not following and link.link.follows_shape and assumed_end and assumed_end is self.last:
+            follows_shape = link.link.follows_shape and not link.spec.size
+            if not following and follows_shape and assumed_end and assumed_end is self.last:
                 assumed_end = after_steps(assumed_end, regrid)
             output = None if following else self.output
             self.of_links.append(_LinkGrids(start, end, assumed_start, assumed_end, not following, output))
             named_before, assumed_before = end, assumed_end
+
+
+def _of_size(unbound: Unbound, grid: Grid) -> Grid:
+    """Return the grid of a link's result under `size=`, given the one that it would otherwise have."""
+    spec, size = unbound.spec, unbound.spec.size or ()
+    # A 2D matrix leaves a stack its slices.
+    shape = as_shape((*size, *grid.shape[len(size) :]))
+    if shape == grid.shape:
+        return grid
+    side = "source" if spec.invert else "target"
+    if getattr(spec, side) is not None:
+        raise InputError(
+            f"{spec.name} has size={','.join(map(str, size))}, but its {side}= is {show_shape(grid.sizes)}.",
+            hint="Both give the size of its result. Keep one of them.",
+        )
+    # From -1 to 1 is the whole image at any size, while a matrix in samples gets more or fewer of them.
+    whole = unbound.link.tool.coordinates == "normalised"
+    return grid.resized(shape) if whole else grid.regridded(shape, np.eye(4))
 
 
 def _with_own_grid(

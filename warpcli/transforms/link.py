@@ -119,7 +119,10 @@ class Link:
     stays: bool = False
     """Whether the image keeps its own grid if nothing names a target, as in motion correction."""
     follows_shape: bool = False
-    """Whether, as the last link, its numbers refer to the output grid after `--shape` or `--spacing`."""
+    """Whether, as the last link, its numbers refer to the output grid after `--shape` or `--spacing`.
+
+    Such a link takes `size=`, and then refers to that instead.
+    """
     stage: Stage | None = None
     includes: Sequence[Path] = ()
     """The files of other transforms that it applies as part of itself."""

@@ -14,6 +14,10 @@ from warpcli.transforms.registry import FORMATS, formats_where
 from warpcli.transforms.syntax import Transform
 
 _FOR_EVERY_LINK = {"invert", "modulate", "source", "target", "per"}
+_TAKEN_BY = {
+    "center": "center= is for rotate, scale, shear and flip.",
+    "size": "size= is for a pixel, theta or corners matrix. The output's size is set by -r or --shape.",
+}
 
 
 def read_link(spec: Transform, context: ReadContext) -> Link:
@@ -50,9 +54,15 @@ def _read_file(spec: Transform, context: ReadContext) -> Link:
     if spec.path and tool.foreign:
         refuse_wrong_file(spec.path, tool)
     link = tool.read(replace(spec, format=name, outside=spec.outside or tool.edge), context)
-    for option in spec.options.keys() - {*link.options, *tool.options, *_FOR_EVERY_LINK}:
+    taken = {*link.options, *tool.options, *_FOR_EVERY_LINK, *["size"] * link.follows_shape}
+    for option in spec.options.keys() - taken:
         raise InputError(
             f"{spec.name} holds a {link.format} {link.kind}, for which '{option}' means nothing.",
-            hint="Leave that option out, or check the file.",
+            hint=_TAKEN_BY.get(option, "Leave that option out, or check the file."),
+        )
+    if spec.size and len(spec.size) != link.ndim:
+        raise InputError(
+            f"size= has {len(spec.size)} numbers, but {spec.name} is {link.ndim}D.",
+            hint=f"Give {link.ndim}, x first.",
         )
     return link

@@ -34,7 +34,11 @@ KEYS: dict[str, tuple[str, ...]] = {
     "components": ("first", "last"),
     "key": (),
     "per": ("frame", "slice", "channel"),
+    "center": (),
+    "size": (),
 }
+AXIS_KEYS = ("center", "size")
+"""The keys that take a number for each axis."""
 
 
 def register_tools(*tools: Tool) -> None:

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from warpcli.errors import InputError, did_you_mean
-from warpcli.transforms.registry import FLAGS, FORMATS, KEYS, format_named
+from warpcli.transforms.axis_numbers import as_typed, axis_numbers
+from warpcli.transforms.registry import AXIS_KEYS, FLAGS, FORMATS, KEYS, format_named
 
 # As in geometry/maps.py, which loads numpy.
 EntryAxis: TypeAlias = Literal["frame", "slice", "channel"]
 
 _PREFIX = re.compile(r"\s*([A-Za-z][A-Za-z0-9]+):(.*)", re.DOTALL)
 _NUMBERS = re.compile(r"[-+\u2212.,;\s\[\]()]*\d[-+\u2212\d.,;eE\s\[\]()]*")
+_LIKE_AN_OPTION = re.compile(r"(?s).+,\s*([A-Za-z_-]{4,})\s*(?:=[^,]*(?:,[-+.\d\s)\]]+)*)?")
 _ANTS_BRACKETS = re.compile(r"\s*\[\s*([^\[\]]*?\.[A-Za-z][A-Za-z1-9]*+)\s*(?:,\s*([01])\s*)?\]\s*")
 
 
@@ -46,6 +48,10 @@ class Transform:
         The moving and the fixed image that it was made for, before any `invert`.
     absolute, modulate, outside, order, components, key, per
         As the options of `-t` with these names.
+    center : sequence of float
+        The point that stays under a `rotate`, `scale`, `shear` or `flip`, x first.
+    size : sequence of int
+        The size of the result of a `pixel`, `theta` or `corners` matrix, x first, as OpenCV's `dsize`.
 
     Examples
     --------
@@ -65,6 +71,8 @@ class Transform:
     components: str | None
     key: str | None
     per: EntryAxis | None
+    center: tuple[float, ...] | None
+    size: tuple[int, ...] | None
     tool_options: dict[str, Any]
     """The options that one tool declares in its record."""
 
@@ -83,6 +91,8 @@ class Transform:
         components: str | None = None,
         key: str | None = None,
         per: EntryAxis | None = None,
+        center: Sequence[float] | str | None = None,
+        size: Sequence[int] | str | None = None,
         **tool_options: Any,
     ) -> None:
         # `dataclasses.replace` hands the mapping back under its field's name.
@@ -94,6 +104,9 @@ class Transform:
             data = Path(_at_home(data))
         given = locals()
         vars(self).update({name: given[name] for name in self.__dataclass_fields__})
+        for name in AXIS_KEYS:
+            if given[name] is not None:
+                vars(self)[name] = axis_numbers(name, given[name], self.name)
         for name, choices in KEYS.items():
             if choices and (value := given.get(name, tool_options.get(name))) not in (None, *choices):
                 raise InputError(f"{self}: {name} cannot be '{value}'.", did_you_mean(str(value), choices))
@@ -127,6 +140,8 @@ class Transform:
 
     def __str__(self) -> str:
         def show(value: Any) -> str:
+            if value is not None and (value is self.center or value is self.size):
+                return as_typed(value)
             return os.fspath(value) if isinstance(value, str | os.PathLike) else f"<{type(value).__name__}>"
 
         options = [key if key in FLAGS else f"{key}={show(value)}" for key, value in self.options.items()]
@@ -177,9 +192,7 @@ def split_transform(text: Any, folder: str = "") -> tuple[str | None, Any, dict[
             f"{text} is in ANTs' brackets, which warpcli does not read.",
             hint=f"Write {meant}, and list the transforms in the reverse of ANTs' order.",
         )
-    head, _, tail = data.rpartition(",")
-    word = re.fullmatch(r"\s*([A-Za-z_-]{4,})\s*(=.*)?", tail)
-    if head and word and not is_file(data):
+    if (word := _LIKE_AN_OPTION.fullmatch(data)) and not is_file(data):
         raise InputError(
             f"{text}: '{word[1]}' is not a transform option.", did_you_mean(word[1], [*FLAGS, *KEYS])
         )

@@ -11,9 +11,14 @@ from warpcli.transforms.chain import Bound
 from warpcli.transforms.link import Ends, Side
 
 
+def size_option(grid: Grid) -> str:
+    """What to type after a matrix for its result to have this grid's size."""
+    return f",size={','.join(map(str, grid.sizes[: 2 if grid.by_planes else None]))}"
+
+
 def _names_a_grid(bound: Bound) -> bool:
     named = (bound.spec.source, bound.spec.target, bound.link.source, bound.link.target, bound.link.place)
-    return any(each is not None for each in named)
+    return bool(bound.spec.size) or any(each is not None for each in named)
 
 
 def _differs_on(bound: Bound, grid: Grid) -> bool:
@@ -39,9 +44,8 @@ def check(job: CheckedJob) -> None:
     # From -1 to 1 is the whole image at any size.
     if matrix.link.tool.coordinates == "normalised" or matrix.end or any(map(_names_a_grid, later)):
         return
-    side = "source" if matrix.spec.invert else "target"
     if referred:
-        _check_reference(job, at, before, side)
+        _check_reference(job, at, before)
         return
     if before.sizes == after.sizes:
         return
@@ -50,12 +54,12 @@ def check(job: CheckedJob) -> None:
         "shape",
         f"{matrix.spec.name} is not the last link, so {option} is not its dsize: its result is "
         f"{show_shape(before.sizes)}, which is resized to {show_shape(after.sizes)} after "
-        f"{later[-1].spec.name}. For a dsize, apply the later links in a second command; or add "
-        f",{side}=IMAGE to the matrix and give -r IMAGE for {option}, with any image of that size.",
+        f"{later[-1].spec.name}. For a dsize, add {size_option(after)} to the matrix in place of "
+        f"{option}.",
     )
 
 
-def _check_reference(job: CheckedJob, at: int, reference: Grid, side: str) -> None:
+def _check_reference(job: CheckedJob, at: int, reference: Grid) -> None:
     links = job.chain.links
     named = [grid for link in links[: at + 1] for grid in (link.start, link.end) if grid]
     own = named[-1] if named else job.image.grid
@@ -67,5 +71,6 @@ def _check_reference(job: CheckedJob, at: int, reference: Grid, side: str) -> No
             "shape",
             f"{links[at].spec.name} is not the last link, so -r is not its dsize: {later.spec.name} acts on "
             f"a result of {show_shape(own.sizes)}, not {show_shape(reference.sizes)}. For a dsize, add "
-            f",{side}=IMAGE to the matrix, with the image of -r; if this is meant, name the input there.",
+            f"{size_option(reference)} to the matrix; if this is meant, add "
+            f"{size_option(own)}.",
         )

@@ -10,7 +10,7 @@ from warpcli.jobs.pipeline.variables import Definitions, Variables
 from warpcli.jobs.pipeline.yaml_nodes import Node
 from warpcli.jobs.planning.placeholders import FIELD, LinkTemplate
 from warpcli.runtime.limits import MOST_LINKS
-from warpcli.transforms.registry import ALIASES, FLAGS, FORMATS, KEYS, format_named
+from warpcli.transforms.registry import ALIASES, AXIS_KEYS, FLAGS, FORMATS, KEYS, format_named
 from warpcli.transforms.syntax import Transform, is_typed
 
 # A list item that is no transform, and so must be the rest of the one before it.
@@ -111,7 +111,9 @@ class Chains:
         )
         options: dict[str, Any] = {key: self._flag(entries[key], key) for key in FLAGS if key in entries}
         for key in filter(entries.__contains__, KEYS):
-            options[key] = self._variables.text(entries[key], key)
+            listed = key in AXIS_KEYS and isinstance(entries[key].value, list)
+            items = entries[key].items(key) if listed else [entries[key]]
+            options[key] = ",".join(self._variables.text(item, key) for item in items)
             if not FIELD.search(options[key]):
                 with entries[key].blamed():
                     Transform(name, data, **{key: options[key]})

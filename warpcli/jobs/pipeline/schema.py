@@ -5,7 +5,7 @@ from typing import Any
 
 from warpcli.commands import COMMANDS, Command
 from warpcli.commands.parsing import Choice, Option
-from warpcli.transforms.registry import ALIASES, FLAGS, FORMATS, KEYS
+from warpcli.transforms.registry import ALIASES, AXIS_KEYS, FLAGS, FORMATS, KEYS
 
 VERSION = 1
 SECTIONS = ("version", "vars", "defaults", "chains", "steps")
@@ -96,6 +96,7 @@ def _link() -> Schema:
     parts = {"format": _choice([*FORMATS, *ALIASES]), "file": _TEXT, "values": _defined("numbers")}
     parts |= dict.fromkeys(FLAGS, _FLAG)
     parts |= {key: _choice(choices) if choices else _SCALAR for key, choices in KEYS.items()}
+    parts |= dict.fromkeys(AXIS_KEYS, _one_or_more(_SCALAR))
     return {
         "anyOf": [
             _TEXT,

@@ -163,6 +163,12 @@ class LinkTemplate:
         return LinkTemplate(name, _if_text(data, where, folder), named, where)
 
     def inverted(self) -> "LinkTemplate":
+        if self.options.get("size") is not None:
+            refusal = InputError(
+                "size= is the size of this link's result, so it would be wrong in the inverted chain.",
+                hint="Write the way back as a chain of its own, with invert and the size that it leads to.",
+            )
+            raise refusal_at(self.where, refusal)
         options = {**self.options, "invert": not self.options.get("invert")}
         return LinkTemplate(self.format, self.data, options, self.where)
 

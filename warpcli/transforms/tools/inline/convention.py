@@ -49,16 +49,36 @@ def read(spec: Transform, context: ReadContext) -> Link:
         if len(rows) > 1 or len(values) not in _COUNTS[name]:
             raise InputError(f"{spec.name} has the wrong number of values.", f"Write {_SPELLING[name]}.")
         ndim, likely_ndim = _COUNTS[name][len(values)]
+    if spec.center:
+        likely_ndim = max(likely_ndim or 2, len(spec.center))
 
     def maps(ends: Ends) -> list[MapLike]:
-        source, target = ends.source, ends.assumed["target"] or ends.source
+        # About a point in mm, it is the same map for any volume.
+        in_mm = spec.center and context.anatomical and ends.assumed["source"] is None
+        source = Grid.in_world((1,) * (context.ndim or 3), np.eye(4)) if in_mm else ends.source
+        target = ends.assumed["target"] or source
         frame_from_world, _ = _frame(source)
-        centre = transform(frame_from_world @ source.world_from_index, source.centre)
-        motion = about(centre, _linear(name, values, source))
+        linear = _linear(name, values, source)
+        motion = about(_fixed_point(spec, linear, source), linear)
         pull = inverse(frame_from_world) @ inverse(motion, spec.name) @ frame_from_world
         return [same_place(source, target), pull]
 
-    return Link(name, "matrix", maps, ndim, likely_ndim)
+    return Link(name, "matrix", maps, ndim, likely_ndim, options={"center"})
+
+
+def _fixed_point(spec: Transform, linear: Array, grid: Grid) -> Array:
+    """The point that stays, in the space of `_frame`."""
+    frame_from_world, unit = _frame(grid)
+    if not spec.center:
+        return transform(frame_from_world @ grid.world_from_index, grid.centre)
+    count = len(spec.center)
+    needs_z = grid.ndim == 3 and not np.allclose(affine(linear)[:3, 2], (0, 0, 1), rtol=0, atol=1e-12)
+    if count > grid.ndim or (count == 2 and needs_z):
+        raise InputError(
+            f"center= has {count} numbers, but {spec.name} acts on a {grid.ndim}D image.",
+            hint=f"Give {grid.ndim}, x first{'; or add --ndim 2 to move each plane' * (count == 2)}.",
+        )
+    return np.asarray(np.array([*spec.center, 0][:3]) * unit)
 
 
 def _shifts(spec: Transform) -> Array:

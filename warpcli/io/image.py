@@ -7,8 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Box, Grid
-from warpcli.geometry.matrices import Array
+from warpcli.geometry.grid import Box, Grid, as_shape
+from warpcli.geometry.matrices import Array, affine
 from warpcli.io.extras import Extras
 
 # Small enough that one slab is compressed while the next is made, large enough to keep every core busy.
@@ -41,6 +41,14 @@ class SequentialReader(Protocol):
     def never_refusing(self) -> Reader: ...
 
     def keep_first(self, frames: int) -> None: ...
+
+
+@runtime_checkable
+class ChunkedReader(Protocol):
+    """A reader of a file of which a block costs only the chunks, strips or tiles that it meets."""
+
+    def for_part(self, box: Box) -> Reader:
+        """Return the reader that suits a job which wants little besides `box`."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +154,26 @@ class Image:
     @property
     def frame_bytes(self) -> int:
         return self.grid.box.size * self.channels * self.dtype.itemsize
+
+    @property
+    def is_chunked(self) -> bool:
+        return isinstance(self.reader, ChunkedReader)
+
+    def for_part(self, box: Box) -> "Image":
+        """Return the image for a job that wants little besides `box`. Any block can still be read."""
+        if isinstance(self.reader, ChunkedReader):
+            return replace(self, reader=self.reader.for_part(box))
+        return self
+
+    def cropped(self, box: Box) -> "Image":
+        """Return a block of the image, in its place in the world."""
+
+        def read(frame: int, part: Box) -> Array:
+            return self.read(frame, Box(as_shape(np.add(box.start, part.start)), part.shape))
+
+        return replace(
+            self, grid=self.grid.regridded(box.shape, affine(shift=box.start)), reader=Computed(read)
+        )
 
     def own_fill(self, dtype: np.dtype[Any]) -> float | None:
         """Return the value by which the file says "nothing here", if it has one that `dtype` holds."""

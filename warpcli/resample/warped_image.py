@@ -15,6 +15,7 @@ from warpcli.geometry.grid import Box, Grid, as_shape
 from warpcli.geometry.maps import Map, MapLike, Matrix, entry_count, frame_count, merged, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import SLAB_BYTES, Image
+from warpcli.io.memory_maps import copied_out
 from warpcli.resample.fields.field_windows import need_windows
 from warpcli.resample.fields.finite_differences import coverage_widths
 from warpcli.resample.frame_groups import FrameGroups, group_size
@@ -22,9 +23,11 @@ from warpcli.resample.input_windows import WindowInterpolator, fits_whole, voxel
 from warpcli.resample.interpolation import Interpolator, Sampling
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import as_affine, as_matrix, frame_affines, lower
+from warpcli.resample.part_in_view import part_in_view
 from warpcli.resample.planes_and_channels import Fill, in_parts
 from warpcli.resample.separable import is_separable
 from warpcli.resample.tiles import POSITION_BYTES, filled_by_tiles, for_each_tile
+from warpcli.resample.whole_voxels import Copier, WholeMove
 from warpcli.runtime.memory import Share, room_for
 from warpcli.runtime.progress import Progress
 from warpcli.runtime.threads import Background
@@ -61,10 +64,12 @@ class _Frame:
                 sampling = replace(sampling, kernel=KERNELS["nearest"])
         self._image, self._sampling = image, sampling
         self._interpolator: Interpolator | WindowInterpolator
+        self._copier = self._copier_for(matrix) if image is warp.image else None
+        if self._copier:
+            return
         as_given = image is warp.image and sampling is warp.sampling
-        if not (
-            warp.fits if as_given else fits_whole(warp.locator.engine, image, voxel_bytes(image, sampling))
-        ):
+        fits = warp.fits if as_given else fits_whole(warp.locator.engine, image, voxel_bytes(image, sampling))
+        if not fits or (warp.reads_part and image is warp.image):
             self._interpolator = self._in_windows()
         else:
             block = warp.samples(index) if image is warp.image else image.read(index)
@@ -83,11 +88,26 @@ class _Frame:
     def windows(self) -> int:
         """The bytes that a position takes, if tiles read windows; else 0."""
         fields = need_windows(self._warp.locator.engine, self._lowered)
-        if not (isinstance(self._interpolator, WindowInterpolator) or any(fields)):
+        # Of a copy too: near cubes stay in the processor's cache however their axes are permuted.
+        if not (self._copier or isinstance(self._interpolator, WindowInterpolator) or any(fields)):
             return 0
         # A matrix needs no array of positions, only a window of about twice the tile.
         is_matrix = as_affine(self._lowered) is not None
         return 2 * voxel_bytes(self._image, self._sampling) if is_matrix else POSITION_BYTES
+
+    def _copier_for(self, matrix: Array | None) -> Copier | None:
+        """Return what copies this frame, if only whole voxels move and all else is the fill."""
+        warp, image, frame = self._warp, self._warp.image, self.index
+        if not (move := WholeMove.of_matrix(matrix)):
+            return None
+        shape, box = image.grid.shape, warp.grid.box
+        if warp.sampling.padding not in ("zeros", "cutoff") and move.covered(box, shape) != box:
+            return None
+        if warp.fits and not warp.reads_part:
+            block = warp.samples(frame)
+            return Copier(move, shape, lambda part: block[part.slices], warp.sampling.fill)
+        image = image.for_any_order()
+        return Copier(move, shape, lambda part: copied_out(image.read(frame, part)), warp.sampling.fill)
 
     def _shrunk(self, image: Image) -> Image:
         """Shrink the input axis by axis by as much as every position does, since a wide kernel is slow."""
@@ -110,6 +130,9 @@ class _Frame:
         return Warp(image, image.grid.resized(shape), [], sampling, warp.locator, silent=True).as_image()
 
     def fill(self, tile: Box, out: Array) -> None:
+        if self._copier:
+            self._copier.fill(tile, out)
+            return
         locator, widths = self._warp.locator, self._widths
         if self._antialias:
             widths = _real_widths(coverage_widths(locator, self._lowered, self._warp.grid, tile))
@@ -156,12 +179,14 @@ class Warp:
         *,
         silent: bool = False,
     ) -> None:
-        self.image, self.grid, self.sampling, self.locator = image, grid, sampling, locator
+        in_view = part_in_view(image, grid, maps, locator)
+        self.image, self.reads_part = image.for_part(in_view) if in_view else image, bool(in_view)
+        self.grid, self.sampling, self.locator = grid, sampling, locator
         self.maps, self.unshared_maps = maps, [grid.world_from_index, *maps, image.grid.index_from_world]
         self._progress = Progress(grid.box.size * image.frames, silent=silent)
         self._frame: _Frame | None = None
         alike = not sampling.alpha and frame_count(maps) == entry_count(maps, "channel") == 1
-        size = group_size(image, grid) if alike else 0
+        size = group_size(image, grid) if alike and not in_view else 0
         self._groups = FrameGroups(image, size) if size else None
         self._lock = threading.Lock()
         self._ahead: tuple[int, Background[Array]] | None = None
@@ -178,7 +203,9 @@ class Warp:
 
     def part(self, image: Image, grid: Grid, maps: Sequence[MapLike], sampling: Sampling) -> "Warp":
         """A warp that does some of this one's work."""
-        return Warp(image, grid, maps, sampling, self.locator, silent=True)
+        part = Warp(image, grid, maps, sampling, self.locator, silent=True)
+        part.reads_part = self.reads_part
+        return part
 
     @cached_property
     def fits(self) -> bool:

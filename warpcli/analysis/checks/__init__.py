@@ -36,10 +36,18 @@ _CHECKS = (
     ("labels", labels.check, ("apply", "resize", "splat")),
     ("lost-labels", merged_labels.check, ("apply", "resize")),
 )
+_READING_SAMPLES = (
+    directions.check,
+    fill.check,
+    spreading_nan.check,
+    no_data.check,
+    labels.check,
+    merged_labels.check,
+)
 
 
 def run_checks(job: CheckedJob) -> None:
     """Check a job on an image before any of its work is done."""
     for name, check, commands in _CHECKS:
         if job.command in commands and name not in current_job().ignored:
-            check(job)
+            check(job.in_view if check in _READING_SAMPLES else job)

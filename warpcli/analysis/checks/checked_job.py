@@ -1,7 +1,7 @@
 """A job as the checks see it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from warpcli.engines.interface import KERNELS
 from warpcli.geometry.grid import Grid
 from warpcli.io.image import Image
 from warpcli.resample.locator import Locator
+from warpcli.resample.part_in_view import part_in_view
 from warpcli.transforms.chain import Chain
 
 
@@ -29,6 +30,13 @@ class CheckedJob:
     @cached_property
     def summary(self) -> MapSummary:
         return MapSummary(self.image.grid, self.grid, self.chain, self.locator)
+
+    @cached_property
+    def in_view(self) -> "CheckedJob":
+        """The job for a check that reads samples: a chunked input is cut down to what the output shows."""
+        if not (box := part_in_view(self.image, self.grid, self.chain.maps, self.locator)):
+            return self
+        return replace(self, image=self.image.for_part(box).cropped(box))
 
     @property
     def blends(self) -> bool:

@@ -19,7 +19,7 @@ def check(job: CheckedJob) -> None:
     options, splat = job.options, job.command == "splat"
     if not job.blends or options["dry_run"]:
         return
-    if not (labels := find_labels_anywhere(job.image)) or _only_moves(job):
+    if _only_moves(job) or not (labels := find_labels_anywhere(job.image)):
         return
     adds = options.get("reduce") == "add"
     floats = np.dtype(options["dtype"] or (np.float32 if adds else job.image.dtype)).kind == "f"

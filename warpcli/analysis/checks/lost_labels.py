@@ -23,10 +23,10 @@ _MOSTLY = 0.5
 
 def watched_for_lost_labels(job: CheckedJob, output: Image) -> Image:
     """Return the image to deliver in place of `output`."""
-    image, options = job.image, job.options
+    image, options = job.in_view.image, job.options
     if job.blends or options["dry_run"] or options.get("scheduler") or "lost-labels" in current_job().ignored:
         return output
-    if image.channels > 1 or not may_be_scanned(image) or options.get("modulate") or job.chain.modulates:
+    if image.channels > 1 or not may_be_scanned(job.image) or options.get("modulate") or job.chain.modulates:
         return output
     if job.summary.copies and job.summary.shrinking <= 1:
         return output
@@ -44,7 +44,7 @@ class _Watcher:
         from warpcli.analysis.labels.count import all_ids
 
         self._job, self._output = job, output
-        ids = all_ids(job.image)
+        ids = all_ids(job.in_view.image)
         self._missing, self._count = ids[np.abs(ids.astype(float)) > 0.5], np.count_nonzero(np.rint(ids))
         self._boxes: set[Box] = set()
         self._unseen = output.grid.box.size
@@ -69,6 +69,7 @@ class _Watcher:
     def _report(self) -> None:
         from warpcli.analysis.labels.count import listed, shares_in_view
 
+        # Only the whole input can tell how much of a label lies beyond the part in view.
         lost = self._missing[shares_in_view(self._job, self._missing) > _MOSTLY]
         if len(lost):
             grids = "--spacing, --shape or " + ("--factor" if self._job.command == "resize" else "-r")

@@ -43,6 +43,9 @@ class TiffReader:
         stored = stored.reshape([*map(len, outer), *(len(spans[axis]) for axis in self._inner if axis)])
         return upright(self._colour.convert(reordered(stored, axes, "zyxc")), self._orientation)
 
+    def for_part(self, box: Box) -> "TiffReader":
+        return self
+
     @property
     def _pixel_bytes(self) -> int:
         return self._sizes["c"] * self._colour.stored_type.itemsize + self._colour.working_bytes

@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -35,6 +35,8 @@ ZarrArray: TypeAlias = "zarr.Array[Any]"
 
 # A call of zarr's costs as much as decoding this much, so smaller chunks are fetched several at once.
 _LEAST_BYTES = 1 << 18
+# Around a part of more small chunks than this, the neighbours that are fetched with them hardly count.
+_MOST_SINGLY = 512
 # How often the average block may be decoded before a scratch file is the cheaper way. Near-cubic blocks are
 # decoded a few times by any job; flat ones, of which a window uses a sliver, are decoded without end.
 _MOST_DECODINGS, _MOST_FLAT_DECODINGS = 8, 2
@@ -75,8 +77,11 @@ def _plain_decompressor(array: ZarrArray) -> Callable[[bytes], Any] | None:
 class ZarrReader:
     """Reads the array at `path`, whose `axes` are letters from `tczyx`. It caches `room` bytes of chunks."""
 
-    def __init__(self, path: Path, array: ZarrArray, axes: str, room: int) -> None:
+    def __init__(
+        self, path: Path, array: ZarrArray, axes: str, room: int, *, joins_chunks: bool = True
+    ) -> None:
         self._path, self._array, self._axes = path, with_checked_blosc(array), axes
+        self._given = array
         self._shard_index, self._whole_shards = ShardIndex.of(array), set[str]()
         self._file_shape = array.shards or array.chunks
         sizes, chunk = (dict(zip(axes, shape, strict=True)) for shape in (array.shape, array.chunks))
@@ -87,7 +92,8 @@ class ZarrReader:
         self._frames_at_once = chunk.get("t", 1)
         self._frame_groups = -(-sizes.get("t", 1) // self._frames_at_once)
         voxel_bytes = self._frames_at_once * self._channels * self._dtype.itemsize
-        self._block = self._block_of([chunk.get(axis, 1) for axis in "xyz"], voxel_bytes, room)
+        self._chunk = as_shape([chunk.get(axis, 1) for axis in "xyz"])
+        self._block = self._block_of(list(self._chunk), voxel_bytes, room) if joins_chunks else self._chunk
         self._decompress = _plain_decompressor(array)
         self._blocks, self._last_frame = ChunkCache(room), ChunkCache(0)
         self._counts = [-(-n // side) for n, side in zip(self._whole.shape, self._block, strict=True)][::-1]
@@ -105,6 +111,15 @@ class ZarrReader:
                 break
             chunk[min(short, key=chunk.__getitem__)] *= 2
         return as_shape(chunk)
+
+    def for_part(self, box: Box) -> "ZarrReader":
+        """Return a reader that leaves the neighbours of a few small chunks alone."""
+        count = math.prod(len(list(along)) for along in map(chunks_along, box.slices, self._chunk[::-1]))
+        return self if self._block == self._chunk or count > _MOST_SINGLY else self._singly
+
+    @cached_property
+    def _singly(self) -> "ZarrReader":
+        return ZarrReader(self._path, self._given, self._axes, self._room, joins_chunks=False)
 
     def read(self, frame: int, box: Box) -> Array:
         if box == self._whole:

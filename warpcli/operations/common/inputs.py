@@ -98,7 +98,8 @@ def open_inputs(
         asked, options = 2, replace(options, ndim=3)
     opened = open_header(image, options)
     presumed = None if opened.doubt(options) else opened.with_axes(options)
-    if presumed and prefetch and presumed.frame_bytes <= room_for(Share.PREFETCH):
+    # Of a chunked image, the job may turn out to need only a part.
+    if presumed and prefetch and not presumed.is_chunked and presumed.frame_bytes <= room_for(Share.PREFETCH):
         # The image inflates while the transforms are read. Its reader keeps the frame, or fails again.
         Background(presumed.read)
     anatomical, ndim = (presumed.grid.anatomical, presumed.grid.ndim) if presumed else (False, ndim_hint)

@@ -22,6 +22,7 @@ from warpcli.resample import cpu_time
 from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator
 from warpcli.resample.warped_image import Warp
+from warpcli.resample.whole_voxels import without_header_rounding
 from warpcli.transforms.binding import bind
 from warpcli.transforms.chain import Chain
 
@@ -60,7 +61,9 @@ def open_job(
     # Only now, so that the image inflates while torch loads.
     locator = locator_for(options)
     later_steps = [partial(fitted, opened.grid, chain.maps, locator)] if options.get("fit") else []
-    job = ImageJob(opened, chain, after_steps(chain.target or opened.grid, later_steps), locator)
+    grid = after_steps(chain.target or opened.grid, later_steps)
+    chain = replace(chain, maps=without_header_rounding(opened.grid, grid, chain.maps))
+    job = ImageJob(opened, chain, grid, locator)
     if options["device"] != "fastest":
         return job
     # The job's size is known only after `--fit`, which ran on the CPU.

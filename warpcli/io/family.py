@@ -15,8 +15,8 @@ class Family(NamedTuple):
     """In lower case, with at most two points each."""
     read: "Callable[[Path, ReadOptions], OpenedImage]"
     """Reads the header, and leaves the samples to the image's reader."""
-    write: "Callable[[Path, Image, WriteOptions], None]"
-    """Pulls the samples from the image, and writes through `atomic_writes.replacing`."""
+    write: "Callable[[Path, Image, WriteOptions], None] | None"
+    """Pulls the samples from the image, and writes through `atomic_writes.replacing`; or None."""
     check: "Callable[[Path, Image], None]" = lambda path, image: None
     """Refuses an image that the family cannot hold, without reading its samples."""
     describe: "Callable[[Path, ReadOptions], dict[str, Any]]" = lambda path, options: {}

@@ -6,6 +6,7 @@ from typing import Any
 
 from warpcli.io.registry import image_extension
 
+_SAMPLES = re.compile(r"\.(img|brik)(\.gz)?$", re.IGNORECASE)
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -22,10 +23,12 @@ def split_path(path: str) -> tuple[str, str]:
 
 
 def header_of(path: str) -> str:
-    """Return the `.hdr` file that goes with an `.img` file, or any other path unchanged."""
-    if ".img" not in path[-7:].lower() or (extension := image_extension(path)) not in (".img", ".img.gz"):
+    """Return the `.hdr` of an `.img` file, the `.HEAD` of a `.BRIK`, or any other path unchanged."""
+    if not (found := _SAMPLES.search(path[-8:])):
         return path
-    stem, suffix = path[: -len(extension)], path[-len(extension) :]
+    stem, suffix = path[: -len(found[0])], found[0]
+    if found[1].lower() == "brik":
+        return f"{stem}{'.HEAD' if found[1].isupper() else '.head'}"
     return f"{stem}{'.HDR' if suffix.startswith('.IMG') else '.hdr'}{suffix[4:]}"
 
 

@@ -19,14 +19,22 @@ _HEAP_HEADER, _OBJECT_HEADER = struct.Struct("<8xQ"), struct.Struct("<H6xQ")
 @contextmanager
 def open_hdf5(path: Path, what: str) -> Iterator[Any]:
     """Yield the `h5py.File`. Whatever goes wrong in the block becomes a refusal, as in `reading`."""
-    import h5py
-
-    # HDF5 locks a file even to read it, and fails where there are no locks, as on many clusters.
-    with reading(path, what), h5py.File(path, "r", locking=False) as file:
+    with reading(path, what), reopen_hdf5(path) as file:
         with path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as content:
             at = content.find(_HEAP_MARK)
             while at >= 0:
                 at = content.find(_HEAP_MARK, _end_of_heap(content, at))
+        yield file
+
+
+@contextmanager
+def reopen_hdf5(path: Path) -> Iterator[Any]:
+    """Yield the `h5py.File` of a file that `open_hdf5` has checked."""
+    import h5py
+
+    # Given a name, HDF5 locks the file even to read it, which fails on many clusters. Told not to, it
+    # refuses a file that the caller has open with a lock.
+    with path.open("rb") as raw, h5py.File(raw, "r") as file:
         yield file
 
 

@@ -109,6 +109,8 @@ def volume_header(path: Path) -> Any:
 def check_writable(path: Path, image: Image, overwrite: bool) -> None:
     """Refuse, before any work, an output that is in the way or that cannot hold the image. Warn of losses."""
     family = require_family(path)
+    if family.write is None:
+        raise InputError(f"{path} is of a format that warpcli reads but does not write.", "Write .nii.gz.")
     check_output(path, overwrite, store=is_store_name(path))
     family.check(path, image)
     warn_of_losses(path, image, family)
@@ -116,4 +118,6 @@ def check_writable(path: Path, image: Image, overwrite: bool) -> None:
 
 def write_image(path: Path, image: Image, options: WriteOptions) -> None:
     check_writable(path, image, options.overwrite)
-    require_family(path).write(path, image, options)
+    write = require_family(path).write
+    assert write
+    write(path, image, options)

@@ -1,9 +1,10 @@
-"""NIfTI and MGH volumes, and nibabel's images. They are indexed `[x, y, z, t, c]`."""
+"""NIfTI, MGH, MINC and AFNI volumes, and nibabel's images. They are indexed `[x, y, z, t, c]`."""
 
 from warpcli.io.family import Family
 from warpcli.runtime.lazy_module import LazyModule
 
 _nifti, _mgh = LazyModule(f"{__name__}.nifti"), LazyModule(f"{__name__}.mgh")
+_minc, _brik = LazyModule(f"{__name__}.minc"), LazyModule(f"{__name__}.afni_brik")
 _sidecar = LazyModule(f"{__name__}.spm_sidecar")
 
 NIFTI = Family(
@@ -30,4 +31,8 @@ MGH = Family(
     with_compression=(".mgz",),
     holds_transforms=True,
     holds_voxel_size=True,
+)
+MINC = Family((".mnc", ".mnc.gz"), _minc.read, None, holds_transforms=True, holds_voxel_size=True)
+AFNI_BRIK = Family(
+    (".head", ".brik", ".brik.gz"), _brik.read, None, holds_transforms=True, holds_voxel_size=True
 )

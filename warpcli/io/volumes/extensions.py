@@ -1,6 +1,8 @@
 """A NIfTI header's extensions. AFNI's is carried; the others may describe the old grid, so they are not."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from nibabel.nifti1 import Nifti1Extension
@@ -18,23 +20,47 @@ _STILL_TRUE = re.compile(
 )
 # History and notes, and the "#0~#1" or "none" with which AFNI fills in absent labels and statistics.
 _SAYS_NOTHING = re.compile(rb'atr_name="(HISTORY_NOTE|NOTES?_\w+)"|>(?:[\s"~;]|#\d++|none)*+</AFNI_atr>')
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"})
 
 
 def read_extras(header: Any) -> Extras:
     found = [(int(e.get_code()), e.content) for e in getattr(header, "extensions", ())]
-    afni = (match for code, content in found if code == _AFNI for match in _ATTRIBUTE.finditer(content))
-    still_true = [match for match in afni if _STILL_TRUE.fullmatch(match[1])]
     codes = {code for code, content in found if content.strip(b"\0")}
     # Workbench gives every volume its provenance. Only the names of labels are more than that.
     named = any(code == _CARET and b"<Label " in content for code, content in found)
     history = _HISTORY if named else {*_HISTORY, _CARET}
     others = sorted(codes - {_PADDING, _AFNI, *history})
     way_out = "It may describe the old grid; copy it with nibabel if it does not."
-    return Extras(
-        afni_attributes=b"\n".join(match[0] for match in still_true),
-        afni_names=any(not _SAYS_NOTHING.search(match[0]) for match in still_true),
+    return replace(
+        _extras_of_elements(b"".join(content for code, content in found if code == _AFNI)),
         history=bool(codes & history),
         left_behind=tuple((f"the header extension of code {code}", way_out) for code in others),
+    )
+
+
+def extras_of_afni(attributes: Mapping[str, Any]) -> Extras:
+    """Return the same for the attributes of a HEAD file, each of which is text or an array."""
+    elements = []
+    for name, value in attributes.items():
+        if isinstance(value, str):
+            kind, count, text = "String", 1, f'"{value.translate(_ENTITIES)}"'
+        else:
+            kind, count, text = (
+                "int" if value.dtype.kind == "i" else "float",
+                len(value),
+                " ".join(map(str, value)),
+            )
+        elements.append(
+            f'<AFNI_atr ni_type="{kind}" ni_dimen="{count}" atr_name="{name}" >\n {text}\n</AFNI_atr>'
+        )
+    return _extras_of_elements("".join(elements).encode("latin-1"))
+
+
+def _extras_of_elements(content: bytes) -> Extras:
+    still_true = [match[0] for match in _ATTRIBUTE.finditer(content) if _STILL_TRUE.fullmatch(match[1])]
+    return Extras(
+        afni_attributes=b"\n".join(still_true),
+        afni_names=any(not _SAYS_NOTHING.search(element) for element in still_true),
     )
 
 

@@ -23,7 +23,7 @@ def from_nibabel(volume: Any) -> Image:
     """Wrap a nibabel image. Its `affine` and its array's own type count, whatever its header says."""
     name = volume.get_filename() or "the nibabel image"
     if isinstance(volume, Minc1Image) and volume.ndim > 3:
-        raise InputError(f"{name} is a MINC series, whose time axis comes first.", "Convert it to NIfTI.")
+        raise InputError(f"{name} is a MINC series, whose time axis comes first.", "Give its path instead.")
     layout, reader = _samples(name, volume.dataobj)
     header = volume.header
     if isinstance(header, Nifti1Header):

@@ -186,7 +186,7 @@ def test_the_slices_go_through_a_small_fold(drawn):
     [
         ("uint8", 0, 1),
         ("uint16", 100, 4000),
-        ("int16", -1000, 50),
+        ("int16", -3000, 50),
         ("float32", 0, 1e-9),
         ("complex64", 0, 3j),
     ],
@@ -213,10 +213,16 @@ def test_what_is_transparent_is_not_shown(drawn, tmp_path):
     assert not near(pixels, (250, 0, 0)).any()
 
 
-def test_a_series_shows_its_first_frame(drawn):
-    first, other = head(ORDERS[0]), head(ORDERS[0], centre=(12, -12, -12))
-    pixels = drawn(warpcli.apply, nifti(np.stack([first.dataobj, other.dataobj], -1), first.affine))
-    assert side_of(patches(pixels, WHITE)[0], pixels, "LR") == "L"
+@pytest.mark.parametrize(("offset", "in_window"), [(0, True), (1024, False)])
+def test_a_ct_shows_its_soft_tissue(drawn, offset, in_window):
+    ct = np.full((60, 60), -1000.0) + indices((60, 60))[..., 0] % 7
+    ct[10:50, 10:50], ct[15:25, 15:45], ct[30:40, 15:25] = 40, 120, 1500
+    ct[:3] = -3024
+    # Without the small steps it would pass for labels.
+    ct[45:50, 10:50] += np.linspace(0, 9, 200).reshape(5, 40)
+    pixels = drawn(warpcli.apply, ct + offset)
+    greys = [round(255 * (level + 160) / 400) for level in (40, 120)]
+    assert all(patches(pixels, (grey,) * 3, least=200) for grey in greys) == in_window
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 900), (5, 1, 1), (2, 2, 300), (6, 7, 8, 5)])

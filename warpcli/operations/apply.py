@@ -14,7 +14,7 @@ from warpcli.operations.common.inputs import as_path, as_specs
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.set_up import open_job, warped_image
-from warpcli.operations.common.sidecars import add_bvecs, add_coverage, add_preview
+from warpcli.operations.common.sidecars import add_bvecs, add_coverage, add_preview, watched_for_preview
 from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample.coverage import coverage_mask
 from warpcli.transforms.syntax import Transform
@@ -52,12 +52,13 @@ def apply(
     destination = _output_for(as_path(output), image, specs, options)
     with destination.setting_up() as here:
         job = open_job(image, specs, here)
-        warped, warp = warped_image(job, options)
+        watched = watched_for_preview(job, options)
+        warped, warp = warped_image(watched, options)
     note_unused(options, destination.path, job.image, job.chain, job.grid)
     run_checks(checked := CheckedJob("apply", *job, options, destination.path))
     add_coverage(destination, job.grid, coverage_mask(warp))
     add_bvecs(destination, job)
-    warped = add_preview(destination, watched_for_lost_labels(checked, warped), job)
+    warped = add_preview(destination, watched_for_lost_labels(checked, warped), watched)
     details = describe_resampling(job.image, job.chain, job.locator, options["interp"], warp.sampling.padding)
     details |= describe_fill(options, warp.sampling.fill)
     destination.settle_fill(warp.sampling.fill)

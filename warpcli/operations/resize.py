@@ -17,7 +17,7 @@ from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import sampling_for
 from warpcli.operations.common.set_up import open_job
-from warpcli.operations.common.sidecars import add_preview
+from warpcli.operations.common.sidecars import add_preview, watched_for_preview
 from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample import cpu_time
 from warpcli.resample.warped_image import Warp
@@ -55,8 +55,9 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     sampling = sampling_for(options, plain, chain, np.dtype(options["dtype"] or plain.dtype))
     note_unused(options, destination.path, plain, chain, grid)
     run_checks(checked := CheckedJob("resize", *job, options, destination.path))
-    resized = watched_for_lost_labels(checked, Warp(plain, grid, [], sampling, locator).as_image())
-    resized = add_preview(destination, resized, job)
+    watched = watched_for_preview(job, options)
+    resized = watched_for_lost_labels(checked, Warp(watched.image, grid, [], sampling, locator).as_image())
+    resized = add_preview(destination, resized, watched)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
     details |= describe_fill(options, sampling.fill)
     return destination.deliver(resized, details, locator)

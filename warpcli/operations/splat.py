@@ -21,7 +21,7 @@ from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import fill_for
 from warpcli.operations.common.set_up import open_job
-from warpcli.operations.common.sidecars import add_coverage, add_preview
+from warpcli.operations.common.sidecars import add_coverage, add_preview, watched_for_preview
 from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample import cpu_time
 from warpcli.resample.splatting import Splat
@@ -70,12 +70,13 @@ def splat(
     dtype = np.dtype(options["dtype"] or (plain.dtype if mean else np.float32))
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]
     fill = fill_for(options["fill"], plain, dtype, dry_run=options["dry_run"])
-    reader = Splat(plain, grid, maps, locator, mean, fill, dtype)
+    watched = watched_for_preview(job, options)
+    reader = Splat(watched.image, grid, maps, locator, mean, fill, dtype)
     details = describe_resampling(plain, chain, locator, "linear", "zeros") | {"reduce": options["reduce"]}
     details |= describe_fill(options, fill)
     add_coverage(destination, grid, Computed(lambda _, box: reader.reached(box).view(np.uint8)))
     pushed = replace(plain, grid=grid, dtype=dtype, reader=_minding_holes(reader, doubt_of_fill(checked)))
-    return destination.deliver(add_preview(destination, pushed, job), details, locator)
+    return destination.deliver(add_preview(destination, pushed, watched), details, locator)
 
 
 def _minding_holes(splat: Splat, doubt: str | None) -> Reader:

@@ -139,12 +139,14 @@ class Transform:
         return {key: value for key, value in given.items() if value is not None and value is not False}
 
     def __str__(self) -> str:
-        def show(value: Any) -> str:
-            if value is not None and (value is self.center or value is self.size):
+        def show(value: Any, key: str = "") -> str:
+            if key in AXIS_KEYS:
                 return as_typed(value)
             return os.fspath(value) if isinstance(value, str | os.PathLike) else f"<{type(value).__name__}>"
 
-        options = [key if key in FLAGS else f"{key}={show(value)}" for key, value in self.options.items()]
+        options = [
+            key if key in FLAGS else f"{key}={show(value, key)}" for key, value in self.options.items()
+        ]
         return ",".join([f"{self.format}:{show(self.data)}" if self.format else show(self.data), *options])
 
 

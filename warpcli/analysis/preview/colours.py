@@ -21,6 +21,9 @@ MESH: Colour = (96, 214, 245)
 BLANK: Colour = (112, 72, 148)
 FOLD: Colour = (40, 235, 70)
 
+SOFT_TISSUE = (-160, 240)
+"""The usual window of a CT, in Hounsfield units: 400 wide, about 40."""
+
 _DIVERGING = np.array(
     [
         (16, 58, 128),
@@ -61,7 +64,15 @@ def label_colours(labels: Array) -> Array:
     return np.asarray(table[places.reshape(labels.shape)])
 
 
-def _display_range(images: Sequence[Image]) -> tuple[float, float]:
+def _is_ct(values: Array) -> bool:
+    """Whether the values have the two peaks of Hounsfield units, air and soft tissue, and little between."""
+    # Exactly 0 is as likely the fill, and outside its round field of view a CT holds far less than air.
+    values = values[(values != 0) & (values > -1400)]
+    air, between, tissue = (int((np.abs(values - level) < 125).sum()) for level in (-1000, -450, 0))
+    return min(air, tissue) > max(2 * between, len(values) // 100)
+
+
+def _display_range(images: Sequence[Image], ct_window: bool) -> tuple[float, float]:
     """Return the values to show as black and as white. An 8-bit photograph keeps 0 and 255."""
     values = np.concatenate([sparse_samples(image)[0].ravel() for image in images])
     if not len(values := values[np.isfinite(values)]):
@@ -70,6 +81,8 @@ def _display_range(images: Sequence[Image]) -> tuple[float, float]:
     photograph = images[0].dtype == np.uint8 and (images[0].grid.ndim == 2 or images[0].channels > 2)
     if photograph and 32 < high <= 255:
         return 0, 255
+    if ct_window and images[0].channels == 1 and _is_ct(values):
+        return SOFT_TISSUE
     if low == high:
         return min(low, 0), max(high, 0) or float(low == 0)
     # The background may be nearly all of an image, so it has no say in what is bright.
@@ -94,8 +107,8 @@ class ColourScale:
     high: float
 
     @staticmethod
-    def of(images: Sequence[Image], labels: bool) -> "ColourScale":
-        return ColourScale(labels and images[0].channels == 1, *_display_range(images))
+    def of(images: Sequence[Image], labels: bool, *, ct_window: bool = True) -> "ColourScale":
+        return ColourScale(labels and images[0].channels == 1, *_display_range(images, ct_window))
 
     @property
     def edge_colour(self) -> Colour:

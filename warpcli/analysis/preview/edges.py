@@ -53,7 +53,8 @@ def _label_edges(labels: Array) -> Array:
 class Edges:
     def __init__(self, reference: Image) -> None:
         self.name, self.image = reference.name, Miniature(reference).filled()
-        self._scale = ColourScale.of([self.image], looks_like_labels(self.image))
+        # In a narrow window, a CT's noise would pass for edges.
+        self._scale = ColourScale.of([self.image], looks_like_labels(self.image), ct_window=False)
 
     @staticmethod
     def of(reference: Image | None) -> "Edges | None":

@@ -3,15 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
 
 from warpcli.analysis.labels.recognise import looks_like_labels
-from warpcli.analysis.preview.colours import BLANK, FOLD, MESH, Colour, ColourScale, diverging, overlaid
+from warpcli.analysis.preview.colours import (
+    BLANK,
+    FOLD,
+    MESH,
+    SOFT_TISSUE,
+    Colour,
+    ColourScale,
+    diverging,
+    overlaid,
+)
 from warpcli.analysis.preview.deformation_grid import mesh_on
 from warpcli.analysis.preview.edges import Edges
 from warpcli.analysis.preview.page_layout import Panel, draw_page, legend_key, note, scale_bar
+from warpcli.analysis.preview.running_mean import RunningMean
 from warpcli.analysis.preview.subsampled_copy import sparse_samples
 from warpcli.analysis.preview.views import View, middle_of, views_of
 from warpcli.geometry.grid import Grid, show_shape
@@ -37,19 +48,26 @@ class Scene:
     locator: Locator
 
 
+class Means(NamedTuple):
+    """The input's and the result's mean over frames or planes."""
+
+    before: RunningMean
+    after: RunningMean
+
+
 def _short_name(name: str) -> str:
     name = PurePath(name).name
     return name if len(name) <= 60 else f"{name[:28]}...{name[-29:]}"
 
 
-def _facts(image: Image) -> list[str]:
+def _facts(image: Image, mean: str | None = None) -> list[str]:
     """Return the phrases that describe an image in the page's heading."""
     grid, channels = image.grid, image.channels - image.meaning.alpha
     facts = [f"{show_shape(grid.sizes)} {image.dtype}"]
     if grid.kind != "plain":
         facts.append(" x ".join(f"{step:.3g}" for step in grid.spacing[: grid.ndim]) + " mm")
     if image.frames > 1:
-        facts.append(f"first of {image.frames} frames")
+        facts.append(mean or f"first of {image.frames} frames")
     if image.meaning.complex:
         facts.append("magnitude")
     elif channels not in (1, 3):
@@ -85,33 +103,70 @@ class _Figure:
             for colours, lines, view in zip(dimmed, mesh.opacities, self._views, strict=True)
         ]
 
-    def page(self, facts: Sequence[str], edge: Colour, before: Panel | None = None) -> PIL.Image.Image:
+    def page(self, facts: Sequence[str], edge: Colour, before: Sequence[Panel] = ()) -> PIL.Image.Image:
         rows = [row for row in (self._edge_panels(edge), self._mesh_panels()) if row]
         shown = (colours[view.inside] for colours, view in zip(self._colours, self._views, strict=True))
         if any((colours == BLANK).all(-1).any() for colours in shown):
             self.legend.append(legend_key(BLANK, "NaN or infinite"))
-        if len(self._views) == 1:
+        if len(self._views) > 1 and before:
+            rows[0] = [panel._replace(caption=f"after, {panel.caption}") for panel in rows[0]]
+            rows.insert(0, list(before))
+        elif len(self._views) == 1:
             captions = "after" if before else "result", "deformation"
             panels = [row[0]._replace(caption=caption) for row, caption in zip(rows, captions, strict=False)]
-            rows = [[before, *panels] if before else panels]
+            rows = [[*before, *panels]]
         return draw_page(_short_name(self._scene.title), ", ".join(facts), rows, self.legend)
 
 
-def warp_figure(scene: Scene, source: Grid, small_source: Image | None, labels: bool) -> PIL.Image.Image:
-    """A volume's three slices; or for a picture, `small_source` and the result side by side."""
-    grid, locator, before = scene.result.grid, scene.locator, None
-    shown = [scene.miniature, *filter(None, [small_source])]
-    scale = ColourScale.of(shown, labels or looks_like_labels(scene.miniature))
+def _shades(scale: ColourScale, image: Image) -> str:
+    if scale.labels or image.meaning.palette is not None:
+        return "a colour for each label"
+    window = " (a CT's soft tissue)" * ((scale.low, scale.high) == SOFT_TISSUE)
+    return f"shown from {scale.low:.5g} to {scale.high:.5g}{window}"
+
+
+def _panels(
+    image: Image, grid: Grid, scale: ColourScale, caption: str, locator: Locator, through: Array | None = None
+) -> list[Panel]:
+    """The views of a miniature of `grid`, with nothing drawn over them."""
+    views = views_of(grid, middle_of(image) if through is None else through, _HEIGHT)
+    return [
+        Panel(scale.paint(image, view, locator), view, f"{caption}, {view.title}" if views[1:] else caption)
+        for view in views
+    ]
+
+
+def warp_figure(
+    scene: Scene, source: Grid, small_source: Image | None, labels: bool, means: Means | None = None
+) -> PIL.Image.Image:
+    """A volume's three slices; or for a picture, `small_source` and the result side by side.
+
+    A series is shown by its `means` instead, before and after. A stack's means over planes get a row on top.
+    """
+    grid, locator, after = scene.result.grid, scene.locator, scene.miniature
+    labels = labels or looks_like_labels(after)
+    # The mean of two labels is a third.
+    means = None if labels or after.meaning.palette is not None else means
+    of_frames = means if means and not means.after.over_planes else None
+    if of_frames:
+        small_source, after = of_frames.before.image(), of_frames.after.image()
+    scale, middle = ColourScale.of([after, *filter(None, [small_source])], labels), middle_of(after)
+    views, before = views_of(grid, middle, _HEIGHT), []
     if small_source:
-        [view] = views_of(source, np.zeros(3), _HEIGHT)
-        before = Panel(scale.paint(small_source, view, locator), view, f"before, {show_shape(source.sizes)}")
-    views = views_of(grid, middle_of(scene.miniature), _HEIGHT)
-    figure = _Figure(scene, views, [scale.paint(scene.miniature, view, locator) for view in views])
-    if scale.labels or scene.miniature.meaning.palette is not None:
-        shades = "a colour for each label"
-    else:
-        shades = f"shown from {scale.low:.5g} to {scale.high:.5g}"
-    return figure.page([*_facts(scene.result), shades], scale.edge_colour, before)
+        caption = "before" if views[1:] else f"before, {show_shape(source.sizes)}"
+        before = _panels(
+            small_source, source, scale, caption, locator, middle if source.same_as(grid) else None
+        )
+    elif means:
+        pair = {"before": means.before.image(), "after": means.after.image()}
+        own = ColourScale.of(list(pair.values()), labels=False)
+        for when, mean in pair.items():
+            before += _panels(mean, mean.grid, own, f"{when}, {means.after.words}", locator)
+    figure = _Figure(scene, views, [scale.paint(after, view, locator) for view in views])
+    if means and means.before.has_gaps:
+        figure.legend.append(legend_key(BLANK, "not needed, so not read"))
+    facts = _facts(scene.result, of_frames.after.words if of_frames else None)
+    return figure.page([*facts, _shades(scale, after)], scale.edge_colour, before)
 
 
 def _scale_limit(determinants: Image) -> float:

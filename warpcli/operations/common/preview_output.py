@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 
 from warpcli.analysis.preview.edges import Edges
-from warpcli.analysis.preview.figures import Scene, jacobian_figure, warp_figure
+from warpcli.analysis.preview.figures import Means, Scene, jacobian_figure, warp_figure
 from warpcli.analysis.preview.subsampled_copy import Miniature
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
@@ -55,8 +55,8 @@ class Preview:
             str(output.path or image.name), image, miniature.image, chain, Edges.of(target), locator
         )
 
-    def write_warp(self, source: Grid, small_source: Image | None, labels: bool) -> None:
-        self._write(lambda: warp_figure(self._scene, source, small_source, labels))
+    def write_warp(self, source: Grid, small_source: Image | None, labels: bool, means: Means | None) -> None:
+        self._write(lambda: warp_figure(self._scene, source, small_source, labels, means))
 
     def write_jacobian(self, folded: int) -> None:
         self._write(lambda: jacobian_figure(self._scene, folded))

@@ -56,6 +56,10 @@ CASES = [
         "apply v.nii o.nii -t warp.nii,outside=fill -t translate:3,0,0 -p border",
     ),
     ("--fill 9", "scatter pts.csv o.npy -r hw.npy --onto", "scatter pts.csv o.npy -r hw.npy"),
+    *(
+        (option, "apply v.nii o.nii -t rotate:9 --header-only", "apply v.nii o.nii -t rotate:9")
+        for option in ("--interp cubic", "--padding border", "--fill 9")
+    ),
     ("--ties even", "sample p.png pts.csv o.csv", "sample p.png pts.csv o.csv -i nearest"),
     ("--antialias", "apply p.png o.png --shape 9,7 -i nearest", "apply p.png o.png --shape 9,7"),
     ("--clip", "resize hw.npy o.npy --factor 2", "resize hw.npy o.npy --factor 2 -i cubic"),
@@ -207,7 +211,7 @@ def test_printing_the_schema_says_that_it_runs_no_pipeline():
 NEVER_NOTED = {
     "they say how to run, and are often set for every job": "ignore strict device engine threads memory "
     "overwrite resume dry_run fail_fast jobs",
-    "they act wherever they are not refused": "interp padding dtype factor preview coverage "
+    "they act wherever they are not refused": "dtype factor preview coverage header_only "
     "modulate reorient layout bvecs scheduler to order reduce onto values stride kernel_size range log only "
     "report foreach manifest set step lps",
     "they act, or state what is so anyway": "source target reference voxel field absolute levels",

@@ -200,6 +200,8 @@ class RouteOptions(ChainOptions, GridOptions, InputOptions, PreviewOptions, tota
 
 
 class ApplyOptions(RouteOptions, ResampleOptions, total=False):
+    header_only: Annotated[bool, flag(
+        OUTPUT, "Keep every stored value, and move the header's matrix by an affine chain instead.")]
     modulate: Annotated[bool, flag(
         SAMPLING, "Multiply by the Jacobian determinant, so that totals are kept.")]
     reorient: Annotated[str | None, Option(

@@ -185,6 +185,13 @@ class Grid:
         most = 1e-4 if self.placement and not self.placement.qform_code else 1e-3
         return bool(np.abs(directions.T @ directions - np.eye(3)).max() > most)
 
+    @property
+    def oblique(self) -> bool:
+        """Whether its axes do not run along the world's, by more than a float32 header's rounding."""
+        directions = self.world_from_index[: self.ndim, : self.ndim] / self.spacing[: self.ndim]
+        # In voxels at the far corner.
+        return bool(np.abs(directions - directions.round()).max() > max(1e-6, 1e-3 / max(self.shape)))
+
     def corners(self, margin: float = 0.0) -> Array:
         """The indices of the corner samples, moved outwards by `margin`."""
         ends = [(-margin, n - 1 + margin) if a < self.ndim else (0, 0) for a, n in enumerate(self.shape)]

@@ -42,6 +42,8 @@ class Family(NamedTuple):
     holds_transforms: bool = False
     """Whether a file of this family may be a transform, and not an image."""
     holds_floats: bool = True
+    holds_scaling: bool = False
+    """Whether it can store values under a slope and an intercept."""
     holds_voxel_size: bool = False
     written_whole: bool = False
     """Whether writing needs the whole image in memory."""

@@ -9,6 +9,7 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid, as_shape
 from warpcli.geometry.matrices import Array, affine
+from warpcli.io.acquisition import Acquisition
 from warpcli.io.extras import Extras
 
 # Small enough that one slab is compressed while the next is made, large enough to keep every core busy.
@@ -91,6 +92,8 @@ class Meaning:
     dpi: tuple[float, float] | None = None
     length_unit: str | None = None
     """The unit in which a TIFF or a Zarr store gave its voxel size: a key of `units.LONG_NAMES`."""
+    acquisition: Acquisition | None = None
+    """Unlike the rest, it is true only of these very voxels. `Output` drops it unless the job is a copy."""
     extras: Extras = field(default_factory=Extras)
 
 
@@ -124,6 +127,10 @@ class WriteOptions:
     """How many levels an OME-Zarr pyramid gets."""
     labels: bool = False
     """The values are labels and must not be averaged, even if the image is not marked so."""
+    scaling: tuple[float, float] | None = None
+    """The slope and intercept that make the image's values real, for a family that `holds_scaling`."""
+    acquisition: Acquisition | None = None
+    """What to say of the axes and slice timing. No writer takes that from an input of its own accord."""
 
 
 @dataclass(frozen=True)

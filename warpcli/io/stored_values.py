@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -25,6 +25,21 @@ Scaling: TypeAlias = tuple[float, float] | None
 
 READER_AXES = "tzyxc"
 TOO_LARGE = "Use a machine with more memory, or split the image."
+
+
+class Unscaled(NamedTuple):
+    """An image's values as they are stored, and the slope and intercept that make them real."""
+
+    reader: Reader
+    dtype: DType
+    scaling: tuple[float, float]
+
+
+@runtime_checkable
+class ScaledReader(Protocol):
+    """A reader that applies a file's slope and intercept, if that has any."""
+
+    def unscaled(self) -> Unscaled | None: ...
 
 
 def require_numbers(name: str, stored: DType) -> None:
@@ -102,6 +117,11 @@ class ConvertingReader:
         view = self.stored[frame][box.slices]
         whole = view.shape == self.stored.shape[1:]
         return real_values(self.name, view if whole else copied_out(view), self.scaling)
+
+    def unscaled(self) -> Unscaled | None:
+        return self.scaling and Unscaled(
+            reader_of(self.name, self.stored), real_type(self.stored.dtype), self.scaling
+        )
 
 
 def reader_of(name: str, stored: Array, scaling: Scaling = None) -> Reader:

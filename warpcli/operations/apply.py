@@ -10,7 +10,9 @@ from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
 from warpcli.io.registry import is_store_name
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_fill, describe_resampling
+from warpcli.operations.common.header_only import require_place_kept
 from warpcli.operations.common.inputs import as_path, as_specs
+from warpcli.operations.common.kept_as_stored import kept_as_stored
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.set_up import open_job, warped_image
@@ -54,13 +56,19 @@ def apply(
         job = open_job(image, specs, here)
         watched = watched_for_preview(job, options)
         warped, warp = warped_image(watched, options)
+    if options["header_only"]:
+        require_place_kept(destination.path, warped)
     note_unused(options, destination.path, job.image, job.chain, job.grid)
     run_checks(checked := CheckedJob("apply", *job, options, destination.path))
     add_coverage(destination, job.grid, coverage_mask(warp))
     add_bvecs(destination, job)
     warped = add_preview(destination, watched_for_lost_labels(checked, warped), watched)
+    warped = kept_as_stored(destination, warped, warp, job)
     details = describe_resampling(job.image, job.chain, job.locator, options["interp"], warp.sampling.padding)
     details |= describe_fill(options, warp.sampling.fill)
+    if options["header_only"]:
+        del details["interp"], details["padding"]
+        details["header_only"] = True
     destination.settle_fill(warp.sampling.fill)
     return destination.deliver(warped, details, job.locator)
 

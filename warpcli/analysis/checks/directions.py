@@ -28,7 +28,7 @@ def check(job: CheckedJob) -> None:
     elif options.get("bvecs"):
         return
     elif found := _bvecs_beside(image):
-        if _turns(job):
+        if _changes_bvecs(job):
             way_out = (
                 f"{_add(job)} --bvecs {found} OUT.bvec."
                 if _is_linear(job)
@@ -51,6 +51,11 @@ def _pushes_through_field(job: CheckedJob) -> bool:
 
 def _turns(job: CheckedJob) -> bool:
     return _pushes_through_field(job) or job.summary.turns
+
+
+def _changes_bvecs(job: CheckedJob) -> bool:
+    """Not where the voxels' axes turn with the head, as under `--header-only`, or only x is reversed."""
+    return _pushes_through_field(job) or (job.summary.turns and _turns_tensors(job, "fsl"))
 
 
 def _add(job: CheckedJob) -> str:

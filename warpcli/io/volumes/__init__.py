@@ -18,6 +18,7 @@ NIFTI = Family(
     uncompressed=(".nii", ".img"),
     with_compression=(".nii.gz", ".hdr.gz", ".img.gz"),
     holds_transforms=True,
+    holds_scaling=True,
     holds_voxel_size=True,
 )
 MGH = Family(

@@ -14,6 +14,7 @@ from nibabel.nifti2 import Nifti2Header, Nifti2PairHeader
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
+from warpcli.io.acquisition import Acquisition
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.extras import RED_GREEN_BLUE
 from warpcli.io.gzip_streams import open_stream, write_stream
@@ -111,6 +112,7 @@ def described(
         intent=int(header["intent_code"]),
         time_step=_time_step(header) if "t" in layout.axes else None,
         header=header,
+        acquisition=Acquisition.of_header(header, grid.shape),
         extras=read_extras(header),
     )
     return Image(name, grid, layout.dtype, reader, layout.axes, layout.frames, layout.channels, meaning)
@@ -162,7 +164,6 @@ def _output_header(image: Image, paired: bool) -> Any:
     header = _header_class(second_version, paired)()
     header["dim"][: count + 1] = (count, *shape[:count])
     header.set_data_dtype(packed or image.dtype)
-    header.set_slope_inter(1, 0)
     header.set_data_offset(0 if paired else header.single_vox_offset)
 
     if isinstance(meaning.header, Nifti1Header):
@@ -194,6 +195,9 @@ def _extensions(header: Any, meaning: Meaning) -> bytes:
 def write(path: Path, image: Image, options: WriteOptions) -> None:
     header_path, samples_path = _pair(path)
     header = _output_header(image, paired=header_path != samples_path)
+    header.set_slope_inter(*options.scaling or (1, 0))
+    if options.acquisition:
+        options.acquisition.write_to(header)
     extensions = _extensions(header, image.meaning)
     start = header.binaryblock + extensions
     body = (stored_values.interleaved_bytes if _packed_type(image) else planar_bytes)(image, image.dtype)

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -128,6 +128,14 @@ class GzipReader:
         layout = self._layout
         values_bytes = self._piece_bytes // layout.stored.itemsize * layout.parts * layout.dtype.itemsize
         self._keep = min(frames, room_for(Share.KEPT_FRAMES) // values_bytes)
+
+    def unscaled(self) -> stored_values.Unscaled | None:
+        if not (scaling := self._layout.scaling):
+            return None
+        if isinstance(self._copy, stored_values.ScaledReader):
+            return self._copy.unscaled()
+        layout = replace(self._layout, scaling=None)
+        return stored_values.Unscaled(GzipReader(self._path, layout, self._inflate), layout.dtype, scaling)
 
     def never_refusing(self) -> Reader:
         """Return a reader that holds a frame of any size, if there is no room for a scratch copy."""

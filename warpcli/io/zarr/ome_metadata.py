@@ -282,8 +282,7 @@ def _space_axes(image: Image) -> list[Axis]:
     directions = lps_from_index[:ndim, :ndim] / spacing
     nearest = directions.round()
     orientations: Sequence[str | None] = [None] * ndim
-    # In voxels at the far corner; a float32 header is no more exact than this.
-    if np.abs(directions - nearest).max() > max(1e-6, 1e-3 / max(grid.shape)):
+    if grid.oblique:
         warn(
             "metadata",
             "The output's grid is oblique, which OME-Zarr cannot say: the store keeps the voxel size, and "

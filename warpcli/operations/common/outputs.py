@@ -4,6 +4,7 @@ import math
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Shape, show_shape
 from warpcli.geometry.matrices import Array
+from warpcli.io.acquisition import Acquisition
 from warpcli.io.atomic_writes import check_folder
 from warpcli.io.image import Image, WriteOptions
 from warpcli.io.image_files import check_writable, require_family, write_image
@@ -42,6 +44,9 @@ class Output:
 
     def __init__(self, path: Path | None, options: Mapping[str, Any]) -> None:
         self.path, self.options = path, options
+        # Only a copy sets these: see `kept_as_stored.py`.
+        self.acquisition: Acquisition | None = None
+        self.scaling: tuple[float, float] | None = None
         self._sidecars: dict[str, tuple[Path, Callable[[], None]]] = {}
         asked = {"levels": (options["levels"] or 1) > 1} | {
             key: options.get(key) for key in ("resume", "scheduler")
@@ -76,7 +81,8 @@ class Output:
         self._sidecars[option] = path, write
 
     def _write(self, path: Path, image: Image) -> None:
-        write_image(path, image, write_options(self.options))
+        options = replace(write_options(self.options), scaling=self.scaling, acquisition=self.acquisition)
+        write_image(path, image, options)
 
     def _amend(self, details: dict[str, Any], locator: Locator) -> None:
         """Add what is known only once the samples have been made."""
@@ -85,6 +91,7 @@ class Output:
     def deliver(self, image: Image, details: dict[str, Any], locator: Locator) -> Result:
         """Refuse whatever could not be written; then compute the image, and write it and its sidecars."""
         path, sidecars = self.path, [file for file, _ in self._sidecars.values()]
+        image = replace(image, meaning=replace(image.meaning, acquisition=self.acquisition))
         if sidecars:
             from warpcli.operations.common.sidecar_names import check_sidecar_names
 
@@ -101,6 +108,7 @@ class Output:
             check_writable(path, image, self.may_replace)
         _require_room(image, path)
         details |= {"output": path and str(path)} | describe_image(image)
+        details |= dict(zip(("slope", "intercept"), self.scaling or (), strict=False))
         if self.options["dry_run"]:
             result = Result(details, in_words(details), grid=image.grid)
         else:

@@ -16,13 +16,15 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.grid_steps import RESAMPLING_STEPS, after_steps, resampling_steps
 from warpcli.io.image import Image
 from warpcli.operations.common.entry_counts import check_entries, refuse_mixed_slices, refuse_per_channel
+from warpcli.operations.common.header_only import moved_grid, refuse_other_options
 from warpcli.operations.common.inputs import as_specs, open_inputs
+from warpcli.operations.common.kept_as_stored import asks_for_copy
 from warpcli.operations.common.sampling_options import locator_for, modulates, read_options, sampling_for
 from warpcli.resample import cpu_time
 from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator
 from warpcli.resample.warped_image import Warp
-from warpcli.resample.whole_voxels import without_header_rounding
+from warpcli.resample.whole_voxels import WholeMove, without_header_rounding
 from warpcli.transforms.binding import bind
 from warpcli.transforms.chain import Chain
 
@@ -46,6 +48,8 @@ def open_job(
 
     `core_seconds` estimates the job for `--device fastest`, if it is not that of `apply`.
     """
+    if header_only := options.get("header_only"):
+        refuse_other_options(options)
     opened, links, reference = open_inputs(
         image,
         as_specs(transforms),
@@ -53,7 +57,8 @@ def open_job(
         read_options(options),
         align_corners=options.get("align_corners", False),
         ndim_hint=ndim_hint or _axes_counted(options),
-        prefetch=not options["dry_run"],
+        # A copy may want the stored values, not the real ones.
+        prefetch=not (options["dry_run"] or header_only or (asks_for_copy(options) and not transforms)),
     )
     chain = bind(links, opened.grid, reference, resampling_steps(options))
     check_entries(chain.maps, opened)
@@ -62,7 +67,10 @@ def open_job(
     locator = locator_for(options)
     later_steps = [partial(fitted, opened.grid, chain.maps, locator)] if options.get("fit") else []
     grid = after_steps(chain.target or opened.grid, later_steps)
-    chain = replace(chain, maps=without_header_rounding(opened.grid, grid, chain.maps))
+    if header_only:
+        grid = moved_grid(opened, chain, options)
+    else:
+        chain = replace(chain, maps=without_header_rounding(opened.grid, grid, chain.maps))
     job = ImageJob(opened, chain, grid, locator)
     if options["device"] != "fastest":
         return job
@@ -73,6 +81,8 @@ def open_job(
 
 def _seconds_to_apply(job: ImageJob, options: Mapping[str, Any]) -> float:
     image, chain, grid, _ = job
+    if WholeMove.between(image.grid, grid, chain.maps):
+        return 0.0
     # To antialias is to read every sample of the input.
     positions = max(grid.box.size, image.grid.box.size if options.get("antialias") else 0)
     return cpu_time.to_gather(image, positions, chain.maps, KERNELS[options["interp"]])
@@ -92,7 +102,11 @@ def warped_image(job: ImageJob, options: ApplyOptions) -> tuple[Image, Warp]:
         refuse_per_channel(chain.maps, "modulating or turning directions needs one for them all")
     refuse_mixed_slices(chain.maps, image.grid, grid)
     unrounded = replace(sampling, dtype=sum_type(np.promote_types(image.dtype, sampling.dtype)))
-    warp = Warp(image, grid, chain.maps, unrounded if modulate else sampling, locator)
+    maps = chain.maps
+    if options["header_only"]:
+        # Not through the chain and its inverse, whose rounding could leave a position off its voxel.
+        image, maps = replace(image, grid=grid), []
+    warp = Warp(image, grid, maps, unrounded if modulate else sampling, locator)
     warped = warp.as_image()
     if modulate:
         from warpcli.resample.modulation import Modulated

@@ -161,11 +161,17 @@ def _resampling(job: _Job) -> str | None:
     return None if links and links[-1].link.follows_shape else _fit(job)
 
 
+def _unless_header_only(why: Callable[[_Job], str | None]) -> Callable[[_Job], str | None]:
+    return lambda job: "--header-only interpolates nothing" if job.options.get("header_only") else why(job)
+
+
 WHY_UNUSED: dict[str, Callable[[_Job], str | None]] = {
-    "fill": _fill,
-    "ties": _ties,
-    "antialias": _antialias,
-    "clip": _clip,
+    "interp": _unless_header_only(lambda job: None),
+    "padding": _unless_header_only(lambda job: None),
+    "fill": _unless_header_only(_fill),
+    "ties": _unless_header_only(_ties),
+    "antialias": _unless_header_only(_antialias),
+    "clip": _unless_header_only(_clip),
     "align_corners": _align_corners,
     "quality": _encoding("quality"),
     "compression": _encoding("compression"),

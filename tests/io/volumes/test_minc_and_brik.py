@@ -152,6 +152,8 @@ def test_types_of_brik(tmp_path, code, dtype):
         ({"BRICK_TYPES": [1, 3]}, "different types"),
         ({"BRICK_TYPES": [9, 9]}, "unknown"),
         ({"DATASET_DIMENSIONS": [30000, 40000, 50000]}, "cut short"),
+        ({"DATASET_DIMENSIONS": [2, 4, 5]}, "more than its HEAD"),
+        ({"IJK_TO_DICOM_REAL": (OBLIQUE.ravel() * 1e200).tolist()}, "not finite"),
         ({"DATASET_RANK": None}, "no DATASET_RANK"),
         ({"BRICK_FLOAT_FACS": [2.0]}, "each of its 2"),
     ],
@@ -169,6 +171,13 @@ def test_a_brik_that_is_missing_or_in_bzip2_is_refused(tmp_path):
     (tmp_path / "a+orig.BRIK.bz2").unlink()
     with pytest.raises(InputError, match=r"no a\+orig.BRIK"):
         warpcli.apply(source)
+
+
+def test_a_brik_is_afnis_field_with_no_prefix(tmp_path):
+    vectors = np.broadcast_to(np.float32([1, -2, 0.5]), (3, 4, 5, 3))
+    plumb = [2.0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 2, 0]
+    field = brik(tmp_path, vectors, BRICK_TYPES=[3] * 3, IJK_TO_DICOM_REAL=plumb)
+    np.testing.assert_allclose(warpcli.points([[-2, -3, 4]], f"{field},invert").data, [[-3, -1, 4.5]])
 
 
 def test_neither_is_written(tmp_path):

@@ -113,7 +113,7 @@ def test_a_plain_field_gives_its_grid_and_moves_nothing_beyond_it(rng, tmp_path)
         ("dfile.1D", "0 0 0 1 2 3", "12 to a line"),
         ("a.1D", "1 0 0 0 0 1 0 0 0 0 0 0", "singular"),
         ("a.1D", "1 0 0 0 0 1 0 0 0 0 1 0\n1 0 0 0 0 1 0 0 0 0 1 nan", "line 2"),
-        ("a_WARP+tlrc.HEAD", "type = string-attribute", "3dcopy"),
+        ("a_WARP+tlrc", "type = string-attribute", "whole name"),
     ],
 )
 def test_afnis_other_files_are_refused_by_name(rng, tmp_path, name, text, words):

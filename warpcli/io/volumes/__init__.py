@@ -35,5 +35,10 @@ MGH = Family(
 )
 MINC = Family((".mnc", ".mnc.gz"), _minc.read, None, holds_transforms=True, holds_voxel_size=True)
 AFNI_BRIK = Family(
-    (".head", ".brik", ".brik.gz"), _brik.read, None, holds_transforms=True, holds_voxel_size=True
+    (".head", ".brik", ".brik.gz"),
+    _brik.read,
+    None,
+    fields_of="afni",
+    holds_transforms=True,
+    holds_voxel_size=True,
 )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import LPS_FROM_RAS, Array, affine
 from warpcli.io import stored_values
 from warpcli.io.file_names import header_of
+from warpcli.io.gzip_streams import is_gzipped
 from warpcli.io.image import Image, Meaning, Reader, ReadOptions
 from warpcli.io.read_errors import reading
 from warpcli.io.volumes.extensions import extras_of_afni
@@ -56,7 +58,10 @@ def read(path: Path, options: ReadOptions) -> Image:
             complex=layout.stored.kind == "c", time_step=_time_step(found), extras=extras_of_afni(found)
         )
         grid = placed_grid(str(path), sizes, placement)
-    reader, dtype = file_reader(_samples_file(head), 0, layout), layout.dtype
+    samples = _samples_file(head)
+    reader, dtype = file_reader(samples, 0, layout, partial(_refuse_surplus, samples)), layout.dtype
+    if not is_gzipped(samples):
+        _refuse_surplus(samples, samples.stat().st_size > layout.bytes)
     if factors.any():
         scaled: Any = _ScaledStream if isinstance(reader, GzipReader) else _ScaledBySubBrick
         reader, dtype = scaled(str(path), reader, factors), np.dtype(np.float32)
@@ -74,6 +79,12 @@ def _samples_file(head: Path) -> Path:
             f"{found[0]} is compressed, and not by gzip.", "Unpack it, with bunzip2 or uncompress."
         )
     return found[0]
+
+
+def _refuse_surplus(samples: Path, surplus: object) -> None:
+    """A BRIK holds nothing but samples, so a surplus means that the HEAD is not its own."""
+    if surplus:
+        raise InputError(f"{samples} holds more than its HEAD says.", "Copy the HEAD and the BRIK together.")
 
 
 def _type(head: Path, found: dict[str, Any]) -> stored_values.DType:

@@ -57,7 +57,9 @@ def extras_of_afni(attributes: Mapping[str, Any]) -> Extras:
 
 
 def _extras_of_elements(content: bytes) -> Extras:
-    still_true = [match[0] for match in _ATTRIBUTE.finditer(content) if _STILL_TRUE.fullmatch(match[1])]
+    kept = (match[0] for match in _ATTRIBUTE.finditer(content) if _STILL_TRUE.fullmatch(match[1]))
+    # These labels mark a field, and one that has been warped as an image is no longer a transform.
+    still_true = [element for element in kept if b"x_delta~y_delta" not in element]
     return Extras(
         afni_attributes=b"\n".join(still_true),
         afni_names=any(not _SAYS_NOTHING.search(element) for element in still_true),

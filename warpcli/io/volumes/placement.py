@@ -45,7 +45,8 @@ def placed_grid(name: str, sizes: tuple[int, ...], placement: Placement) -> Grid
 
 
 def _require_invertible(name: str, matrix: Array) -> None:
-    if is_singular(matrix):
+    # No header of a real image comes near these sizes, and products of them would overflow.
+    if is_singular(matrix) or np.abs(matrix).max() > 1e60 or np.abs(matrix[:3, :3]).max(0).min() < 1e-60:
         raise InputError(
             f"{name} has a voxel-to-world matrix that is singular or not finite.",
             hint="Repair its header, for example by copying the geometry of a sound image (fslcpgeom).",

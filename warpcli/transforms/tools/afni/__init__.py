@@ -18,9 +18,9 @@ TOOL = Tool(
     ),
     shares_marks=True,
     unread=UnreadFiles(
-        r"\+(orig|acpc|tlrc)\.?$|\.(HEAD|BRIK(\.\w+)?)$",
-        "is in AFNI's own HEAD and BRIK format",
-        "Make a NIfTI of it: 3dcopy {path} warp.nii.gz",
+        r"\+(orig|acpc|tlrc)\.?$",
+        "is only the prefix of an AFNI dataset",
+        "Give the whole name of its .HEAD file.",
     ),
     unmarked_in=("text", "volume"),
     write_matrix=_convention.write_matrix,

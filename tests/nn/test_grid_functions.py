@@ -187,13 +187,15 @@ def test_results_stay_on_the_inputs_device(cuda, mode):
         grid_sample(image.cuda(), grid)
 
 
-def test_the_fused_kernels_read_the_tensors_own_memory(monkeypatch):
-    (image, grid), read, gather = case(3, dtype=torch.float32), [], _kernels.gather
-    monkeypatch.setattr(_kernels, "gather", lambda *given: (read.append(given), gather(*given)))
+@pytest.mark.parametrize(("entries", "kernel"), [(1, "gather"), (2, "gather_frames")])
+def test_the_fused_kernels_read_the_tensors_own_memory(monkeypatch, entries, kernel):
+    (image, grid), read, gather = case(3, entries=entries, dtype=torch.float32), [], getattr(_kernels, kernel)
+    monkeypatch.setattr(_kernels, kernel, lambda *given: (read.append(given), gather(*given)))
     with torch.no_grad():
         grid_sample(image, grid, "cubic")
-    assert [given[1].ctypes.data for given in read] == [entry.data_ptr() for entry in image]
-    assert [given[3][0].field.ctypes.data for given in read] == [entry.data_ptr() for entry in grid]
+    ((_, block, _, moves, *_),) = read
+    assert block.ctypes.data == image.data_ptr()
+    assert (moves if entries > 1 else moves[0].field).ctypes.data == grid.data_ptr()
 
 
 def test_torchs_function_transforms_give_the_same_derivatives():

@@ -23,6 +23,26 @@ def test_a_batch_is_what_torch_makes(rng, engine, entries, interp, mode):
     np.testing.assert_allclose(found, grid_sample(batch, grid, mode, align_corners=False), atol=1e-9)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "float32", "float64"])
+@pytest.mark.parametrize("interp", ["nearest", "label", "linear", "cubic", "lanczos", "bspline"])
+@pytest.mark.parametrize(
+    ("channels", "size"), [("first", (3, 9, 11)), ("last", (9, 11, 3)), ("first", (2, 4, 5, 6))]
+)
+def test_an_entry_has_the_bits_that_it_has_alone(rng, dtype, interp, channels, size):
+    ndim = len(size) - 1
+    batch = (rng.random((10, *size)) * 200).astype(dtype)[::2]
+    matrices = np.eye(ndim, ndim + 1) + rng.normal(0, 0.2, (5, ndim, ndim + 1))
+    # One moves by whole steps, and one along the axes.
+    matrices[1], matrices[3] = np.eye(ndim, ndim + 1), 1.3 * np.eye(ndim, ndim + 1)
+    options = {"interp": interp, "channels": channels, "ndim": ndim, "fill": 7, "device": "cpu"}
+    alone = [
+        warpcli.apply(entry, Transform("pixel", matrix), **options).data
+        for entry, matrix in zip(batch, matrices, strict=True)
+    ]
+    together = warpcli.apply(batch, Transform("pixel", matrices), **options).data
+    np.testing.assert_array_equal(together, alone, strict=True)
+
+
 def test_each_frame_of_a_group_keeps_its_fill_and_its_nan(rng, engine):
     batch = rng.random((9, 2, 12, 14))
     batch[4, 1, 6, 6] = np.nan

@@ -7,7 +7,7 @@ is one of the samples that a kernel reads for a position.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, Shape
@@ -109,6 +109,26 @@ class Scatterer(Protocol):
 
     def sums(self) -> Array:
         """Return `[z, y, x, channel]`, with the sum of the weights as one more channel."""
+
+
+@runtime_checkable
+class FrameGatherer(Protocol):
+    """An engine that can interpolate many small frames in one call."""
+
+    def gather_frames(
+        self,
+        padded: PaddedImage,
+        blocks: Array,
+        moves: Array,
+        shape: Shape,
+        planar: bool,
+        lookup: Lookup | None = None,
+    ) -> Array:
+        """Interpolate `[frame, z, y, x, channel]`, each padded alike, onto `shape` and in their own type.
+
+        `moves` has a matrix for each frame, or else a field for `lookup` to read. If `planar`, the result has
+        a plane for each channel in memory.
+        """
 
 
 class Engine(Protocol):

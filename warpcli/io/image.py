@@ -52,6 +52,13 @@ class ChunkedReader(Protocol):
         """Return the reader that suits a job which wants little besides `box`."""
 
 
+@runtime_checkable
+class BatchReader(Protocol):
+    """A reader that may have a quicker way to all its frames than one by one."""
+
+    def read_at_once(self) -> Array | None: ...
+
+
 @dataclass(frozen=True)
 class ArrayReader:
     """Samples in memory, as `[frame, z, y, x, channel]`."""
@@ -221,6 +228,8 @@ class Image:
         """Return every frame as `[frame, z, y, x, channel]`."""
         if self.frames == 1:
             return self.read()[None]
+        if isinstance(self.reader, BatchReader) and (array := self.reader.read_at_once()) is not None:
+            return array
         array = np.empty((self.frames, *self.grid.shape[::-1], self.channels), self.dtype)
         for frame in range(self.frames):
             array[frame] = self.read(frame)

@@ -12,9 +12,14 @@ from warpcli.geometry.matrices import Array
 _WIDEST = 1e6
 
 
+def are_separable(matrices: Array) -> Array:
+    """For each of `[..., 4, 4]`, whether it moves each axis by itself."""
+    sizes = np.abs(matrices[..., :3, :3])
+    return np.asarray(np.where(np.eye(3, dtype=bool), sizes < _WIDEST, sizes == 0).all((-2, -1)))
+
+
 def is_separable(matrix: Array) -> bool:
-    linear = matrix[:3, :3]
-    return bool((linear == np.diag(linear.diagonal())).all() and np.abs(linear).max() < _WIDEST)
+    return bool(are_separable(matrix))
 
 
 def resample_axes(

@@ -26,6 +26,7 @@ from warpcli.resample.lowering import as_affine, as_matrix, frame_affines, lower
 from warpcli.resample.part_in_view import part_in_view
 from warpcli.resample.planes_and_channels import Fill, in_parts
 from warpcli.resample.separable import is_separable
+from warpcli.resample.small_frames import warped_at_once
 from warpcli.resample.tiles import POSITION_BYTES, filled_by_tiles, for_each_tile
 from warpcli.resample.whole_voxels import Copier, WholeMove
 from warpcli.runtime.memory import Share, room_for
@@ -246,6 +247,9 @@ class Warp:
         warp = self.part(frames, self.grid, self.maps, sampling)
         warp.index_maps = self.index_maps
         return warp.read(0, self.grid.box)
+
+    def read_at_once(self) -> Array | None:
+        return None if self._in_parts or self._affines is None else warped_at_once(self, self._affines)
 
     def read(self, frame: int, box: Box) -> Array:
         if self._groups:

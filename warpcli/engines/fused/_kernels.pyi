@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from warpcli.engines.interface import EngineMap, PaddedImage
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Shape
 from warpcli.geometry.matrices import Array
 
@@ -17,6 +18,9 @@ def gather(
     widths: Array | None,
     out: Array,
     /,
+) -> None: ...
+def gather_frames(
+    padded: PaddedImage, blocks: Array, fill: Array, moves: Array, lookup: Lookup | None, out: Array, /
 ) -> None: ...
 def scatter(
     cells: PaddedImage, maps: Sequence[EngineMap], start: Shape, points: Array | None, values: Array, /

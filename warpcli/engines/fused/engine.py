@@ -9,7 +9,8 @@ import numpy as np
 
 from warpcli.engines.dtypes import cast, sum_type
 from warpcli.engines.fused import _kernels
-from warpcli.engines.interface import AxisTaps, EngineMap, Gatherer, PaddedImage, Where, block_shape
+from warpcli.engines.interface import AxisTaps, EngineMap, Gatherer, Kernel, PaddedImage, Where, block_shape
+from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, Shape
 from warpcli.geometry.matrices import Array
 from warpcli.runtime.memory import room_for
@@ -27,15 +28,14 @@ def _start_and_points(where: Where) -> tuple[Shape, Array | None]:
     return (where.start, None) if isinstance(where, Box) else ((0, 0, 0), where)
 
 
-def _in_kernel_layout(padded: PaddedImage) -> Array:
-    """Return the block in a type and layout that the C++ reads: a plane for each channel, or 8-bit RGB."""
-    block = padded.block
-    dtype = block.dtype if padded.kernel.copies else _compiled_type(block.dtype)
-    rgb = dtype == np.uint8 and block.shape[3] == 3 and block.strides[2:] == (3, 1)
-    adjacent = padded.kernel.copies or rgb or block.strides[2] == block.itemsize
+def _in_kernel_layout(block: Array, kernel: Kernel) -> Array:
+    """Return `[..., z, y, x, channel]` as the C++ reads it: a plane for each channel, or 8-bit RGB."""
+    dtype = block.dtype if kernel.copies else _compiled_type(block.dtype)
+    rgb = dtype == np.uint8 and block.shape[-1] == 3 and block.strides[-2:] == (3, 1)
+    adjacent = kernel.copies or rgb or block.strides[-2] == block.itemsize
     if dtype == block.dtype and adjacent and min(block.strides) >= 0:
         return block
-    return np.moveaxis(np.ascontiguousarray(np.moveaxis(block, 3, 0), dtype), 0, 3)
+    return np.moveaxis(np.ascontiguousarray(np.moveaxis(block, -1, -4), dtype), -4, -1)
 
 
 class _FusedScatterer:
@@ -69,7 +69,7 @@ class FusedEngine:
         return out
 
     def load(self, padded: PaddedImage) -> Gatherer:
-        block = _in_kernel_layout(padded)
+        block = _in_kernel_layout(padded.block, padded.kernel)
         sums = block.dtype if padded.kernel.copies else sum_type(block.dtype)
         fill = cast(padded.fill, sums)
 
@@ -83,6 +83,28 @@ class FusedEngine:
                 out[...] = cast(written, out.dtype)
 
         return gather
+
+    def gather_frames(
+        self,
+        padded: PaddedImage,
+        blocks: Array,
+        moves: Array,
+        shape: Shape,
+        planar: bool,
+        lookup: Lookup | None = None,
+    ) -> Array:
+        samples, frames, channels = _in_kernel_layout(blocks, padded.kernel), len(blocks), blocks.shape[4]
+        fill = cast(padded.fill, samples.dtype if padded.kernel.copies else sum_type(samples.dtype))
+        out = np.empty((frames, *shape[::-1], channels), samples.dtype)
+        if planar:
+            out = np.moveaxis(out.reshape(frames, channels, *shape[::-1]), 1, 4)
+
+        def gather(part: slice) -> None:
+            _kernels.gather_frames(padded, samples[part], fill, moves[part], lookup, out[part])
+
+        step = max(1, _WORTH_A_THREAD // 2 // out[0].size)
+        run_all(gather, [slice(start, start + step) for start in range(0, frames, step)], self.workers)
+        return cast(out, blocks.dtype)
 
     def scatterer(self, cells: PaddedImage) -> _FusedScatterer:
         return _FusedScatterer(cells)

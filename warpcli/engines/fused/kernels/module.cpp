@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include <array>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -124,7 +125,6 @@ PaddedImage padded_image_of(py::handle object, const py::array& block, const py:
 
 template <class Visit>
 void for_each_located(const Positions& positions, const View& out, Visit visit) {
-    py::gil_scoped_release release;
     Run run;
     for_each_run(out.shape, [&](Index x, Index y, Index z, int count) {
         positions.locate(x, y, z, count, run);
@@ -134,7 +134,9 @@ void for_each_located(const Positions& positions, const View& out, Visit visit) 
 
 void locate(const py::sequence& maps, const Triple& start, const std::optional<py::array>& points, py::array output) {
     const View out = triples_of(output, view_of(output));
-    for_each_located(positions_of(maps, start, points, out), out, [&](const Run& run, Index x, Index y, Index z) {
+    const Positions positions = positions_of(maps, start, points, out);
+    py::gil_scoped_release release;
+    for_each_located(positions, out, [&](const Run& run, Index x, Index y, Index z) {
         char* row = out.row(x, y, z);
         for (int a = 0; a < 3; ++a)
             for (int i = 0; i < run.count; ++i)
@@ -168,6 +170,33 @@ void gather_sums(const PaddedImage& padded, const Positions& positions, const Vi
     });
 }
 
+using Gather = std::function<void(const PaddedImage&, const Positions&, const View& out)>;
+
+// The loop for this kernel and these types, which needs no GIL.
+Gather gather_for(Kernel kernel, const py::array& block, const py::array& fill, const View& widths,
+                  const py::array& output) {
+    if (kernel == Kernel::nearest || kernel == Kernel::label) {
+        const Index item = output.itemsize();
+        require(block.itemsize() == item && fill.itemsize() == item && item <= 8, "copying keeps the type");
+        const auto copy = item == 1   ? gather_bits<std::uint8_t>
+                          : item == 2 ? gather_bits<std::uint16_t>
+                          : item == 4 ? gather_bits<std::uint32_t>
+                                      : gather_bits<std::uint64_t>;
+        return [copy, kind = block.dtype().kind()](const PaddedImage& padded, const Positions& positions, const View& out) {
+            copy(padded, kind, positions, out);
+        };
+    }
+    Gather blend;
+    with_type(type_of(block), [&](auto zero) {
+        using T = decltype(zero);
+        require(fill.itemsize() == sizeof(Sum<T>), "the fill has the type of the sums");
+        blend = [widths, type = type_of(output)](const PaddedImage& padded, const Positions& positions, const View& out) {
+            gather_sums<T>(padded, positions, widths, out, type);
+        };
+    });
+    return blend;
+}
+
 void gather(py::handle description, const py::array& block, const py::array& fill, const py::sequence& maps,
             const Triple& start, const std::optional<py::array>& points, const std::optional<py::array>& widths,
             py::array output) {
@@ -178,19 +207,67 @@ void gather(py::handle description, const py::array& block, const py::array& fil
                 (out.shape[3] == 1 || out.stride[3] == item) && (out.shape[0] <= 1 || out.stride[0] == item * out.shape[3]),
             "the output's rows must be contiguous, with the source's channels");
     const Positions positions = positions_of(maps, start, points, out);
-    if (padded.kernel == Kernel::nearest || padded.kernel == Kernel::label) {
-        require(block.itemsize() == item && fill.itemsize() == item && item <= 8, "copying keeps the type");
-        const auto copy = item == 1   ? gather_bits<std::uint8_t>
-                          : item == 2 ? gather_bits<std::uint16_t>
-                          : item == 4 ? gather_bits<std::uint32_t>
-                                      : gather_bits<std::uint64_t>;
-        return copy(padded, block.dtype().kind(), positions, out);
+    const Gather loop = gather_for(padded.kernel, block, fill, widths ? triples_of(*widths, out) : View(), output);
+    py::gil_scoped_release release;
+    loop(padded, positions, out);
+}
+
+template <class Bits>
+void split_channels(const char* interleaved, Index positions, Index channels, char* planes) {
+    for (Index c = 0; c < channels; ++c)
+        for (Index i = 0; i < positions; ++i)
+            std::memcpy(planes + (c * positions + i) * sizeof(Bits), interleaved + (i * channels + c) * sizeof(Bits), sizeof(Bits));
+}
+
+py::array first_frame(const py::array& frames) { return frames[py::int_(0)].cast<py::array>(); }
+
+// `gather` for each frame of `blocks`, with one map each: a matrix of `moves`, or `lookup` in a field of `moves`.
+// The output is [frame, z, y, x, channel], with interleaved channels or else a plane for each.
+void gather_frames(py::handle description, const py::array& blocks, const py::array& fill, const py::array& moves,
+                   const py::object& lookup, py::array output) {
+    const py::ssize_t frames = output.shape(0);
+    require(output.ndim() == 5 && blocks.ndim() == 5 && frames > 0 && blocks.shape(0) == frames && moves.shape(0) == frames,
+            "expected a block and a map for each frame");
+    PaddedImage padded = padded_image_of(description, first_frame(blocks), fill);
+    const bool planar = !(output.flags() & py::array::c_style);
+    require(output.writeable() && output.shape(4) == padded.block.shape[3] &&
+                (!planar || output.attr("transpose")(0, 4, 1, 2, 3).cast<py::array>().flags() & py::array::c_style),
+            "the output must be contiguous, with the source's channels");
+    Positions positions;
+    Dense<double> matrices;
+    if (lookup.is_none()) {
+        matrices = moves.cast<Dense<double>>();
+        require(matrices.size() == frames * 16, "expected 4x4 matrices");
+        positions.maps.push_back({});
+    } else {
+        positions.maps.push_back(map_of(lookup));
+        require(type_of(moves) == (positions.maps[0].is_float64 ? Type::f64 : Type::f32) &&
+                    moves.shape(4) == positions.maps[0].field.shape[3], "expected fields like the lookup's");
+        positions.maps[0].field = view_of(first_frame(moves));
     }
-    with_type(type_of(block), [&](auto zero) {
-        using T = decltype(zero);
-        require(fill.itemsize() == sizeof(Sum<T>), "the fill has the type of the sums");
-        gather_sums<T>(padded, positions, widths ? triples_of(*widths, out) : View(), out, type_of(output));
-    });
+    EngineMap& map = positions.maps[0];
+    const double* numbers = map.field.data ? nullptr : matrices.data();
+    py::array scratch(output.dtype(), std::vector<py::ssize_t>(output.shape() + 1, output.shape() + 5));
+    View out = view_of(scratch);
+    const Index item = output.itemsize(), bytes = scratch.nbytes(), size = scratch.size() / out.shape[3];
+    const Index block_step = blocks.strides(0), field_step = moves.strides(0);
+    const auto split = item == 1   ? split_channels<std::uint8_t>
+                       : item == 2 ? split_channels<std::uint16_t>
+                       : item == 4 ? split_channels<std::uint32_t>
+                                   : split_channels<std::uint64_t>;
+    const Gather loop = gather_for(padded.kernel, blocks, fill, View(), output);
+    char* const first = static_cast<char*>(output.mutable_data());
+    py::gil_scoped_release release;
+    for (Index frame = 0; frame < frames; ++frame) {
+        if (frame) padded.block.data += block_step;
+        if (numbers)
+            std::memcpy(map.matrix.m, numbers + 16 * frame, sizeof map.matrix.m);
+        else if (frame)
+            map.field.data += field_step;
+        if (!planar) out.data = first + frame * bytes;
+        loop(padded, positions, out);
+        if (planar) split(out.data, size, out.shape[3], first + frame * bytes);
+    }
 }
 
 void scatter(py::handle description, const py::sequence& maps, const Triple& start,
@@ -201,7 +278,9 @@ void scatter(py::handle description, const py::sequence& maps, const Triple& sta
     require(type_of(block) == Type::f64 && type_of(array) == Type::f64 && block.writeable() && cells.taps <= 2 &&
                 cells.block.shape[3] == values.shape[3] + 1 && cells.block.stride[3] == sizeof(double),
             "expected float64 cells with the values' channels and a weight");
-    for_each_located(positions_of(maps, start, points, values), values, [&](const Run& run, Index x, Index y, Index z) {
+    const Positions positions = positions_of(maps, start, points, values);
+    py::gil_scoped_release release;
+    for_each_located(positions, values, [&](const Run& run, Index x, Index y, Index z) {
         scatter_run(cells, run, values, values.row(x, y, z));
     });
 }
@@ -256,6 +335,7 @@ py::array filter_axis(const py::array& rows, const Dense<Index>& reads, const py
 PYBIND11_MODULE(_kernels, module) {
     module.def("locate", locate);
     module.def("gather", gather);
+    module.def("gather_frames", gather_frames);
     module.def("scatter", scatter);
     module.def("prefilter", prefilter<float>, py::arg("lines").noconvert(), py::arg("reads"), py::arg("poles"));
     module.def("prefilter", prefilter<double>, py::arg("lines").noconvert(), py::arg("reads"), py::arg("poles"));

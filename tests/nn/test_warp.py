@@ -87,6 +87,8 @@ CHAINS = {
     "flow, then more": (flows, lambda t: [Transform("pixel", t, outside="identity"), "scale:0.83"], {}),
     "modulated": (flows, lambda t: [Transform("pixel", t), "scale:0.83"], {"modulate": True, "fill": 2}),
     "one modulated": (flows, lambda t: ["scale:1.2", Transform("pixel", t, modulate=True)], {}),
+    "least fill": (matrices, lambda t: [Transform("theta", t)], {"fill": "min", "interp": "catmull-rom"}),
+    "least, cut off": (flows, lambda t: [Transform("pixel", t)], {"fill": "min", "padding": "cutoff"}),
     "clipped": (matrices, lambda t: [Transform("theta", t)], {"interp": "cubic", "clip": True}),
     "antialiased": (matrices, lambda t: [Transform("theta", t), "scale:0.7"], {"antialias": True}),
 }
@@ -194,10 +196,18 @@ def test_a_flow_for_each_entry_may_come_from_a_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"fit": True}, {"fill": np.nan}, {"interp": "label"}, {"dtype": "float32"}]
+    "options",
+    [
+        {"fit": True},
+        {"fill": np.nan},
+        {"fill": "min"},
+        {"interp": "catmull-rom"},
+        {"interp": "label"},
+        {"dtype": "float32"},
+    ],
 )
 def test_options_act_as_in_apply(options):
-    image, flow = images(2).mul(3).floor(), flows(2)[:1]
+    image, flow = images(2).mul(3).floor() - 5, flows(2)[:1]
     flow[0, :, 3, 4] = 0 if "fit" in options else np.nan
     chain = [Transform("pixel", flow.requires_grad_()), "rotate:20"]
     values = warp(image, chain, **options)
@@ -223,11 +233,24 @@ def test_autocast_and_narrow_types_move_no_position(cuda, device, dtype):
         assert_close(values.cpu()[..., :-1], image.cpu().flip(2)[..., 1:], atol=1e-3, rtol=0)
 
 
-def test_the_fused_kernels_read_the_images_own_memory(monkeypatch):
-    image, read, gather = images(3).float(), [], _kernels.gather
-    monkeypatch.setattr(_kernels, "gather", lambda *given: (read.append(given[1]), gather(*given)))
-    warp(image, Transform("theta", matrices(3)), engine="fused")
+@pytest.mark.parametrize(("entries", "kernel"), [(1, "gather"), (2, "gather_frames")])
+def test_the_fused_kernels_read_the_images_own_memory(monkeypatch, entries, kernel):
+    image, read, gather = images(3).float(), [], getattr(_kernels, kernel)
+    monkeypatch.setattr(_kernels, kernel, lambda *given: (read.append(given[1]), gather(*given)))
+    warp(image, Transform("theta", matrices(3)[:entries]), engine="fused")
     assert read and all(np.shares_memory(block, image.numpy()) for block in read)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_compiled_model_may_call_it():
+    image, theta = images(2), matrices(2).requires_grad_()
+    theirs = functional.grid_sample(
+        2 * image, functional.affine_grid(theta, image.shape, False), align_corners=False
+    )
+    model = torch.compile(lambda image, theta: warp(2 * image, Transform("theta", theta)), backend="eager")
+    ours = model(image, theta)
+    assert_close((ours, grad(ours.sum(), theta)), (theirs, grad(theirs.sum(), theta)))
 
 
 def turned(batch):
@@ -278,6 +301,7 @@ LINK = Transform("theta", THETA)
         ),
         (lambda: warp(IMAGE.byte(), LINK), r"\.float\(\)"),
         (lambda: warp(IMAGE, LINK, reorient="vector"), "No gradient passes through the option reorient"),
+        (lambda: warp(IMAGE * np.nan, LINK, fill="min"), "no finite value"),
         (lambda: warp(IMAGE, LINK, channels="last"), "cannot take channels"),
         (lambda: warp(IMAGE, LINK, device="cuda"), "cannot take device"),
         (lambda: warp(IMAGE, LINK, mode="bicubic"), "no option 'mode'"),

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from warpcli.commands import AXES, CHAIN, GRID, RUNNING, ApplyOptions, Transforms
-from warpcli.commands.parsing import declared, settle
+from warpcli.commands.parsing import LEAST_FILL, declared, settle
 from warpcli.engines.interface import PaddedImage
 from warpcli.engines.padding import covered
 from warpcli.errors import InputError
@@ -16,6 +17,7 @@ from warpcli.geometry.maps import entry_count
 from warpcli.geometry.matrices import affine
 from warpcli.io.arrays.in_memory import as_numpy
 from warpcli.nn.by_torch import index_scale
+from warpcli.nn.copying import with_zero_gradient
 from warpcli.nn.interpolation import clipped, described, interpolate, suits_torch
 from warpcli.nn.on_fused import as_samples
 from warpcli.nn.positions import Positions
@@ -24,8 +26,10 @@ from warpcli.nn.tensor_links import TensorLinks, for_reading, stand_in
 from warpcli.nn.tensors import (
     NotFollowedError,
     cast,
+    least_finite,
     may_leave_torch,
     needs_gradient,
+    never_compiled,
     numpy_type,
     per_row,
     require_floats_for_gradient,
@@ -45,6 +49,7 @@ _SETTLED_GROUPS = (CHAIN, GRID, AXES, RUNNING)
 _FOLLOWED = {"interp", "padding", "ties", "fill", "dtype", "antialias", "clip", "modulate"}
 
 
+@never_compiled
 def warp(input: Tensor, transforms: Transforms = (), **options: Unpack[ApplyOptions]) -> Tensor:
     """Warp a batch through a chain of transforms, interpolating once: `apply` for torch.
 
@@ -99,7 +104,8 @@ def _for_this_input(input: Tensor, options: Mapping[str, Any]) -> tuple[torch.dt
     given = {name: value for name, value in options.items() if value is not None}
     fixed = {"channels": "first", "ndim": input.ndim - 2, "device": str(input.device), "dry_run": False}
     for name, value in fixed.items():
-        if str(given.get(name, value)) not in (str(value), *("auto", input.device.type) * (name == "device")):
+        others = ("auto", "fastest", input.device.type) if name == "device" else ()
+        if str(given.get(name, value)) not in (str(value), *others):
             raise InputError(
                 f"warp cannot take {name}={given[name]!r}: it returns (N, C, ...) on {input.device}.",
                 hint="Leave that option out, or use warpcli.apply.",
@@ -133,12 +139,24 @@ def _under_autograd(
         job = open_job(stand_in(input), read, on_host)
         if job.image.grid.by_planes or entry_count(job.chain.maps, "channel") > 1:
             raise NotFollowedError("a chain that moves each slice or channel by itself")
+        least = least_finite(input) if options["fill"] == LEAST_FILL else None
+        if least is not None:
+            options = options | {"fill": least.tolist()}
         padded = described(sampling_for(options, job.image, job.chain, numpy_type(dtype)), input.shape[2:])
         tensors = [spec.data for spec in specs if isinstance(spec.data, Tensor)]
         require_floats_for_gradient(dtype, padded.kernel.copies, *tensors)
         if dtype.is_floating_point and not input.is_floating_point():
             input = input.to(torch.promote_types(sum_type(input.dtype), dtype))
-        return cast(_resampled(input, job, TensorLinks(specs, job.chain, input), padded, options), dtype)
+        links = TensorLinks(specs, job.chain, input)
+        values = _resampled(input, job, links, padded, options)
+        if least is not None and needs_gradient(least):
+            if options["clip"] or padded.kernel.family == "label":
+                raise NotFollowedError("fill='min' with clip or label")
+            # The fill is a sample too, and gets its share of each value's gradient.
+            blank, of_ones = torch.zeros_like(input[:, :1]), replace(padded, fill=np.ones(1))
+            shares = _resampled(blank, job, links, of_ones, options)
+            values = values + shares * (least - least.detach()).reshape(-1, *[1] * padded.ndim)
+        return cast(with_zero_gradient(values, *tensors) if padded.kernel.copies else values, dtype)
 
 
 def _resampled(
@@ -157,7 +175,8 @@ def _resampled(
         return interpolate(input, Positions(grid, links, locator, like).through(maps), padded, corners)
 
     positions = Positions(grid, links, locator, input.new_empty(0, dtype=torch.float64))
-    x = positions.through(maps)
+    with torch.set_grad_enabled(torch.is_grad_enabled() and not padded.kernel.copies):
+        x = positions.through(maps)
     values = interpolate(input, x, padded, widths=kernel_widths(x) if antialias else None)
     if clip:
         values = clipped(values, input, x, padded)

@@ -17,6 +17,7 @@ from warpcli.nn.interpolation import described, interpolate, spread
 from warpcli.nn.tensors import (
     cast,
     may_leave_torch,
+    never_compiled,
     numpy_type,
     require_floats_for_gradient,
     require_images,
@@ -27,6 +28,7 @@ from warpcli.operations.common.sampling_options import padding_for
 from warpcli.resample.interpolation import Sampling
 
 
+@never_compiled
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -73,6 +75,7 @@ def grid_sample(
     return cast(interpolate(input, grid.movedim(-1, 1), padded, align_corners), input.dtype)
 
 
+@never_compiled
 def grid_splat(
     values: Tensor,
     grid: Tensor,

@@ -17,7 +17,7 @@ from warpcli.engines.padding import covered
 from warpcli.geometry.grid import Grid
 from warpcli.nn import by_taps, by_torch
 from warpcli.nn.antialiasing import gather_widened
-from warpcli.nn.copying import add_to_nearest, pick
+from warpcli.nn.copying import add_to_nearest, pick, with_zero_gradient
 from warpcli.nn.prefilter import Prefilter, needs_prefilter, resized
 from warpcli.nn.tensors import all_finite, copy_type, numpy_type, per_row, sum_type
 from warpcli.resample.interpolation import Sampling
@@ -111,7 +111,7 @@ def interpolate(
 
     `widths` widen the kernel at each of the indices, to antialias.
     """
-    floats, copies = image.is_floating_point(), padded.kernel.copies
+    given, floats, copies = points, image.is_floating_point(), padded.kernel.copies
     image = image.to(copy_type(image.dtype) if copies else sum_type(image.dtype))
     if align_corners is not None:
         if suits_torch(image, padded, align_corners) and floats and _farthest(points) < by_torch.FARTHEST:
@@ -120,10 +120,8 @@ def interpolate(
     x, blank = _without_blanks(points, padded)
     fill = per_row(image, cast_array(padded.fill, numpy_type(image.dtype)))
     if copies:
-        values = pick(image, x.flatten(2), padded, fill.reshape(-1, 1)).unflatten(2, x.shape[2:])
-        if floats and x.requires_grad:
-            # As in torch, the positions' gradient is zero rather than missing.
-            values = torch.where(x.new_zeros((), dtype=torch.bool), x[:, :1].to(values.dtype), values)
+        values = pick(image, x.detach().flatten(2), padded, fill.reshape(-1, 1)).unflatten(2, x.shape[2:])
+        values = with_zero_gradient(values, given)
     elif floats:
         values = _blend(image, x, padded, widths)
     else:

@@ -1,6 +1,8 @@
 """Check the tensors that a caller gives, and convert their types."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
 
 import numpy as np
 import torch
@@ -13,8 +15,24 @@ from warpcli.errors import InputError
 _BARELY_SUPPORTED = (torch.bool, torch.uint16, torch.uint32, torch.uint64)
 
 
+P = ParamSpec("P")
+
+
 class NotFollowedError(Exception):
     """A call asks for something that only `apply` can do. The message names it."""
+
+
+def never_compiled(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Have `torch.compile` call the function as it is, since it cannot trace NumPy's part in it."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Tensor:
+        # Only now: `disable` imports the compiler, which takes seconds.
+        own = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        result: Tensor = own(*args, **kwargs)
+        return result
+
+    return call
 
 
 def require_tensor(name: str, given: Any) -> None:
@@ -70,6 +88,20 @@ def may_leave_torch(*tensors: Tensor) -> bool:
 def all_finite(tensor: Tensor) -> bool:
     # A sum is one quick pass. If it overflows, the slower way that is then taken is still right.
     return bool(tensor.detach().sum().isfinite())
+
+
+def least_finite(images: Tensor) -> Tensor:
+    """Return each channel's least finite value over all entries."""
+    values = images.to(copy_type(images.dtype))
+    if values.is_floating_point() and not all_finite(values):
+        values = values.masked_fill(~values.isfinite(), np.inf)
+    least = values.amin([0, *range(2, images.ndim)])
+    if not least.isfinite().all():
+        raise InputError(
+            "fill='min' has nothing to take: a channel of input holds no finite value.",
+            hint="Give the fill as a number, or as nan.",
+        )
+    return least
 
 
 def sum_type(dtype: torch.dtype) -> torch.dtype:

@@ -118,6 +118,8 @@ class Grid:
     """What ImageJ or OME adds to a TIFF's LPS mm. Transforms do not heed it, and a TIFF output repeats it."""
     by_planes: bool = False
     """Whether this job moves each plane within itself, so that options with two numbers leave z alone."""
+    stored_axes: tuple[tuple[int, bool], ...] = ()
+    """In a `.mif`, the axes from the fastest in the file, and whether each is stored from its far end."""
 
     @staticmethod
     def of_samples(
@@ -213,7 +215,23 @@ class Grid:
             qform=self.placement.qform @ old_from_new,
         )
         matrix = self.world_from_index @ old_from_new
-        return replace(self, shape=shape, world_from_index=matrix, placement=placement)
+        return replace(self, shape=shape, world_from_index=matrix, placement=placement, stored_axes=())
+
+    @property
+    def index_from_stored(self) -> Array:
+        matrix = np.eye(4)
+        for at, (axis, backwards) in enumerate(self.stored_axes):
+            matrix[axis] = 0
+            matrix[axis, at], matrix[axis, 3] = (-1, self.shape[axis] - 1) if backwards else (1, 0)
+        return matrix
+
+    def as_stored(self) -> "Grid":
+        """The grid of the NIfTI that `mrconvert` makes of a `.mif`, which is the one that FSL has seen."""
+        if not self.stored_axes:
+            return self
+        return self.regridded(
+            as_shape([self.shape[axis] for axis, _ in self.stored_axes]), self.index_from_stored
+        )
 
     def centred(self, shape: Shape, step: Array, centre: Array) -> "Grid":
         """A grid of `shape` around the index `centre`, with `step` of these samples between its own."""

@@ -62,6 +62,13 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
+def _finish(path: Path, partial: Path, overwrite: bool) -> None:
+    check_output(path, overwrite)
+    with suppress(OSError):
+        # File times tick in milliseconds. Off the tick, even a prompt rewrite changes the stamp.
+        os.utime(partial, ns=(partial.stat().st_mtime_ns + 1,) * 2)
+
+
 @contextmanager
 def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yield a hidden name beside `path`, with its extensions, that becomes `path` if the block succeeds."""
@@ -70,12 +77,30 @@ def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial_file(path) as partial:
             yield partial
-            check_output(path, overwrite)
-            with suppress(OSError):
-                # File times tick in milliseconds. Off the tick, even a prompt rewrite changes the stamp.
-                os.utime(partial, ns=(partial.stat().st_mtime_ns + 1,) * 2)
+            _finish(path, partial, overwrite)
             with renaming(path, partial):
                 partial.replace(path)
+
+
+@contextmanager
+def replacing_pair(header: Path, data: Path, overwrite: bool) -> Iterator[tuple[Path, Path]]:
+    """As `replacing`, for a header and its data file. No header is ever left beside samples not its own."""
+    check_output(header, overwrite)
+    check_output(data, overwrite)
+    with writing(header):
+        header.parent.mkdir(parents=True, exist_ok=True)
+        with partial_file(header) as new_header, partial_file(data) as new_data:
+            yield new_header, new_data
+            _finish(header, new_header, overwrite)
+            _finish(data, new_data, overwrite)
+            with renaming(header, new_header), renaming(data, new_data):
+                header.unlink(missing_ok=True)
+                try:
+                    new_data.replace(data)
+                finally:
+                    # Even after a signal: the old samples are gone by now.
+                    if not new_data.exists():
+                        new_header.replace(header)
 
 
 def write_text(path: Path, text: str, overwrite: bool) -> None:

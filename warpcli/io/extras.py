@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 from warpcli.geometry.matrices import Array
 
 Rgb: TypeAlias = tuple[int, int, int]
+Gradients: TypeAlias = tuple[tuple[float, ...], ...]
+"""A row for each frame, as in MRtrix: the diffusion gradient's direction in RAS, and b."""
 
 WHITE: Rgb = 255, 255, 255
 RED_GREEN_BLUE: tuple[Rgb, ...] = (255, 0, 0), (0, 255, 0), (0, 0, 255)
@@ -38,6 +40,14 @@ class Extras:
     """ImageJ's label of each plane, in its order, where they do not merely name the channels."""
     label_table: bytearray = field(default_factory=bytearray)
     """FreeSurfer's names and colours of labels, as stored. In a `.mgz` it is filled as the samples end."""
+    gradients: Gradients = ()
+    """Whoever turns the image must turn these, or drop them with a warning."""
+    phase_encoding: bool = False
+    """An MRtrix header says along which of its axes the phase was encoded."""
+    measurement_frame: tuple[float, ...] = ()
+    """Row by row, the 3x3 matrix that takes the components of an NRRD's tensors or vectors to RAS."""
+    segments: Mapping[str, str] = field(default_factory=dict)
+    """The keys by which 3D Slicer names the labels. The channels are its layers."""
     history: bool = False
     """The header tells how the file was made. No writer keeps that, and the image means the same without."""
     measures_job: bool = False

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from warpcli.io.image import Image, OpenedImage, ReadOptions, WriteOptions
 
+# NIfTI's intents, which stand for the same in every family.
+DISPLACEMENT_INTENT, VECTOR_INTENT = 1006, 1007
+
 
 class Family(NamedTuple):
     """All that the rest of warpcli knows about a family of image files. `io/registry.py` lists them."""

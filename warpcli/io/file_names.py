@@ -7,6 +7,8 @@ from typing import Any
 from warpcli.io.registry import image_extension
 
 _SAMPLES = re.compile(r"\.(img|brik)(\.gz)?$", re.IGNORECASE)
+DETACHED_HEADERS = {".nhdr": ".raw.gz", ".mhd": ".zraw"}
+"""Each with the extension that its tools give a compressed data file."""
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -30,6 +32,13 @@ def header_of(path: str) -> str:
     if found[1].lower() == "brik":
         return f"{stem}{'.HEAD' if found[1].isupper() else '.head'}"
     return f"{stem}{'.HDR' if suffix.startswith('.IMG') else '.hdr'}{suffix[4:]}"
+
+
+def data_files_of(path: str) -> tuple[str, ...]:
+    """Return where an output with a detached header puts its samples: raw, and compressed. Else nothing."""
+    stem, suffix = os.path.splitext(path)  # noqa: PTH122
+    compressed = DETACHED_HEADERS.get(suffix.lower())
+    return (f"{stem}.raw", stem + compressed) if compressed else ()
 
 
 def natural_order(name: str) -> list[str | int]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 from isal import isal_zlib
 
@@ -21,6 +21,7 @@ BEST_RATIO = 1032
 _LABEL_MAP_RATIOS = 16, 400
 # Deflate, with no name, time or system: the same image gives the same file.
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
+_ZLIB_HEADER = b"\x78\x01"
 
 
 def is_gzipped(path: Path) -> bool:
@@ -44,23 +45,27 @@ def write_stream(path: Path, chunks: Iterable[Bytes], options: WriteOptions) -> 
     """Write buffers, gzipped if the name says so. A buffer must not change once it has been yielded."""
     with path.open("wb") as file:
         if is_gzipped(path):
-            _write_gzip(file, chunks, options)
+            write_deflated(file, chunks, options, "gzip")
         else:
             file.writelines(chunks)
 
 
-def _write_gzip(file: BinaryIO, chunks: Iterable[Bytes], options: WriteOptions) -> None:
-    checksum = size = 0
+def write_deflated(
+    file: BinaryIO, chunks: Iterable[Bytes], options: WriteOptions, wrapper: Literal["gzip", "zlib"]
+) -> None:
+    gzip = wrapper == "gzip"
+    add_up = isal_zlib.crc32 if gzip else isal_zlib.adler32
+    checksum, size = add_up(b""), 0
 
     def summed() -> Iterator[Bytes]:
         nonlocal checksum, size
         for chunk in chunks:
-            checksum, size = isal_zlib.crc32(chunk, checksum), size + len(chunk)
+            checksum, size = add_up(chunk, checksum), size + len(chunk)
             yield chunk
 
-    file.write(_GZIP_HEADER)
+    file.write(_GZIP_HEADER if gzip else _ZLIB_HEADER)
     file.writelines(deflated(summed(), partial(_deflate, effort=options.compression), options.threads))
-    file.write(struct.pack("<II", checksum, size & 0xFFFFFFFF))
+    file.write(struct.pack("<II", checksum, size & 0xFFFFFFFF) if gzip else struct.pack(">I", checksum))
 
 
 def _deflate(block: Bytes, history: bytes, effort: int | None) -> bytes:

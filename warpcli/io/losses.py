@@ -46,6 +46,16 @@ _OF_VALUES = {
     "plane_labels": _Loss(
         _NOTE, "ImageJ's labels of single planes", "Only a .tif of a 2D image keeps them, as slices may move."
     ),
+    "gradients": _Loss(
+        "directions",
+        "the gradient table",
+        "Write .mif or .nrrd; or save the input's as FSL's files, and give those to --bvecs.",
+    ),
+    "phase_encoding": _Loss(_NOTE, "the phase encoding", "It is true only of the grid that was acquired."),
+    "measurement_frame": _Loss(
+        "directions", "the measurement frame and the order of the components", "Write .nrrd."
+    ),
+    "segments": _Loss("metadata", "the segments' names and colours", "Write .seg.nrrd."),
     "label_table": _Loss(_NOTE, "FreeSurfer's colour table", "Write .mgz."),
 }
 # By the names of the fields of `Meaning`.
@@ -76,7 +86,7 @@ def warn_of_losses(path: Path, image: Image, family: Family) -> None:
     kept, bare, placeable = family.keeps(path, image), family.holds_only_values, family.holds_voxel_size
 
     def say(name: str, message: str) -> None:
-        warn(_NOTE if bare and name in ("metadata", "colours") else name, message)
+        warn(_NOTE if bare and name in ("metadata", "colours", "directions") else name, message)
 
     extras, grid = image.meaning.extras, image.grid
     for name, loss in _found(image).items():

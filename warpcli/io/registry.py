@@ -6,7 +6,7 @@ from warpcli.io.arrays import NPY
 from warpcli.io.family import Family
 from warpcli.io.pictures import PICTURES
 from warpcli.io.tiff import TIFF
-from warpcli.io.volumes import AFNI_BRIK, MGH, MINC, NIFTI
+from warpcli.io.volumes import AFNI_BRIK, METAIMAGE, MGH, MIF, MINC, NIFTI, NRRD
 from warpcli.io.zarr import ZARR
 
 FAMILY_OF: dict[str, Family] = {}
@@ -18,7 +18,7 @@ def register_families(*families: Family) -> None:
 
 
 register_families(NIFTI, MGH, PICTURES, TIFF, ZARR, NPY)
-register_families(MINC, AFNI_BRIK)
+register_families(NRRD, METAIMAGE, MIF, MINC, AFNI_BRIK)
 
 
 def image_extension(path: str | os.PathLike[str]) -> str | None:

@@ -20,7 +20,7 @@ from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import fill_for
-from warpcli.operations.common.set_up import open_job
+from warpcli.operations.common.set_up import open_job, with_true_gradients
 from warpcli.operations.common.sidecars import add_coverage, add_preview, watched_for_preview
 from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample import cpu_time
@@ -76,7 +76,9 @@ def splat(
     details |= describe_fill(options, fill)
     add_coverage(destination, grid, Computed(lambda _, box: reader.reached(box).view(np.uint8)))
     pushed = replace(plain, grid=grid, dtype=dtype, reader=_minding_holes(reader, doubt_of_fill(checked)))
-    return destination.deliver(add_preview(destination, pushed, watched), details, locator)
+    return destination.deliver(
+        add_preview(destination, with_true_gradients(pushed, job), watched), details, locator
+    )
 
 
 def _minding_holes(splat: Splat, doubt: str | None) -> Reader:

@@ -75,10 +75,14 @@ class Turn:
     layout: DirectionLayout
     source: Grid
     target: Grid
+    frame: tuple[float, ...] = ()
+    """An NRRD's measurement frame, which input and output share. It replaces the layout's axes."""
 
     @cached_property
     def _axes(self) -> list[Array]:
-        return [_world_from_components(grid, self.layout) for grid in (self.source, self.target)]
+        if self.frame:
+            return [nearest_rotations(np.reshape(self.frame, (3, 3)))] * 2
+        return [_world_from_components(grid, self.layout) for grid in (self.source.as_stored(), self.target)]
 
     def __call__(self, values: Array, jacobians: Array) -> Array:
         """Turn `[..., component]` values; `jacobians` is one matrix, or one for each."""

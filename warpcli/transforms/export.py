@@ -10,7 +10,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import write_text
 from warpcli.io.image import WriteOptions
-from warpcli.io.registry import family_of
+from warpcli.io.registry import FAMILY_OF, family_of, image_extension
 from warpcli.runtime.context import warn
 from warpcli.transforms.link import Ends, ReadContext
 from warpcli.transforms.registry import FORMATS, formats_where
@@ -62,12 +62,16 @@ def write_text_matrix(export: Export) -> None:
 
 
 def require_nifti_or_text(export: Export) -> None:
-    """Refuse a name that is not a NIfTI's for a field, or not a text file's for a matrix."""
+    """Refuse a name that is not one of the tool's volumes for a field, or a text file's for a matrix."""
     path = export.path
-    if export.field and not path.name.lower().endswith((".nii", ".nii.gz")):
+    own = [name for name, family in FAMILY_OF.items() if family.fields_of == export.format and family.write]
+    # A segmentation holds no vectors.
+    allowed = [".nii", ".nii.gz", *(name for name in own if not name.startswith(".seg"))]
+    if export.field and image_extension(path) not in allowed:
         raise InputError(
-            f"{path} would hold a field for {export.format}, which is a NIfTI file.",
-            hint="End its name in .nii or .nii.gz.",
+            f"{path} would hold a field for {export.format}, which is a NIfTI file"
+            f"{', or in a format of its own' * bool(own)}.",
+            hint=f"End its name in {', '.join(allowed[:-1])} or {allowed[-1]}.",
         )
     if not export.field and (
         family_of(path) or path.suffix.lower() in (".json", ".npz", ".flo", ".h5", ".x5")

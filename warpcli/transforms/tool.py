@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from warpcli.io.family import VECTOR_INTENT
+
 if TYPE_CHECKING:
     from warpcli.geometry.grid import Grid
     from warpcli.transforms.export import Export
     from warpcli.transforms.link import Link, ReadContext
     from warpcli.transforms.syntax import Transform
-
-DISPLACEMENT_INTENT, VECTOR_INTENT = 1006, 1007
 
 
 class FileMarks(NamedTuple):

@@ -57,10 +57,10 @@ def test_an_image_of_another_shape_is_refused(rng, tmp_path, shape, words):
         warpcli.apply(MOVING, [f"mrtrix:{path}"])
 
 
-def test_a_mif_is_refused_with_the_command_that_converts_it(tmp_path):
-    (tmp_path / "warp.mif").write_text("mrtrix image\n")
+def test_a_mih_is_refused_with_the_command_that_converts_it(tmp_path):
+    (tmp_path / "warp.mih").write_text("mrtrix image\n")
     with pytest.raises(InputError, match="mrconvert"):
-        warpcli.apply(MOVING, [f"mrtrix:{tmp_path / 'warp.mif'}"])
+        warpcli.apply(MOVING, [f"mrtrix:{tmp_path / 'warp.mih'}"])
 
 
 def test_a_field_marked_as_fnirts_is_refused(tmp_path):

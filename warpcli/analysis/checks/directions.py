@@ -19,7 +19,9 @@ def check(job: CheckedJob) -> None:
     image, options = job.image, job.options
     if image.frames * image.channels == 1 or options.get("reorient"):
         return
-    if kind := _DIRECTED_INTENTS.get(image.meaning.intent):
+    extras = image.meaning.extras
+    in_frame = extras.measurement_frame and ("tensor" if image.frames * image.channels > 3 else "vector")
+    if kind := in_frame or _DIRECTED_INTENTS.get(image.meaning.intent):
         if _turns(job):
             warn(
                 "directions",
@@ -36,7 +38,7 @@ def check(job: CheckedJob) -> None:
                 "and warp those with warpcli apply --reorient tensor."
             )
             warn("directions", f"{image.name} is turned, but its gradient directions are not. {way_out}")
-    elif _may_hold_components(job) and _turns(job):
+    elif not extras.gradients and _may_hold_components(job) and _turns(job):
         _check_values(job)
 
 

@@ -1,10 +1,12 @@
-"""NIfTI, MGH, MINC and AFNI volumes, and nibabel's images. They are indexed `[x, y, z, t, c]`."""
+"""Volumes that are placed in a scanner, and nibabel's images. They are indexed `[x, y, z, t, c]`."""
 
 from warpcli.io.family import Family
 from warpcli.runtime.lazy_module import LazyModule
 
 _nifti, _mgh = LazyModule(f"{__name__}.nifti"), LazyModule(f"{__name__}.mgh")
 _minc, _brik = LazyModule(f"{__name__}.minc"), LazyModule(f"{__name__}.afni_brik")
+_nrrd_reading, _nrrd_writing = LazyModule(f"{__name__}.nrrd_reading"), LazyModule(f"{__name__}.nrrd_writing")
+_metaimage, _mif = LazyModule(f"{__name__}.metaimage"), LazyModule(f"{__name__}.mif")
 _sidecar = LazyModule(f"{__name__}.spm_sidecar")
 
 NIFTI = Family(
@@ -39,6 +41,41 @@ AFNI_BRIK = Family(
     _brik.read,
     None,
     fields_of="afni",
+    holds_transforms=True,
+    holds_voxel_size=True,
+)
+NRRD = Family(
+    (".seg.nrrd", ".nrrd", ".nhdr"),
+    _nrrd_reading.read,
+    _nrrd_writing.write,
+    _nrrd_writing.check,
+    _nrrd_reading.describe,
+    _nrrd_writing.keeps,
+    fields_of="itk",
+    with_compression=(".seg.nrrd", ".nrrd", ".nhdr"),
+    holds_transforms=True,
+    holds_voxel_size=True,
+)
+METAIMAGE = Family(
+    (".mha", ".mhd"),
+    _metaimage.read,
+    _metaimage.write,
+    _metaimage.check,
+    keeps=lambda path, image: ("place", "voxel_size", "png_scale"),
+    fields_of="itk",
+    with_compression=(".mha", ".mhd"),
+    holds_transforms=True,
+    holds_voxel_size=True,
+)
+MIF = Family(
+    (".mif.gz", ".mif"),
+    _mif.read,
+    _mif.write,
+    _mif.check,
+    keeps=lambda path, image: ("place", "voxel_size", "png_scale", "gradients"),
+    fields_of="mrtrix",
+    uncompressed=(".mif",),
+    with_compression=(".mif.gz",),
     holds_transforms=True,
     holds_voxel_size=True,
 )

@@ -82,7 +82,7 @@ def described(name: str, header: Any, layout: VoxelLayout, reader: Reader, matri
         time_step=milliseconds / 1000 if 0 < milliseconds < math.inf else None,
         header=header,
     )
-    return Image(name, grid, layout.dtype, reader, layout.axes, layout.frames, layout.channels, meaning)
+    return layout.image(name, grid, reader, meaning)
 
 
 def check(path: Path, image: Image) -> None:

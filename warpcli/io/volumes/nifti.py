@@ -115,7 +115,7 @@ def described(
         acquisition=Acquisition.of_header(header, grid.shape),
         extras=read_extras(header),
     )
-    return Image(name, grid, layout.dtype, reader, layout.axes, layout.frames, layout.channels, meaning)
+    return layout.image(name, grid, reader, meaning)
 
 
 def _time_step(header: Any) -> float | None:
@@ -131,7 +131,11 @@ def _packed_type(image: Image) -> stored_values.DType | None:
         return stored_values.complex_type(image)
     source, letters = image.meaning.header, "RGBA" if image.meaning.alpha else "RGB"
     vectors = isinstance(source, Nifti1Header) and not source.get_data_dtype().names
-    if image.dtype == np.uint8 and image.channels == len(letters) and not vectors:
+    if (
+        image.dtype == np.uint8
+        and image.channels == len(letters)
+        and not (vectors or image.meaning.extras.segments)
+    ):
         return np.dtype([(letter, np.uint8) for letter in letters])
     return None
 

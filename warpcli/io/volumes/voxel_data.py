@@ -1,4 +1,4 @@
-"""Read and write the samples of a NIfTI or MGH file: x fastest, then y, z, frames and channels."""
+"""Read and write the samples of a volume: unless it says otherwise x fastest, then y, z, frames, channels."""
 
 import math
 import threading
@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Box
+from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
 from warpcli.io.gzip_streams import BEST_RATIO, is_gzipped, open_stream
-from warpcli.io.image import SLAB_BYTES, Image, Reader
+from warpcli.io.image import SLAB_BYTES, Image, Meaning, Reader
 from warpcli.io.parallel_deflate import BLOCK_BYTES
 from warpcli.io.read_errors import reading
 from warpcli.io.scratch_files import ScratchFile, scratch_shortage
@@ -34,6 +34,10 @@ class VoxelLayout:
     shape: tuple[int, ...]
     stored: stored_values.DType
     scaling: stored_values.Scaling = None
+    order: str = "xyztc"
+    """The axes from the fastest in the file to the slowest."""
+    reversed: str = ""
+    """The axes that are stored from their far end."""
 
     @staticmethod
     def checked(
@@ -52,6 +56,17 @@ class VoxelLayout:
             )
         # The standard exempts colours from scaling.
         return VoxelLayout(shape[:most], stored, None if colour or scaling == (1, 0) else scaling)
+
+    @staticmethod
+    def in_order(
+        name: str, sizes: dict[str, int], stored: stored_values.DType, scaling: stored_values.Scaling = None
+    ) -> "VoxelLayout":
+        """As `checked`, from the size of each axis of `xyztc` that a file has, the fastest first."""
+        count = max(map("xyztc".index, sizes)) + 1
+        layout = VoxelLayout.checked(
+            name, tuple(sizes.get(axis, 1) for axis in "xyztc"[:count]), stored, scaling
+        )
+        return replace(layout, order="".join(sizes))
 
     @property
     def parts(self) -> int:
@@ -72,7 +87,19 @@ class VoxelLayout:
 
     @property
     def axes(self) -> str:
-        return "xyztc"[: len(self.shape)] + ("c" if self.parts > 1 else "")
+        return self._own_axes + ("c" if self.parts > 1 else "")
+
+    @property
+    def _own_axes(self) -> str:
+        """Those of `xyztc` that the file has: a 2D picture with channels has neither z nor t."""
+        return "".join(axis for axis in "xyztc"[: len(self.shape)] if axis in self.order)
+
+    @property
+    def frames_lie_apart(self) -> bool:
+        """Whether each frame is whole before the next one starts."""
+        sizes = dict(zip("xyztc", self.shape, strict=False))
+        slower = self.order.partition("t")[2]
+        return "t" not in self.reversed and all(sizes.get(axis, 1) == 1 for axis in slower)
 
     @property
     def bytes(self) -> int:
@@ -85,8 +112,14 @@ class VoxelLayout:
 
     def from_bytes(self, raw: Array) -> Array:
         """View the stored bytes of one or more frames as `[frame, z, y, x, channel]`."""
-        shape = [-1 if axis == 3 else size for axis, size in enumerate(self.shape)]
-        return self.arranged(raw.view(self.stored).reshape(shape, order="F"))
+        sizes, axes = dict(zip("xyztc", self.shape, strict=False)) | {"t": -1}, self._own_axes
+        order = "".join(axis for axis in self.order if axis in axes)
+        array = raw.view(self.stored).reshape([sizes[axis] for axis in order], order="F")
+        array = np.flip(array, tuple(at for at, axis in enumerate(order) if axis in self.reversed))
+        return self.arranged(stored_values.reordered(array, order, axes))
+
+    def image(self, name: str, grid: Grid, reader: Reader, meaning: Meaning) -> Image:
+        return Image(name, grid, self.dtype, reader, self.axes, self.frames, self.channels, meaning)
 
 
 def file_reader(
@@ -98,8 +131,8 @@ def file_reader(
     """
     with reading(path, "a volume"):
         if not is_gzipped(path):
-            array = stored_values.mapped(path, offset, layout.stored, layout.shape, fortran=True)
-            return stored_values.reader_of(str(path), layout.arranged(array), layout.scaling)
+            raw = stored_values.mapped(path, offset, np.dtype(np.uint8), (layout.bytes,), fortran=True)
+            return stored_values.reader_of(str(path), layout.from_bytes(raw), layout.scaling)
         if offset + layout.bytes > path.stat().st_size * BEST_RATIO:
             raise stored_values.cut_short(path, layout.bytes)
     return GzipReader(path, layout, partial(_inflate, path, offset, layout.bytes, footer))
@@ -111,8 +144,8 @@ class GzipReader:
     def __init__(self, path: Path, layout: VoxelLayout, inflate: Callable[[int], Iterator[Array]]) -> None:
         """`inflate` yields the stored bytes from their start, in pieces of the size that it is given."""
         self._path, self._layout, self._inflate = path, layout, inflate
-        # Channels lie outside frames, so a series of vectors has no frame until nearly all of it is read.
-        self._frames_per_piece = layout.frames if math.prod(layout.shape[4:]) > 1 else 1
+        # A NIfTI series of vectors, for one, has no frame until nearly all of it is read.
+        self._frames_per_piece = 1 if layout.frames_lie_apart else layout.frames
         self._piece_bytes = layout.bytes // layout.frames * self._frames_per_piece
         self._lock = threading.Lock()
         self._pieces: Iterator[Array] | None = None

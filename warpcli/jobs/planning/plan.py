@@ -7,7 +7,7 @@ from itertools import groupby, islice
 from pathlib import Path
 
 from warpcli.errors import InputError
-from warpcli.io.file_names import header_of, split_path
+from warpcli.io.file_names import data_files_of, header_of, split_path
 from warpcli.io.registry import FAMILY_OF, image_extension
 from warpcli.io.same_names import Spellings
 from warpcli.jobs.job import Job
@@ -94,7 +94,8 @@ class _Planner:
     def _register_outputs(self, at: int) -> None:
         """Note which job writes each file, and refuse a file that another job writes or reads."""
         job = self.plan.jobs[at]
-        for name in job.files("output"):
+        outputs = job.files("output")
+        for name in (*outputs, *(data for output in outputs for data in data_files_of(output))):
             identity = self.files.identity(name)
             if (image := self.file_of(identity)) in self.writers:
                 raise InputError(
@@ -103,9 +104,10 @@ class _Planner:
                 )
             if image in self.read:
                 raise InputError(f"{name} would replace an earlier step's input.", "Give it another name.")
-            _check_extension(job)
             self.writers[image] = at
-            self._unplanned.append(identity)
+            if name in outputs:
+                _check_extension(job)
+                self._unplanned.append(identity)
 
     def _find_dependencies(self, stage: range) -> None:
         writers_of: dict[str, Sequence[int]] = {}

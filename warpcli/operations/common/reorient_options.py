@@ -1,6 +1,7 @@
 """`--reorient` and `--bvecs`: which directions an input holds, and whether they can be turned."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,13 +14,17 @@ from warpcli.geometry.matrices import Array, is_singular
 from warpcli.io.image import Image
 from warpcli.io.tables.bvecs import bvecs_text, read_bvecs
 from warpcli.resample.fields.jacobians import Jacobians
+from warpcli.resample.lowering import frame_matrices
 from warpcli.resample.reorientation import Turn, with_turned_channels, with_turned_frames
+from warpcli.runtime.context import warn
 from warpcli.transforms.registry import LAYOUTS
+from warpcli.transforms.tool import DirectionLayout
 
 if TYPE_CHECKING:
     from warpcli.operations.common.set_up import ImageJob
 
 _NIFTI_INTENTS = {"tensor": 1005, "vector": 1007}
+_OF_NRRD = DirectionLayout("ras", "upper triangle")
 
 
 def _check_components(image: Image, kind: str) -> None:
@@ -36,7 +41,7 @@ def _check_components(image: Image, kind: str) -> None:
 
 def _stated_layout(image: Image, kind: str) -> str:
     """The layout of a file that says what it holds."""
-    marked = image.meaning.intent == _NIFTI_INTENTS[kind]
+    marked = image.meaning.intent == _NIFTI_INTENTS[kind] and image.meaning.header is not None
     # An array has no axes but its own, and a vector's components have only one order.
     if image.channels > 1 and (marked or (kind == "vector" and not image.grid.anatomical)):
         return "nifti"
@@ -51,7 +56,10 @@ def reoriented(warped: Image, job: "ImageJob", kind: str, layout: str | None) ->
     """Return `warped` with its vectors or tensors turned as it is read."""
     source, jacobians = job.image, Jacobians(job.locator, job.grid, job.chain.maps).matrices
     _check_components(source, kind)
-    turn = Turn(kind, LAYOUTS[layout or _stated_layout(source, kind)], source.grid, warped.grid)
+    if (frame := source.meaning.extras.measurement_frame) and not layout:
+        turn = Turn(kind, _OF_NRRD, source.grid, warped.grid, frame)
+    else:
+        turn = Turn(kind, LAYOUTS[layout or _stated_layout(source, kind)], source.grid, warped.grid)
     if warped.dtype.kind != "f":
         raise InputError(
             f"--reorient needs a float output, but this one is {warped.dtype}.", hint="Add --dtype float32."
@@ -64,6 +72,23 @@ def reoriented(warped: Image, job: "ImageJob", kind: str, layout: str | None) ->
             hint="Give one transform for them all.",
         )
     return with_turned_frames(warped, turn, jacobians)
+
+
+def with_turned_gradients(moved: Image, job: "ImageJob") -> Image:
+    """Return the moved image with its header's gradient table turned; if none could be true, with none."""
+    table, matrices = np.array(moved.meaning.extras.gradients), frame_matrices(job.chain.maps)
+    if matrices is None or any(is_singular(matrix) for matrix in matrices) or job.grid.ndim != 3:
+        warn(
+            "directions",
+            f"The output does not get the gradient table of {job.image.name}, as the chain does not turn "
+            "all voxels alike. Fit the tensors first, and warp those with warpcli apply --reorient tensor.",
+        )
+        table = table[:0]
+    else:
+        turn = Turn("vector", LAYOUTS["mrtrix"], job.image.grid, job.grid)
+        table[:, :3] = turn(table[:, :3], np.array(matrices)[:, :3, :3])
+    extras = replace(moved.meaning.extras, gradients=tuple(map(tuple, table.tolist())))
+    return replace(moved, meaning=replace(moved.meaning, extras=extras))
 
 
 def turned_bvecs(path: Path, source: Image, target: Grid, matrices: Sequence[Array] | None) -> str:

@@ -119,4 +119,13 @@ def warped_image(job: ImageJob, options: ApplyOptions) -> tuple[Image, Warp]:
         warped = reoriented(warped, job, options["reorient"], options["layout"])
     elif options["layout"]:
         raise InputError("--layout means nothing by itself.", hint="Add --reorient vector or tensor.")
-    return warped, warp
+    return with_true_gradients(warped, job), warp
+
+
+def with_true_gradients(moved: Image, job: ImageJob) -> Image:
+    """Whatever moves an image by a chain calls this, as its header may hold a gradient table."""
+    if not moved.meaning.extras.gradients:
+        return moved
+    from warpcli.operations.common.reorient_options import with_turned_gradients
+
+    return with_turned_gradients(moved, job)

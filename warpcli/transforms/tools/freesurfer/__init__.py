@@ -1,7 +1,8 @@
 """FreeSurfer. An LTA goes from source to target, in RAS mm or in voxels; a warp pulls, in RAS mm."""
 
+from warpcli.io.family import DISPLACEMENT_INTENT
 from warpcli.runtime.lazy_module import LazyModule
-from warpcli.transforms.tool import DISPLACEMENT_INTENT, FileMarks, Tool, UnreadFiles
+from warpcli.transforms.tool import FileMarks, Tool, UnreadFiles
 
 _convention = LazyModule(f"{__name__}.convention")
 

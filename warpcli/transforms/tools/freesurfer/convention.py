@@ -5,6 +5,7 @@ from dataclasses import replace
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import affine, inverse
+from warpcli.io.family import DISPLACEMENT_INTENT
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
 from warpcli.transforms.detect_tool import marked_format
@@ -12,7 +13,6 @@ from warpcli.transforms.export import Export
 from warpcli.transforms.field_files import field_link, looks_absolute, read_volume_field, write_nifti_field
 from warpcli.transforms.link import Ends, Link, ReadContext, Side
 from warpcli.transforms.syntax import Transform
-from warpcli.transforms.tool import DISPLACEMENT_INTENT
 from warpcli.transforms.tools.freesurfer.lta import Lta, lta_text, read_lta
 from warpcli.transforms.tools.freesurfer.warp_header import require_ras_displacements, warp_extension
 

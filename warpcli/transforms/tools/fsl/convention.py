@@ -47,7 +47,8 @@ def _fsl_from_index(grid: Grid) -> Array:
 
 
 def _fsl_from_world(grid: Grid) -> Array:
-    return np.asarray(_fsl_from_index(grid) @ grid.index_from_world)
+    stored = grid.as_stored()
+    return np.asarray(_fsl_from_index(stored) @ stored.index_from_world)
 
 
 def _radiological(shape: Shape, voxel_sizes: Array) -> Grid:
@@ -86,7 +87,7 @@ def _coefficient_link(spec: Transform, path: Path) -> Link:
     spline = read_coefficients(path)
 
     def maps(ends: Ends) -> list[MapLike]:
-        target = ends.certain("target")
+        target = ends.certain("target").as_stored()
         spline.warn_of_other_target(spec.name, np.array(target.shape), _voxel_sizes(target))
         return [spline.lookup(spec.outside or "edge")]
 
@@ -96,7 +97,7 @@ def _coefficient_link(spec: Transform, path: Path) -> Link:
 
 def _field_link(spec: Transform, path: Path, context: ReadContext, *, marked: bool) -> Link:
     field, grid = read_volume_field(path, context, "FSL")
-    if not (marked or spec.absolute) and looks_absolute(field, _fsl_from_index(grid)):
+    if not (marked or spec.absolute) and looks_absolute(field, _fsl_from_world(grid) @ grid.world_from_index):
         warn(
             "convention",
             f"{path} is read as displacements, but looks like positions, and FSL would take it for those. "
@@ -104,7 +105,7 @@ def _field_link(spec: Transform, path: Path, context: ReadContext, *, marked: bo
         )
 
     def maps(ends: Ends) -> list[MapLike]:
-        index_from_fsl = inverse(_fsl_from_index(ends.certain("target")))
+        index_from_fsl = grid.index_from_stored @ inverse(_fsl_from_index(ends.certain("target").as_stored()))
         outside = spec.outside or "fill"
         return [Lookup.of(field, index_from_fsl, outside=outside, absolute=spec.absolute, margin=0)]
 
@@ -137,6 +138,13 @@ def check_export(export: Export) -> None:
     export.ends.certain("source")
     if not export.field:
         export.ends.certain("target")
+    elif (grid := export.ends.assumed["target"]) and not np.allclose(
+        _fsl_from_world(grid), _fsl_from_world(replace(grid, stored_axes=()))
+    ):
+        raise InputError(
+            f"{export.path} would lie on the axes of a .mif, which are not in the order that FSL would see.",
+            hint="Give as --target the NIfTI that mrconvert makes of it.",
+        )
 
 
 def write_matrix(export: Export) -> None:

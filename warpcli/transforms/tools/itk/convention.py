@@ -11,6 +11,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS
 from warpcli.io.atomic_writes import replacing
+from warpcli.io.family import DISPLACEMENT_INTENT, VECTOR_INTENT
 from warpcli.io.field_arrays import with_blanks
 from warpcli.io.image_files import require_family
 from warpcli.io.registry import is_volume
@@ -20,7 +21,6 @@ from warpcli.transforms.export import Export, require_nifti_or_text
 from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
 from warpcli.transforms.link import Ends, Link, ReadContext, fixed
 from warpcli.transforms.syntax import Transform
-from warpcli.transforms.tool import DISPLACEMENT_INTENT, VECTOR_INTENT
 from warpcli.transforms.tools.itk.file_formats import WRITERS, Entry, read_entries
 from warpcli.transforms.tools.itk.stage_names import stage_of
 from warpcli.transforms.tools.itk.transform_types import (
@@ -110,7 +110,8 @@ def check_export(export: Export) -> None:
         )
     if export.field and export.path.suffix != ".h5":
         require_nifti_or_text(export)
-        if (grid := export.ends.assumed["target"]) and grid.sheared:
+        in_nifti = not require_family(export.path).fields_of
+        if in_nifti and (grid := export.ends.assumed["target"]) and grid.sheared:
             warn(
                 "export",
                 f"{export.path} would lie on a sheared grid, and ITK and ANTs cannot open such a NIfTI. "

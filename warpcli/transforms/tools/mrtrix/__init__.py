@@ -12,9 +12,9 @@ TOOL = Tool(
     assumes_mm=True,
     layouts={"mrtrix": DirectionLayout("ras", "diagonal first")},
     unread=UnreadFiles(
-        r"(?i)\.(mif|mif\.gz|mih)$",
-        "is in MRtrix's own image format",
-        "Make a NIfTI of it: mrconvert {path} warp.nii.gz",
+        r"(?i)\.mih$",
+        "is MRtrix's header of an image in several files",
+        "Make one file of it: mrconvert {path} warp.mif",
     ),
     unmarked_in=("text", "volume"),
     write_matrix=_convention.write_matrix,

@@ -11,6 +11,7 @@ from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, as_shape, show_shape
 from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import Array, affine
+from warpcli.io.family import VECTOR_INTENT
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
@@ -20,7 +21,6 @@ from warpcli.transforms.field_files import field_link, read_nifti_field, write_n
 from warpcli.transforms.link import Link, ReadContext, fixed
 from warpcli.transforms.matrix_files import pull_matrices, read_text_matrix
 from warpcli.transforms.syntax import Transform
-from warpcli.transforms.tool import VECTOR_INTENT
 
 _DEFORMATION, _DISPLACEMENT, _CONTROL_POINTS = 0, 1, 2
 _REFUSED = {

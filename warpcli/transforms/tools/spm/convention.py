@@ -7,6 +7,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import show_shape
+from warpcli.io.family import VECTOR_INTENT
 from warpcli.io.registry import is_volume
 from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
@@ -14,7 +15,6 @@ from warpcli.transforms.export import Export
 from warpcli.transforms.field_files import field_link, read_nifti_field, write_nifti_field
 from warpcli.transforms.link import Link, ReadContext
 from warpcli.transforms.syntax import Transform
-from warpcli.transforms.tool import VECTOR_INTENT
 from warpcli.transforms.tools.spm.realignment import read_realignment
 
 _MAKE_ONE = "Write a y_*.nii from it with SPM's Deformations utility."

@@ -1,0 +1,188 @@
+"""What NRRD, MetaImage and MRtrix files share: lines of text, then samples, there or in another file."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import numpy as np
+
+from warpcli.errors import InputError
+from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.matrices import RAS_FROM_LPS, Array
+from warpcli.io import stored_values
+from warpcli.io.atomic_writes import replacing, replacing_pair
+from warpcli.io.family import DISPLACEMENT_INTENT
+from warpcli.io.file_names import DETACHED_HEADERS, data_files_of
+from warpcli.io.gzip_streams import write_deflated
+from warpcli.io.image import Computed, Image, WriteOptions
+from warpcli.io.parallel_deflate import Bytes
+from warpcli.io.volumes.placement import in_scanner, placed_grid
+from warpcli.runtime.context import current_job, warn
+
+# A diffusion scheme or a list of files has a line for each frame or slice.
+_LONGEST_HEADER, _MOST_FILES = 1 << 24, 1 << 17
+# Samples that start at a multiple of this can be mapped as they are.
+ALIGNMENT = 16
+
+
+def header_lines(stream: BinaryIO) -> Iterator[str]:
+    """Yield lines without their ends. Bytes that are not UTF-8 are kept, for `as_header` to write again."""
+    left = _LONGEST_HEADER
+    while line := stream.readline(left):
+        if (left := left - len(line)) <= 0:
+            raise ValueError("its header does not end")
+        yield line.decode("utf-8", "surrogateescape").removeprefix("\ufeff").rstrip("\r\n")
+
+
+def as_header(lines: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode("utf-8", "surrogateescape")
+
+
+def numbers_in(text: str, name: str, count: int) -> Array:
+    """Parse a header's entry `name`, which has `count` numbers between spaces or commas."""
+    with suppress(ValueError):
+        if len(numbers := np.array([float(word) for word in text.replace(",", " ").split()])) == count:
+            return numbers
+    raise ValueError(f"its {name} should be {count} number(s), but is {text[:80]!r}")
+
+
+def show_numbers(numbers: Iterable[float], between: str = " ") -> str:
+    """With enough digits to read the same numbers back."""
+    return between.join(repr(float(number) + 0.0).removesuffix(".0") for number in numbers)
+
+
+def named_files(header: Path, text: str, listed: Iterable[str]) -> list[Path]:
+    """Return the data files: one, a `LIST` of the lines that follow, or `slice%03d.raw FIRST LAST STEP`."""
+    names = [text]
+    if re.fullmatch(r"LIST(\s+\dD?)?", text):
+        names = [name for line in listed if (name := line.strip())]
+    elif numbered := re.fullmatch(r"([^%]*%\d?\d?[di][^%]*?)\s+(-?\d+)\s+(-?\d+)\s+(-?\d+)(\s+\d)?", text):
+        first, last, step = map(int, numbered.group(2, 3, 4))
+        numbers = range(first, last + (1 if step > 0 else -1), step)
+        names = [numbered[1] % number for number in numbers[: _MOST_FILES + 1]]
+    if not 0 < len(names) <= _MOST_FILES or not text:
+        raise ValueError("it does not name its data files")
+    return [header.parent / name for name in names]
+
+
+def grid_in_space(
+    name: str, sizes: Sequence[int], steps: Array, origin: Array, ras_from_space: Array = RAS_FROM_LPS
+) -> Grid:
+    """The grid of two or three `sizes`. `steps` has a column for each, in a space of two or three axes."""
+    matrix, rows = np.eye(4), min(3, len(origin))
+    matrix[:rows, : len(sizes)], matrix[:rows, 3] = steps[:rows], origin[:rows]
+    # A damaged header is refused below, in words.
+    with np.errstate(all="ignore"):
+        if len(sizes) == 2 and rows == 3:
+            normal = np.cross(matrix[:3, 0], matrix[:3, 1])
+            matrix[:3, 2] = normal / np.linalg.norm(normal)
+        return placed_grid(name, tuple(sizes), in_scanner(ras_from_space @ matrix))
+
+
+def warn_of_unit(path: Path, unit: str) -> None:
+    if unit.lower() not in ("", "?", "mm", "millimeter", "millimeters", "millimetre", "millimetres"):
+        warn(
+            "placement",
+            f"{path} counts in {unit!r}, but its numbers are taken for mm, as ITK takes them, and an output "
+            "does not state that unit. To place it among images in mm, scale the numbers in its header.",
+        )
+
+
+def frames_as_channels(image: Image) -> Image:
+    """Return an image of one channel with its frames side by side in each voxel."""
+
+    def read(_: int, box: Box) -> Array:
+        return np.concatenate([image.read(frame, box) for frame in range(image.frames)], axis=-1)
+
+    return (
+        image if image.frames == 1 else replace(image, reader=Computed(read), frames=1, channels=image.frames)
+    )
+
+
+def little_endian(image: Image) -> Iterator[memoryview]:
+    return stored_values.interleaved_bytes(image, image.dtype.newbyteorder("<"))
+
+
+def check_values(path: Path, image: Image) -> None:
+    if image.dtype.kind not in "iuf" or image.dtype == np.float16:
+        raise InputError(f"{path} cannot hold {image.dtype} values.", hint="Pass --dtype float32.")
+    if image.grid.unplaced:
+        warn(
+            "metadata",
+            f"{path} cannot say that its orientation is unknown, and states LAS. Write NIfTI to keep that.",
+        )
+
+
+def check_for_itk(path: Path, image: Image) -> None:
+    """The checks that NRRD and MetaImage share."""
+    check_values(path, image)
+    if image.meaning.intent == DISPLACEMENT_INTENT:
+        warn(
+            "convention",
+            f"The vectors of {image.name} are RAS, but ITK takes those of {path} for LPS. "
+            "If it is a transform, rewrite it with warpcli convert --to itk.",
+        )
+    if data_files_of(path.name) and re.search(r"[%\r\n]", path.name):
+        raise InputError(
+            f"{path} would name its data file with a % or a line end, which its readers misread.",
+            hint="Choose another name.",
+        )
+
+
+def _refuse_data_of_another(path: Path, data: Path) -> None:
+    """Not even `--overwrite` may leave another header with this image's samples."""
+    if not os.path.lexists(data):
+        return
+    watch = current_job().watch
+    read = {os.path.realpath(name) for name in list(watch.inputs)} if watch else set()
+    others = [path.with_suffix(suffix) for suffix in DETACHED_HEADERS if suffix != path.suffix.lower()]
+    named = any(other.is_file() and os.fsencode(data.name) in other.read_bytes() for other in others)
+    if named or (os.path.realpath(data) in read and os.path.realpath(path) not in read):
+        raise InputError(
+            f"{path} would keep its samples in {data}, which holds those of another image.",
+            hint="Give the output another name or folder.",
+        )
+
+
+def write_with_header(
+    path: Path,
+    header: Callable[[str | None, int, int], bytes],
+    body: Iterable[Bytes],
+    wrapper: Literal["gzip", "zlib"] | None,
+    options: WriteOptions,
+    growth: int = 0,
+) -> None:
+    """Write the samples and then the header, which can so tell of them.
+
+    `header` takes the name of the data file (None if there is only one file), the bytes that the samples
+    took, and how many bytes to pad itself by. It may grow by `growth` bytes as the samples go by.
+    """
+
+    def write_body(file: BinaryIO) -> int:
+        start = file.tell()
+        if wrapper:
+            write_deflated(file, body, options, wrapper)
+        else:
+            file.writelines(body)
+        return file.tell() - start
+
+    if names := data_files_of(path.name):
+        data = path.with_name(names[bool(wrapper)])
+        _refuse_data_of_another(path, data)
+        with replacing_pair(path, data, options.overwrite) as (partial, partial_data):
+            with partial_data.open("wb") as file:
+                size = write_body(file)
+            # Readers take these beginnings for keywords, or strip them.
+            name = f"./{data.name}" if re.match(r"(?i)list|local|[\s=:]", data.name) else data.name
+            partial.write_bytes(header(name, size, 0))
+        return
+    room = -(-(len(header(None, 1 << 63, 0)) + growth) // ALIGNMENT) * ALIGNMENT
+    with replacing(path, options.overwrite) as partial, partial.open("wb") as file:
+        file.seek(room)
+        size = write_body(file)
+        file.seek(0)
+        file.write(header(None, size, room - len(header(None, size, 0))))

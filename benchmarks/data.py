@@ -94,6 +94,31 @@ def field(path):
     _save(path, np.stack(vectors, axis=-1)[:, :, :, None], affine, intent=1007)
 
 
+@made("deformation.nii")
+def deformation(path):
+    """`field` as the positions that MRtrix takes."""
+    image = nib.load(field())
+    nodes = nib.affines.apply_affine(image.affine, np.moveaxis(np.indices(image.shape[:3]), 0, -1))
+    _save(path, (nodes + image.dataobj[:, :, :, 0] * [-1, -1, 1]).astype(np.float32), image.affine)
+
+
+@made("million.tck")
+def streamlines(path):
+    """A million curves of 18 points a millimetre apart, seeded all over the brain: 228 MB."""
+    rng, along = np.random.default_rng(0), np.arange(-9, 9)[:, None]
+    with path.open("wb") as file:
+        header = b"mrtrix tracks\ndatatype: Float32LE\ncount: 1000000\nfile: . 96\nEND\n"
+        file.write(header.ljust(96, b"\0"))
+        for _ in range(20):
+            seeds = rng.uniform((-60, -90, -40), (60, 60, 70), (50_000, 1, 3))
+            heading, bend = rng.normal(size=(2, *seeds.shape))
+            heading /= np.linalg.norm(heading, axis=-1, keepdims=True)
+            rows = np.full((len(seeds), len(along) + 1, 3), np.nan, "<f4")
+            rows[:, :-1] = seeds + along * heading + along**2 * bend / 50
+            rows.tofile(file)
+        np.full(3, np.inf, "<f4").tofile(file)
+
+
 @made("affine.mat")
 def itk_matrix(path):
     lps = np.diag([-1.0, -1, 1])

@@ -1,10 +1,12 @@
-"""Between grids and positions, on arrays in memory."""
+"""Between grids and positions, on arrays in memory and on a tractogram."""
 
 import itertools
 
+import data
+import nibabel as nib
 import numpy as np
 from arrays import head
-from contest import Call, Contest, close
+from contest import WARPCLI, Call, Contest, Process, close
 from scipy import ndimage
 
 import warpcli
@@ -33,4 +35,22 @@ def million_voxels(device):
     return Contest(ours, [Call("`torch.unique(dim=0)`", by_torch)], close(0, 1), most_runs=1)
 
 
-JOBS = {"`sample`, a million points": million_points, "`upsample-voxels`, a million voxels": million_voxels}
+def million_streamlines(device):
+    """Both read the field as it is stored. `tcktransform` needs it made beforehand, and inverts nothing."""
+    tracts, field = data.streamlines(), data.deformation()
+    moved, theirs = data.OUT / "warpcli.tck", data.OUT / "mr.tck"
+    words = [*WARPCLI, "points", tracts, moved, "-t", f"mrtrix:{field},invert", "--device", device]
+    peer = Process("`tcktransform`", ["tcktransform", tracts, field, theirs, "-quiet"], theirs)
+
+    def first_points(path):
+        lines = nib.streamlines.load(path, lazy_load=True).streamlines
+        return np.concatenate(list(itertools.islice(lines, 20_000)))
+
+    return Contest(Process("warpcli", words, moved), [peer], close(1e-3, 1, first_points), most_runs=3)
+
+
+JOBS = {
+    "`sample`, a million points": million_points,
+    "`upsample-voxels`, a million voxels": million_voxels,
+    "`points`, a million streamlines through a field": million_streamlines,
+}

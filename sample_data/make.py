@@ -15,6 +15,7 @@ import numpy as np
 import SimpleITK as sitk
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
+from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 HERE = Path(__file__).resolve().parent
@@ -339,6 +340,31 @@ def write_volumes() -> None:
     (HERE / "landmarks.csv").write_text("\n".join(rows) + "\n")
 
 
+def write_surface(subject: Subject, folder: Path) -> None:
+    """A sphere of 6 mm within the ball of the right hemisphere."""
+    height = np.linspace(-1, 1, 402)[1:-1]
+    around = np.sqrt(1 - height**2) * np.exp(1j * np.pi * (3 - np.sqrt(5)) * np.arange(len(height)))
+    sphere = np.column_stack([around.real, around.imag, height])
+    triangles = ConvexHull(sphere).simplices
+    inward = np.linalg.det(sphere[triangles]) < 0
+    triangles[inward] = triangles[inward, ::-1]
+    vertices = subject.from_template(6 * sphere + LANDMARKS["ball"]).astype(np.float32)
+    meta = {"AnatomicalStructurePrimary": "Other", "GeometricType": "Anatomical"}
+    arrays = [
+        nib.gifti.GiftiDataArray(vertices, "pointset", meta=meta),
+        nib.gifti.GiftiDataArray(triangles.astype(np.int32), "triangle"),
+    ]
+    nib.save(nib.GiftiImage(darrays=arrays), folder / "ball.surf.gii")
+
+
+def write_tracts(subject: Subject, folder: Path) -> None:
+    """Arches from one hemisphere to the other, each of which has one y in the template."""
+    x = np.linspace(-40, 40, 41)
+    arches = [np.column_stack([x, np.full_like(x, y), 45 - x**2 / 80]) for y in range(-30, 31, 2)]
+    tracts = nib.streamlines.Tractogram(map(subject.from_template, arches), affine_to_rasmm=np.eye(4))
+    nib.streamlines.save(tracts, folder / "tracts.tck")
+
+
 def write_voxels():
     """A thin spherical shell on a lattice of 16, as a sparse network sees a surface."""
     voxels = np.argwhere(np.abs(np.linalg.norm(np.indices((16, 16, 16)) - 7.5, axis=0) - 6) < 0.5)
@@ -350,3 +376,5 @@ if __name__ == "__main__":
     write_pictures()
     write_volumes()
     write_voxels()
+    write_surface(SUBJECTS[0], HERE / "subjects" / "sub-01")
+    write_tracts(SUBJECTS[0], HERE / "subjects" / "sub-01")

@@ -195,7 +195,7 @@ def test_nothing_is_written_by_a_dry_run_or_over_a_file(cli, sample_data, tmp_pa
         "input units: LPS mm"
         in cli("points", landmarks, output, "-t", "translate:1,2", "--lps", "--dry-run").stdout
     )
-    assert ".csv or .npy" in cli("points", landmarks, tmp_path / "out.xlsx").stderr
+    assert ".csv, .tsv or .npy" in cli("points", landmarks, tmp_path / "out.xlsx").stderr
     assert not list(tmp_path.iterdir())
     output.write_text("mine")
     assert "--overwrite" in cli("points", landmarks, output).stderr

@@ -137,10 +137,14 @@ COMMANDS = {
         Command(
             "points",
             "Move points the way the image moves.\n\n"
-            "The table has columns x, y and maybe z: RAS mm for volumes, samples for pictures.",
-            (Argument("input", "points", "INPUT.csv"), _TABLE),
+            "A table has columns x, y and maybe z: RAS mm for volumes, samples for pictures. "
+            "Slicer's .fcsv and .mrk.json, GIFTI and FreeSurfer surfaces, .tck and .trk keep their format.",
+            (Argument("input", "points", "INPUT"), RESULT),
             options.PointsOptions,
-            (f"points sample_data/landmarks.csv out/landmarks.csv {_TO_TEMPLATE}",),
+            (
+                f"points sample_data/landmarks.csv out/landmarks.csv {_TO_TEMPLATE}",
+                f"points {_SUBJECT}/tracts.tck out/tracts.tck {_TO_TEMPLATE}",
+            ),
             takes_transforms=True,
         ),
         Command(
@@ -154,8 +158,9 @@ COMMANDS = {
         Command(
             "sample",
             "Read an image at points, and add its values to their table.\n\n"
-            "With -t, the points lie on the warped image, which is not made.",
-            (INPUT._replace(metavar="IMAGE"), Argument("points", "points", "POINTS.csv"), _TABLE),
+            "With -t, the points lie on the warped image, which is not made. "
+            "The values at a surface's vertices can go to a .func.gii.",
+            (INPUT._replace(metavar="IMAGE"), Argument("points", "points", "POINTS"), RESULT),
             options.SampleOptions,
             (f"sample {_SUBJECT}/labels.nii.gz sample_data/landmarks.csv out/regions.csv -i nearest",),
             takes_transforms=True,

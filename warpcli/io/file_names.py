@@ -4,6 +4,7 @@ import os
 import re
 from typing import Any
 
+from warpcli.io.point_files.registry import point_extension
 from warpcli.io.registry import image_extension
 
 _SAMPLES = re.compile(r"\.(img|brik)(\.gz)?$", re.IGNORECASE)
@@ -13,7 +14,7 @@ _DIGITS = re.compile(r"([0-9]+)")
 
 
 def split_extension(name: str) -> tuple[str, str]:
-    if extension := image_extension(name):
+    if extension := image_extension(name) or point_extension(name):
         return name[: -len(extension)], name[-len(extension) :]
     return os.path.splitext(name)  # noqa: PTH122 (pathlib is slow for a hundred thousand names)
 

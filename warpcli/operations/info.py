@@ -11,6 +11,7 @@ from warpcli.io.image_files import open_header, require_family
 from warpcli.io.registry import family_of, is_store
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_image, in_words
+from warpcli.operations.common.describe_points import describe_points
 from warpcli.operations.common.describe_transform import describe_transform
 from warpcli.operations.common.inputs import as_specs
 from warpcli.operations.common.result import Result
@@ -24,7 +25,7 @@ from warpcli.transforms.syntax import Transform
 
 @operation
 def info(files: Transforms = (), **options: Unpack[InfoOptions]) -> Result:
-    """Say what images and transforms are, and how warpcli reads them.
+    """Say what images, transforms and files of points are, and how warpcli reads them.
 
     Parameters
     ----------
@@ -67,6 +68,10 @@ def _describe_machine() -> dict[str, Any]:
 
 def _describe(spec: Transform, given: InfoOptions, *, alone: bool) -> dict[str, Any]:
     path, options = spec.path, read_options(given)
+    if path and not (spec.format or spec.options) and (described := describe_points(path)):
+        if alone:
+            note_unused(given)
+        return described
     if (
         spec.format
         or spec.options

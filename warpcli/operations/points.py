@@ -2,30 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
-from warpcli.analysis.checks.inverse_gap import GAP
 from warpcli.commands import FileName, PointsOptions, Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid_steps import resampling_steps
-from warpcli.geometry.maps import MapLike, as_map
-from warpcli.geometry.matrices import Array, inverse
-from warpcli.io.long_arrays import gathered, pieces, tally
-from warpcli.io.tables.points import Points, check_points_output, open_points, write_points
+from warpcli.geometry.maps import as_map
+from warpcli.geometry.matrices import inverse
+from warpcli.io.atomic_writes import check_output
+from warpcli.io.point_files.opening import open_point_file, stored_positions
+from warpcli.io.tables.points import PointSpace
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_job, in_words
 from warpcli.operations.common.inputs import as_path, as_specs, open_chain, read_links
-from warpcli.operations.common.point_units import PointSpace, check_stated_units, point_space, positions_in
+from warpcli.operations.common.point_motion import ChainMotion
+from warpcli.operations.common.point_units import (
+    check_own_space,
+    check_stated_units,
+    point_space,
+    positions_in,
+)
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
 from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample import cpu_time
-from warpcli.resample.at_points import located
 from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator
-from warpcli.runtime.context import warn
 from warpcli.transforms.chain import Chain
 from warpcli.transforms.registry import FORMATS
 from warpcli.transforms.syntax import Transform
@@ -45,11 +50,12 @@ def points(
     Parameters
     ----------
     points : path or array
-        A CSV or `.npy` file, or `(N, d)` rows of x, y[, z]: RAS mm on a volume, pixels on a picture.
+        A table, an `.npy` file, or `(N, d)` rows of x, y[, z]: RAS mm on a volume, pixels on a picture.
+        Or a file that states its own coordinates: Slicer's markups, a surface or a tractogram.
     transforms : str, path or Transform, or a list of them
         In the order that the image travels. A string is the text of `-t`.
     output : path, optional
-        The file to write, whose extension picks its format. Without it, the result is held in memory.
+        The file to write, of the same kind as `points`. Without it, the result is held in memory.
 
     Returns
     -------
@@ -62,20 +68,32 @@ def points(
     [[11.0, 2.0, 3.0]]
     """
     if path := as_path(output):
-        check_points_output(path, options["overwrite"] or options["dry_run"])
-    given = open_points(points)
+        check_output(path, options["overwrite"] or options["dry_run"])
+    given = open_point_file(points, moved_to=path)
+    if given.space:
+        check_own_space(given.name, given.space, options)
+        # Such a file is in millimetres on any image.
+        options["lps"], options["voxel"] = True, False
     if options["reference"] is not None:
         if options["target"] is not None:
             raise InputError("For points, -r is another name for --target.", hint="Give only one of them.")
         options["target"] = options["reference"]
     chain = _open_chain(as_specs(transforms), given.ndim, options)
     ndim = chain.stated_ndim or given.ndim
-    positions = positions_in(given, ndim, "the chain with its images")
+    if ndim != given.ndim:
+        positions_in(given.points(), ndim, "the chain with its images")
     _refuse_frames(chain)
-    locator = locator_for(options, cpu_time.to_move(len(positions), chain.onwards))
+    locator = locator_for(options, cpu_time.to_move(given.count, chain.onwards))
+    if given.holds_grid and chain.target:
+        # It is written in the target's voxels, so the options of that grid act on it.
+        options["lps"], options["voxel"] = False, True
     note_unused(options, path, chain=chain)
-    source, target = _spaces(_with_fitted_target(chain, locator, options), ndim, options)
-    check_stated_units(given, source)
+    chain = _with_fitted_target(chain, locator, options)
+    source, target = (given.space, given.space) if given.space else _spaces(chain, ndim, options)
+    if not given.space:
+        check_stated_units(given.points(), source)
+    if path:
+        given.check_output(path, chain.target)
     maps = [source.world_from_point, *chain.onwards, inverse(target.world_from_point)]
     details = {
         "input": given.name,
@@ -83,18 +101,14 @@ def points(
         **describe_job(chain, locator),
         "output": path and str(path),
         "output_units": target.units,
-        "points": len(positions),
+        "points": given.count,
     }
     if options["dry_run"]:
         return Result(details, in_words(details))
-    parts = (_move(part, maps, locator)[:, : given.ndim] for (part,) in pieces(positions))
-    moved = gathered(parts, given.positions.shape)
-    if in_gap := locator.report().get("inversion", {}).get("gap_positions"):
-        warn("inversion", f"{in_gap} of {len(moved)} points lie in {GAP}")
-    details |= locator.report() | {"lost": _count_lost(given, moved)}
-    if path:
-        write_points(path, replace(given, positions=moved), options["overwrite"])
-    return Result(details, output=path, rows=moved)
+    motion = ChainMotion(given, path, maps, locator, ndim, chain.target)
+    moved = given.write(path, motion, options["overwrite"]) if path else given.moved(motion)
+    read_back = partial(stored_positions, path.absolute()) if path and moved is None else None
+    return Result(details | motion.details(), output=path, rows=moved, read_rows=read_back)
 
 
 def _names_an_image(specs: Sequence[Transform], options: PointsOptions) -> bool:
@@ -191,28 +205,3 @@ def _refuse_frames(chain: Chain) -> None:
                 f"{part.name} holds {count} transforms, one for each frame, but points have no frame.",
                 hint="Give only the transform of the frame in which the points were marked.",
             )
-
-
-def _move(positions: Array, maps: Sequence[MapLike], locator: Locator) -> Array:
-    """Return where the points land: NaN on every axis, for one that starts or lands nowhere."""
-    placed = np.isfinite(positions).all(axis=1)
-    moved = np.full_like(positions, np.nan)
-    moved[placed] = located(locator, maps, positions[placed])
-    moved[~np.isfinite(moved).all(axis=1)] = np.nan
-    return moved
-
-
-def _count_lost(given: Points, moved: Array) -> int:
-    def placed(positions: Array) -> Array:
-        return np.asarray(np.isfinite(positions).all(axis=1))
-
-    unplaced = tally(lambda start: ~placed(start), given.positions)
-    strayed = tally(lambda start, end: placed(start) & np.isnan(end[:, 0]), given.positions, moved)
-    for these, cause in ((unplaced, "had no position"), (strayed, "landed nowhere")):
-        if these.rows:
-            warn(
-                "missing",
-                f"{these.rows} of {len(moved)} points {cause}, and the result there is nan. "
-                f"The first is at {given.where(these.first)}.",
-            )
-    return tally(lambda end: np.isnan(end[:, 0]), moved).rows

@@ -13,11 +13,14 @@ from warpcli.engines.dtypes import cast, sum_type
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
+from warpcli.io.atomic_writes import check_output
 from warpcli.io.long_arrays import as_type, gathered, pieces, tally
+from warpcli.io.point_files.opening import open_point_file
+from warpcli.io.point_files.vertex_values import are_vertex_values, require_surface, write_vertex_values
+from warpcli.io.tables.csv_files import is_text_table
 from warpcli.io.tables.points import (
     check_new_columns,
     check_points_output,
-    open_points,
     value_columns,
     write_samples,
 )
@@ -26,7 +29,7 @@ from warpcli.operations.common.describe import describe_fill, describe_resamplin
 from warpcli.operations.common.entry_counts import refuse_per_channel
 from warpcli.operations.common.exact_integers import warn_of_rounding, with_own_digits
 from warpcli.operations.common.inputs import as_path
-from warpcli.operations.common.point_units import check_stated_units, count_outside, point_space, positions_in
+from warpcli.operations.common.point_units import count_outside, positions_in, space_of
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import sampling_for
 from warpcli.operations.common.set_up import ImageJob, open_job
@@ -52,11 +55,11 @@ def sample(
     image : path, array, tensor, nibabel image or Result
         The image to read.
     points : path or array
-        A CSV or `.npy` file, or `(N, d)` rows of x, y[, z]: RAS mm on a volume, pixels on a picture.
+        A file that `points` takes, or `(N, d)` rows of x, y[, z]: RAS mm on a volume, pixels on a picture.
     transforms : str, path or Transform, or a list of them
         In the order that the image travels. A string is the text of `-t`.
     output : path, optional
-        The file to write, whose extension picks its format. Without it, the result is held in memory.
+        A `.csv`, `.tsv` or `.npy` or, for a surface, a `.func.gii`. Without it, the result is held in memory.
 
     Returns
     -------
@@ -69,8 +72,11 @@ def sample(
     [5.0]
     """
     if path := as_path(output):
-        check_points_output(path, options["overwrite"] or options["dry_run"])
-    given = open_points(points)
+        check = check_output if are_vertex_values(path) else check_points_output
+        check(path, options["overwrite"] or options["dry_run"])
+    file = open_point_file(points)
+    surface = require_surface(file, path) if path and are_vertex_values(path) else None
+    given = file.points()
 
     def core_seconds(job: ImageJob) -> float:
         return cpu_time.to_gather(job.image, len(given.positions), job.chain.maps, KERNELS[options["interp"]])
@@ -81,8 +87,7 @@ def sample(
     if chain.modulates:
         raise InputError("sample cannot modulate.", hint="Make the image with apply, and sample that.")
     positions = positions_in(given, opened.grid.ndim, opened.name)
-    space = point_space(chain.target, lps=options["lps"], voxel=options["voxel"])
-    check_stated_units(given, space)
+    space = space_of(given, chain.target, options)
     columns = value_columns(options["column"], opened.frames * opened.channels)
     if path:
         check_new_columns(path, given, columns)
@@ -121,7 +126,9 @@ def sample(
     values, exact = with_own_digits(values, opened, sampling, read, whole)
     suffix = path and path.suffix.lower()
     delivered = as_type(values, sampling.dtype) if suffix == ".npy" else values
-    warn_of_rounding(delivered, exact, opened, as_text=suffix == ".csv", blends=blends)
-    if path:
+    warn_of_rounding(delivered, exact, opened, as_text=is_text_table(path), blends=blends)
+    if path and surface:
+        write_vertex_values(path, surface, columns, values, options["overwrite"])
+    elif path:
         write_samples(path, given, columns, delivered, exact, options["overwrite"])
     return Result(details, output=path, rows=values if len(columns) > 1 else values[:, 0])

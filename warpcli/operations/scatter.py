@@ -12,13 +12,14 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.image import ArrayReader, Image, Meaning, ReadOptions
 from warpcli.io.image_files import open_image
 from warpcli.io.long_arrays import Tally, gathered, pieces, tally
+from warpcli.io.point_files.opening import open_points
 from warpcli.io.registry import family_of
-from warpcli.io.tables.points import Points, open_points, point_values
+from warpcli.io.tables.points import Points, point_values
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_fill
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.outputs import Output
-from warpcli.operations.common.point_units import check_stated_units, count_outside, point_space, positions_in
+from warpcli.operations.common.point_units import count_outside, positions_in, space_of
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import fill_for, locator_for
 from warpcli.operations.common.unused_options import note_unused
@@ -64,9 +65,8 @@ def scatter(points: Any, output: FileName | None = None, **options: Unpack[Scatt
     reading = ReadOptions(options["ndim"], options["channels"])
     reference = open_image(options["reference"], reading, lambda: given.ndim)
     grid, values = reference.grid, point_values(given, options["column"], options["values"])
-    space = point_space(grid, lps=options["lps"], voxel=options["voxel"])
     positions = positions_in(given, grid.ndim, reference.name)
-    check_stated_units(given, space)
+    space = space_of(given, grid, options)
     maps = [space.world_from_point, grid.index_from_world]
     found = (nearest_cells(located(locator, maps, part), grid) for (part,) in pieces(positions))
     cells = gathered(found, (len(positions),), np.int64)

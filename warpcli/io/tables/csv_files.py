@@ -20,6 +20,7 @@ from warpcli.io.text import read_lines, require_room_to_parse
 
 # How R, BIDS, spreadsheets, databases and pandas write a number that is missing.
 _MISSING = frozenset(("", "NA", "n/a", "N/A", "#N/A", "NULL", "null", "None", "<NA>"))
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
 # How far down the header is looked for.
 _MOST_LINES_ABOVE = 1000
 # A string without its characters, and the lists that point to it.
@@ -183,21 +184,28 @@ def read_table(path: Path, wanted: Collection[str], name_of: Callable[[str], str
     return replace(parts[0], above=head.above) if parts else head
 
 
-def _as_text(rows: Callable[[], Iterable[Iterable[str]]]) -> str:
+def is_text_table(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in _DELIMITERS
+
+
+def _as_text(rows: Callable[[], Iterable[Iterable[str]]], delimiter: str) -> str:
     buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n").writerows(rows())
+    csv.writer(buffer, delimiter=delimiter, lineterminator="\n").writerows(rows())
     if "\r" not in (text := buffer.getvalue()):
         return text
     # Before Python 3.13, a cell with a CR is quoted only if the lines end in one.
     lines: list[str] = []
-    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows())
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter, lineterminator="\r\n").writerows(
+        rows()
+    )
     return "".join([line[:-2] + "\n" for line in lines])
 
 
 def write_table(path: Path, parts: Iterable[Table], overwrite: bool) -> None:
-    """Write the first part's header and all their rows, in UTF-8 with commas, whatever was read."""
+    """Write the first part's header and all their rows, in UTF-8. The extension picks commas or tabs."""
+    delimiter = _DELIMITERS[path.suffix.lower()]
     with replacing(path, overwrite) as hidden, hidden.open("w", encoding="utf-8", newline="") as file:
         for index, part in enumerate(parts):
             if not index:
-                file.write(_as_text(partial(list, [part.header])))
-            file.write(_as_text(part.rows))
+                file.write(_as_text(partial(list, [part.header]), delimiter))
+            file.write(_as_text(part.rows, delimiter))

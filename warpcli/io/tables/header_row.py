@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 # Excel pads this line like any other row when it saves the file again.
@@ -52,14 +53,14 @@ def find_header(lines: Sequence[str], wanted: Collection[str], name_of: Callable
         # Sniffing is slow, so a line must first show a name. A quoted cell may go on in the next line.
         if at not in (filled[0], best.at) and not any(name_of(c) in wanted for c in marks.split(lines[at])):
             continue
-        row = _sniffed(lines, at, stated)
-        try:
-            cells = next(csv.reader(lines[at:], delimiter=row.delimiter, skipinitialspace=row.padded))
-        except csv.Error:
-            continue
-        held = len({name_of(cell) for cell in uncommented(cells, wanted, name_of)}.intersection(wanted))
-        if held > most:
-            best, most = row, held
+        # The sniffer prefers a comma, which a name between tabs may hold.
+        by_tabs = [HeaderRow(at, "\t", False)] if "\t" in lines[at] and not stated else []
+        for row in (_sniffed(lines, at, stated), *by_tabs):
+            with suppress(csv.Error):
+                cells = next(csv.reader(lines[at:], delimiter=row.delimiter, skipinitialspace=row.padded))
+                held = len({name_of(c) for c in uncommented(cells, wanted, name_of)}.intersection(wanted))
+                if held > most:
+                    best, most = row, held
         if most == len(wanted):
             break
     return best

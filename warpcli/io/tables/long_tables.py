@@ -42,6 +42,12 @@ class LongTable:
                 table._parts.append((scratch, scratch.write(packed), len(packed)))
         return table
 
+    @classmethod
+    def of(cls, whole: Table) -> "LongTable":
+        table = cls(replace(whole, columns=[()] * len(whole.header), lines=()), len(whole.lines))
+        table._parts, table._starts = [whole], [0]
+        return table
+
     def _part(self, index: int) -> Table:
         kept = self._parts[index]
         return kept if isinstance(kept, Table) else pickle.loads(kept[0].read(*kept[1:]))

@@ -1,25 +1,33 @@
-"""Points in a CSV table with columns `x,y[,z]`, or in an `(N, d)` array."""
+"""Points in a CSV or TSV table with columns `x,y[,z]`, or in an `(N, d)` array."""
 
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.geometry.matrices import Array
+from warpcli.geometry.matrices import RAS_FROM_LPS, Array
 from warpcli.io.arrays.in_memory import as_numpy
 from warpcli.io.arrays.npy import load_array, save_parts
 from warpcli.io.atomic_writes import check_output
 from warpcli.io.long_arrays import as_type, gathered, pieces, tally
 from warpcli.io.memory_maps import copied_out
-from warpcli.io.tables.csv_files import Table, write_table
+from warpcli.io.tables.csv_files import Table, is_text_table, write_table
 from warpcli.io.tables.header_row import remarks
 from warpcli.io.tables.long_tables import LongTable
 from warpcli.runtime.context import warn
+
+
+class PointSpace(NamedTuple):
+    units: str
+    world_from_point: Array
+
+
+RAS, LPS = PointSpace("RAS mm", np.eye(4)), PointSpace("LPS mm", RAS_FROM_LPS)
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,8 @@ class Points:
     """float64 `[point, (x, y[, z])]`, in the user's units. It may be mapped: see `io/long_arrays.py`."""
     cells: LongTable
     """As they were read. An array has none."""
+    space: PointSpace | None = None
+    """What the positions mean, if their file says."""
 
     @property
     def table(self) -> Table:
@@ -46,8 +56,8 @@ class Points:
         return self.cells.where(point)
 
 
-def open_points(points: Any) -> Points:
-    """Open a CSV or `.npy` file, an array or a tensor."""
+def read_points(points: Any) -> Points:
+    """Read a table, an `.npy` file, an array or a tensor."""
     if not isinstance(points, str | os.PathLike):
         return _from_array(points, "the array of points")
     path = Path(points)
@@ -80,18 +90,19 @@ def _from_table(cells: LongTable) -> Points:
 
 
 def check_points_output(path: Path, overwrite: bool) -> None:
-    if path.suffix.lower() not in (".csv", ".npy"):
-        raise InputError(f"{path} is not a name for a file of points.", hint="End it in .csv or .npy.")
+    if not is_text_table(path) and path.suffix.lower() != ".npy":
+        raise InputError(f"{path} is not a name for a file of points.", hint="End it in .csv, .tsv or .npy.")
     check_output(path, overwrite)
 
 
 def write_points(path: Path, points: Points, overwrite: bool) -> None:
-    """Write the positions, and to a CSV file the table's other cells as they are."""
+    """Write the positions, and to a text file the table's other cells as they are."""
     check_points_output(path, overwrite)
     _note_remarks(path, points.table)
-    if path.suffix.lower() == ".csv":
-        parts = _parts(points, points.ndim)
-        write_table(path, (_with_positions(part, points.positions[span]) for span, part in parts), overwrite)
+    if is_text_table(path):
+        parts, missing = _parts(points, points.ndim), _missing_in(path)
+        moved = (_with_positions(part, points.positions[span], missing) for span, part in parts)
+        write_table(path, moved, overwrite)
         return
     if any(title.strip().lower() not in ("", "x", "y", "z") for title in points.table.header):
         warn(
@@ -100,6 +111,15 @@ def write_points(path: Path, points: Points, overwrite: bool) -> None:
         )
     rows = points.positions
     save_parts(path, (part for (part,) in pieces(rows)), rows.dtype, rows.shape, overwrite)
+
+
+def _missing_in(path: Path) -> str:
+    """BIDS, which is where most tables with tabs live, allows only one spelling."""
+    return "n/a" if path.suffix.lower() == ".tsv" else "nan"
+
+
+def _spelled(cells: list[str], missing: str) -> list[str]:
+    return cells if missing == "nan" else [missing if cell == "nan" else cell for cell in cells]
 
 
 def _note_remarks(path: Path, table: Table) -> None:
@@ -118,9 +138,9 @@ def _parts(points: Points, new_columns: int) -> Iterator[tuple[slice, Table]]:
     yield from points.cells.parts(new_columns)
 
 
-def _with_positions(table: Table, positions: Array) -> Table:
+def _with_positions(table: Table, positions: Array, missing: str) -> Table:
     for axis, values in zip("xyz", copied_out(positions).T, strict=False):
-        table = table.with_column(axis, _as_cells(values))
+        table = table.with_column(axis, _spelled(as_cells(values), missing))
     return table
 
 
@@ -129,9 +149,9 @@ def value_columns(name: str, count: int) -> list[str]:
 
 
 def check_new_columns(path: Path, points: Points, names: Sequence[str]) -> None:
-    """Refuse new columns for a CSV output if the points already have one of their names."""
+    """Refuse new columns for a text output if the points already have one of their names."""
     taken = {title.strip().lower() for title in (*points.table.header, *"xyz"[: points.ndim])}
-    for name in names if path.suffix.lower() == ".csv" else ():
+    for name in names if is_text_table(path) else ():
         if name.strip().lower() in taken:
             raise InputError(f"{points.name} already has a column {name}.", "Name the new one with --column.")
 
@@ -149,10 +169,10 @@ def write_samples(
     `exact` gives a span of the values as text can hold them, with integers beside fractions.
     """
     width = points.ndim + len(names)
-    if path.suffix.lower() == ".csv":
+    if is_text_table(path):
         _note_remarks(path, points.table)
         parts = (
-            _with_samples(part, copied_out(points.positions[span]), names, exact(span))
+            _with_samples(part, copied_out(points.positions[span]), names, exact(span), _missing_in(path))
             for span, part in _parts(points, width)
         )
         write_table(path, parts, overwrite)
@@ -166,15 +186,15 @@ def write_samples(
     write_points(path, replace(points, positions=joined), overwrite)
 
 
-def _with_samples(table: Table, points: Array, names: Sequence[str], values: Array) -> Table:
+def _with_samples(table: Table, points: Array, names: Sequence[str], values: Array, missing: str) -> Table:
     for axis, positions in zip("xyz", points.T, strict=False):
         at = table.find(axis)
         # Decimal commas would not survive among commas.
         typed = (
             positions.astype(str).tolist() if at is None else [c.replace(",", ".") for c in table.columns[at]]
         )
-        table = table.with_column(axis, typed)
-    cells = values.T.astype(str).tolist()
+        table = table.with_column(axis, _spelled(typed, missing))
+    cells = [_spelled(column, missing) for column in values.T.astype(str).tolist()]
     return replace(table, header=[*table.header, *names], columns=[*table.columns, *cells])
 
 
@@ -212,7 +232,7 @@ def point_values(points: Points, name: str, given: Any) -> Array:
     return points.cells.numbers([table.require(column, hint) for column in names])
 
 
-def _as_cells(values: Array) -> list[str]:
+def as_cells(values: Array) -> list[str]:
     # Without the digits that only rounding made, a quarter turn gives 0 and not -1.2e-16.
     with np.errstate(over="ignore"):
         tidy = np.round(values, 9) + 0.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -36,13 +37,16 @@ class Result:
     """The image, of a command that makes one."""
     rows: Array | None = field(default=None, repr=False)
     """The points, values or voxels, of a command that makes a table."""
+    read_rows: Callable[[], Array] | None = field(default=None, repr=False)
+    """Reads them back from a file, if they were not kept."""
 
     @cached_property
     def data(self) -> Array:
         """The array, in the input's order of axes. One that went to a file is read back on first use."""
         from warpcli.io.memory_maps import copied_out
 
-        return self._require_contents().array() if self.rows is None else copied_out(self.rows)
+        rows = self.read_rows() if self.read_rows else self.rows
+        return self._require_contents().array() if rows is None else copied_out(rows)
 
     def _require_contents(self) -> ImageInMemory | ImageInFile:
         if self.contents is None:
@@ -53,7 +57,7 @@ class Result:
         """For warpcli's own use: the image with its axes and its placement, or None for a table."""
         from warpcli.io.arrays.in_memory import as_numpy, with_array
 
-        if self.rows is not None:
+        if self.rows is not None or self.read_rows:
             return None
         contents = self._require_contents()
         # Once the caller has the array, that counts: it may have been edited, and its file removed.

@@ -85,6 +85,24 @@ def test_a_rigid_move_turns_tensors_as_in_ants(engine):
     assert_close(turned, stored("ants_e2_rigid"))
 
 
+def test_a_shear_keeps_the_principal_direction_as_in_ants(engine):
+    turned = as_ants("tensors", "sheared.tfm", reorient="tensor-ppd", interp="nearest", **engine)
+    assert_close(turned, stored("ants_e2_sheared"))
+    assert not np.allclose(
+        turned, as_ants("tensors", "sheared.tfm", reorient="tensor", interp="nearest"), atol=0.01
+    )
+
+
+def test_a_fibre_in_a_picture_follows_a_shear_and_nan_stays():
+    tensors = np.tile([1.0, 0, 3], (5, 5, 1))
+    tensors[0] = np.nan
+    options = {"ndim": 2, "reorient": "tensor-ppd", "layout": "nifti", "interp": "nearest"}
+    turned = warpcli.apply(tensors, "pixel:[[1,1,0],[0,1,0]]", **options).data
+    # The fibre along y now runs along the diagonal.
+    assert_close(turned[1, 3], np.array([2.0, 1, 2]))
+    assert np.isnan(turned[0]).all()
+
+
 def test_tensors_turn_as_reorient_tensor_image_turns_them_in_place():
     moved = as_ants("ants_reoriented_rigid", "rigid.tfm", interp="nearest")
     # That tool moves nothing, so its tensors are still along the input's voxel axes.

@@ -205,7 +205,8 @@ class ApplyOptions(RouteOptions, ResampleOptions, total=False):
     modulate: Annotated[bool, flag(
         SAMPLING, "Multiply by the Jacobian determinant, so that totals are kept.")]
     reorient: Annotated[str | None, Option(
-        SAMPLING, "vector|tensor", Choice("vector", "tensor"), "Turn the directions in each voxel too.")]
+        SAMPLING, "KIND", Choice("vector", "tensor", "tensor-ppd"),
+        "Turn the directions in each voxel too: vector, tensor, or tensor-ppd to keep the principal one.")]
     layout: Annotated[str | None, Option(
         SAMPLING, "|".join(LAYOUTS), Choice(*LAYOUTS),
         "Whose order and frame the components of --reorient are in.")]

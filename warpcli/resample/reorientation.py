@@ -1,4 +1,4 @@
-"""Turn the vectors or tensors in each voxel by the rotation that the warp makes there (finite strain)."""
+"""Turn the vectors or tensors in each voxel by the rotation that the warp makes there."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -67,11 +67,28 @@ def tensor_entries(layout: DirectionLayout, ndim: int) -> list[tuple[int, int]]:
     return [(row, column) for row in range(ndim) for column in range(row + 1)]
 
 
+def _along_principal_direction(tensors: Array, source_from_target: Array) -> Array:
+    """Turn tensors so that the first eigenvector, and the plane of the first two, follow the map."""
+    turned = np.array(tensors)
+    matrices = np.broadcast_to(source_from_target, tensors.shape)
+    with np.errstate(invalid="ignore"):
+        # The background is most of a volume, and has no direction.
+        known = (
+            np.isfinite(tensors).all((-2, -1)) & tensors.any((-2, -1)) & (np.abs(np.linalg.det(matrices)) > 0)
+        )
+    sizes, axes = np.linalg.eigh(tensors[known])
+    # QR is Gram and Schmidt's process, here from the largest eigenvalue down.
+    moved = np.linalg.qr(np.linalg.solve(matrices[known], axes[..., ::-1])).Q
+    turned[known] = moved * sizes[:, None, ::-1] @ moved.mT
+    return turned
+
+
 @dataclass(frozen=True)
 class Turn:
-    """Takes a `vector`'s or `tensor`'s components, as `layout` has them, from one grid to another."""
+    """Takes a direction's components, as `layout` has them, from one grid to another."""
 
     kind: str
+    """A choice of `--reorient`. All but `tensor-ppd` turn by the Jacobian's nearest rotation."""
     layout: DirectionLayout
     source: Grid
     target: Grid
@@ -88,13 +105,16 @@ class Turn:
         """Turn `[..., component]` values; `jacobians` is one matrix, or one for each."""
         source_axes, target_axes = self._axes
         ndim = self.target.ndim
-        source_from_target = source_axes.T @ nearest_rotations(jacobians) @ target_axes
+        in_world = jacobians if self.kind == "tensor-ppd" else nearest_rotations(jacobians)
+        source_from_target = source_axes.T @ in_world @ target_axes
         source_from_target = source_from_target[..., :ndim, :ndim]
         if self.kind == "vector":
             return np.asarray(np.einsum("...ji,...j->...i", source_from_target, values))
         rows, columns = np.transpose(tensor_entries(self.layout, ndim))
         tensors = np.empty((*values.shape[:-1], ndim, ndim))
         tensors[..., rows, columns] = tensors[..., columns, rows] = values
+        if self.kind == "tensor-ppd":
+            return _along_principal_direction(tensors, source_from_target)[..., rows, columns]
         with np.errstate(invalid="ignore"):
             turned: Array = source_from_target.mT @ tensors @ source_from_target
         return turned[..., rows, columns]

@@ -12,6 +12,7 @@ from warpcli.transforms.tools import (
     fsl,
     inline,
     itk,
+    minc,
     mrtrix,
     niftyreg,
     spm,
@@ -58,6 +59,7 @@ register_tools(*inline.TOOLS)
 register_tools(fsl.TOOL, niftyreg.TOOL, mrtrix.TOOL, afni.TOOL)
 register_tools(*array_libraries.TOOLS)
 register_tools(itk.TOOL, freesurfer.TOOL, spm.TOOL, elastix.TOOL, x5.TOOL)
+register_tools(minc.TOOL)
 
 
 def format_named(name: str) -> str:

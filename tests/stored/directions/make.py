@@ -73,7 +73,8 @@ def run_ants():
         for kind in (1, 6):
             run(f"{apply} -e {kind} -i vectors.nii.gz -t {name} -o ants_e{kind}_{name.split('.')[0]}.nii.gz")
     # ANTs blends the logarithms of tensors, so only a copying kernel isolates the turning.
-    run(f"{apply} -e 2 -n NearestNeighbor -i tensors.nii.gz -t rigid.tfm -o ants_e2_rigid.nii.gz")
+    for name in ("rigid", "sheared"):
+        run(f"{apply} -e 2 -n NearestNeighbor -i tensors.nii.gz -t {name}.tfm -o ants_e2_{name}.nii.gz")
     run("ReorientTensorImage 3 tensors.nii.gz ants_reoriented_rigid.nii.gz rigid.tfm")
 
 

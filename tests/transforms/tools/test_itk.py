@@ -394,3 +394,29 @@ def test_a_name_that_itk_would_not_read_is_refused(tmp_path, transform, output):
 def test_a_field_of_positions_is_not_written_since_itk_has_none(tmp_path):
     with pytest.raises(InputError, match="only displacements"):
         warpcli.convert(tmp_path / "out.nii", [STORED / "warp.nii.gz"], to="itk", absolute=True)
+
+
+@pytest.mark.parametrize("name", ["old_spline", "with_bulk"])
+def test_an_older_spline_applies_as_in_ants(name, engine):
+    options = {"reference": STORED / "fixed.nii.gz", "padding": "cutoff", "dtype": "float32"}
+    result = warpcli.apply(STORED / "moving.nii.gz", STORED / f"{name}.tfm", **options, **engine)
+    assert_close(result.data, nib.load(STORED / f"result_{name}.nii.gz").get_fdata(), atol=1e-2)
+
+
+@pytest.mark.parametrize("kind", ["Rigid", "Affine"])
+def test_a_table_of_motion_gives_the_series_that_ants_corrected(kind, engine):
+    result = warpcli.apply(
+        STORED / "series.nii.gz", STORED / f"{kind}MOCOparams.csv", padding="cutoff", **engine
+    )
+    assert_close(result.data, nib.load(STORED / f"result_{kind}.nii.gz").get_fdata(), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("columns", "row", "words"),
+    [(6, "0,0,1,2", "line 2 has 4 numbers"), (5, "0,0,1,2,3,4,5", "of 5 parameters")],
+)
+def test_a_wrong_table_of_motion_is_refused(tmp_path, columns, row, words):
+    names = ",".join(f"MOCOparam{n}" for n in range(columns))
+    (tmp_path / "a.csv").write_text(f"MetricPre,MetricPost,{names}\n{row}\n")
+    with pytest.raises(InputError, match=words):
+        warpcli.apply(STORED / "series.nii.gz", tmp_path / "a.csv")

@@ -35,7 +35,9 @@ MGH = Family(
     holds_transforms=True,
     holds_voxel_size=True,
 )
-MINC = Family((".mnc", ".mnc.gz"), _minc.read, None, holds_transforms=True, holds_voxel_size=True)
+MINC = Family(
+    (".mnc", ".mnc.gz"), _minc.read, None, fields_of="minc", holds_transforms=True, holds_voxel_size=True
+)
 AFNI_BRIK = Family(
     (".head", ".brik", ".brik.gz"),
     _brik.read,

@@ -52,14 +52,15 @@ def _stated_layout(image: Image, kind: str) -> str:
     )
 
 
-def reoriented(warped: Image, job: "ImageJob", kind: str, layout: str | None) -> Image:
+def reoriented(warped: Image, job: "ImageJob", method: str, layout: str | None) -> Image:
     """Return `warped` with its vectors or tensors turned as it is read."""
     source, jacobians = job.image, Jacobians(job.locator, job.grid, job.chain.maps).matrices
+    kind = method.removesuffix("-ppd")
     _check_components(source, kind)
     if (frame := source.meaning.extras.measurement_frame) and not layout:
-        turn = Turn(kind, _OF_NRRD, source.grid, warped.grid, frame)
+        turn = Turn(method, _OF_NRRD, source.grid, warped.grid, frame)
     else:
-        turn = Turn(kind, LAYOUTS[layout or _stated_layout(source, kind)], source.grid, warped.grid)
+        turn = Turn(method, LAYOUTS[layout or _stated_layout(source, kind)], source.grid, warped.grid)
     if warped.dtype.kind != "f":
         raise InputError(
             f"--reorient needs a float output, but this one is {warped.dtype}.", hint="Add --dtype float32."

@@ -13,9 +13,14 @@ def is_matlab(start: bytes) -> bool:
     return b"\0" in start[:20] and b"Transform" in start[20:80]
 
 
+def is_motion_table(start: bytes) -> bool:
+    return FileMarks(start=start).has_line(r'"?MetricPre\W+MetricPost\W+MOCOparam0')
+
+
 def _recognises(marks: FileMarks) -> bool:
     in_hdf5 = "TransformGroup" in marks.hdf5_groups
-    return marks.is_vector_image or in_hdf5 or is_matlab(marks.start) or marks.has_line(TEXT_MARK)
+    in_text = marks.has_line(TEXT_MARK) or is_motion_table(marks.start)
+    return marks.is_vector_image or in_hdf5 or is_matlab(marks.start) or in_text
 
 
 TOOL = Tool(

@@ -14,6 +14,7 @@ from warpcli.io.atomic_writes import replacing
 from warpcli.io.family import DISPLACEMENT_INTENT, VECTOR_INTENT
 from warpcli.io.field_arrays import with_blanks
 from warpcli.io.image_files import require_family
+from warpcli.io.read_errors import first_bytes
 from warpcli.io.registry import is_volume
 from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
@@ -21,10 +22,13 @@ from warpcli.transforms.export import Export, require_nifti_or_text
 from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
 from warpcli.transforms.link import Ends, Link, ReadContext, fixed
 from warpcli.transforms.syntax import Transform
+from warpcli.transforms.tools.itk import is_motion_table
 from warpcli.transforms.tools.itk.file_formats import WRITERS, Entry, read_entries
+from warpcli.transforms.tools.itk.motion_tables import read_motion_table
 from warpcli.transforms.tools.itk.stage_names import stage_of
 from warpcli.transforms.tools.itk.transform_types import (
     DENSE,
+    OLD_SPLINE,
     SPLINE,
     dense_map,
     grid_of,
@@ -35,6 +39,8 @@ from warpcli.transforms.tools.itk.transform_types import (
     split_type,
 )
 
+_FIELDS = DENSE, SPLINE, OLD_SPLINE
+
 
 def read(spec: Transform, context: ReadContext) -> Link:
     path = spec.file()
@@ -43,21 +49,25 @@ def read(spec: Transform, context: ReadContext) -> Link:
 
 
 def _read_parameters(spec: Transform, path: Path, context: ReadContext) -> Link:
-    entries = read_entries(path)
+    of_motion = is_motion_table(first_bytes(path))
+    entries = read_motion_table(path, context.ndim) if of_motion else read_entries(path)
     types = [split_type(entry, spec.name) for entry in entries]
     composite = bool(types) and types[0][0] == "CompositeTransform"
     if len(types) == composite or len({ndim for _, ndim in types}) > 1:
         raise InputError(f"{path} holds no transform, or mixes 2D and 3D.", "Expected a file that ITK wrote.")
     maps, grids = zip(*(_read_entry(entry, spec, context) for entry in entries[composite:]), strict=True)
-    if composite:
+    if types[0][0] == OLD_SPLINE and len(types) == 2 and types[1][0] not in _FIELDS:
+        # ITK 3 wrote a spline's bulk transform after it, and ANTs reads the two as a composite.
+        in_lps, target, kind = list(maps[::-1]), None, f"{OLD_SPLINE} with {types[1][0]}"
+    elif composite:
         # A point meets the last entry first.
         in_lps, target = list(maps[::-1]), grids[-1]
         kind = f"composite of {', '.join(kind for kind, _ in types[1:])}"
     else:
         in_lps, target = for_frames([[part] for part in maps], spec.name), grids[0]
         kind = types[0][0] if len(maps) == 1 else f"{len(maps)} transforms"
-    options = {"outside"} if any(kind in (DENSE, SPLINE) for kind, _ in types) else ()
-    return Link("itk", kind, _in_ras(*in_lps), types[0][1], target=target, options=options)
+    options = {"outside"} if any(kind in _FIELDS for kind, _ in types) else ()
+    return Link("itk", kind, _in_ras(*in_lps), types[0][1], target=target, stays=of_motion, options=options)
 
 
 def _in_ras(*in_lps: MapLike) -> Callable[[Ends], Sequence[MapLike]]:
@@ -67,10 +77,15 @@ def _in_ras(*in_lps: MapLike) -> Callable[[Ends], Sequence[MapLike]]:
 def _read_entry(entry: Entry, spec: Transform, context: ReadContext) -> tuple[MapLike, Grid | None]:
     """Return an entry's map in LPS, and its grid if it is a dense field."""
     kind, ndim = split_type(entry, spec.name)
-    if kind not in (DENSE, SPLINE):
+    if kind not in _FIELDS:
         return linear_map(kind, ndim, entry.parameters, entry.fixed, spec.name), None
+    if kind == OLD_SPLINE and len(entry.fixed) == 3 * ndim:
+        # The oldest files state no direction.
+        entry = entry._replace(fixed=np.r_[entry.fixed, np.eye(ndim).ravel()])
     require_count(entry.fixed, (ndim * (3 + ndim),), f"the FixedParameters of its {kind}", spec.name)
     grid = grid_of(entry.fixed, ndim, context, f"The grid in the FixedParameters of {spec.name}")
+    if kind == OLD_SPLINE:
+        return spline_map(entry.parameters, grid, spec.outside, spec.name), None
     if kind == SPLINE:
         spline = spline_map(entry.parameters, grid, spec.outside, spec.name)
         # ITK counts the far boundary as inside, and an image's last voxels often lie exactly on it.

@@ -23,6 +23,7 @@ from warpcli.transforms.link import ReadContext
 from warpcli.transforms.tools.itk.file_formats import Entry
 
 DENSE, SPLINE = "DisplacementFieldTransform", "BSplineTransform"
+OLD_SPLINE = "BSplineDeformableTransform"
 
 # The number of parameters of each linear type, in 2D and 3D.
 _LINEAR = {

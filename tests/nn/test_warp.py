@@ -72,6 +72,22 @@ def test_a_theta_gives_torchs_values_and_gradients(ndim, mode, padding, corners)
         assert_close(warp(image, Transform("theta", theta), **options), theirs)
 
 
+@pytest.mark.parametrize("corners", [False, True])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("entries", [1, 2])
+def test_thumbnails_by_a_lone_theta_are_torchs_and_applys(cuda, entries, mode, padding, corners):
+    inputs = image, theta = images(2).float().requires_grad_(), matrices(2)[:entries].float().requires_grad_()
+    grid = functional.affine_grid(theta.expand(2, 2, 3), image.shape, corners)
+    theirs = functional.grid_sample(image, grid, mode, padding, corners)
+    link, options = Transform("theta", theta), {"interp": mode, "padding": padding, "align_corners": corners}
+    ours = warp(image, link, **options)
+    assert_close((ours, grad(ours.sum(), inputs)), (theirs, grad(theirs.sum(), inputs)), atol=1e-4, rtol=1e-4)
+    assert_close(ours, by_apply(image, link, **options))
+    with torch.no_grad(), torch.autocast("cuda"):
+        assert_close(warp(image.cuda(), link, **options).cpu(), theirs)
+
+
 # For each: what makes its tensor, the chain around that, and the options.
 CHAINS = {
     "theta": (matrices, lambda t: [Transform("theta", t)], {"interp": "bspline3"}),

@@ -19,6 +19,7 @@ from warpcli.io.arrays.in_memory import as_numpy
 from warpcli.nn.by_torch import index_scale
 from warpcli.nn.copying import with_zero_gradient
 from warpcli.nn.interpolation import clipped, described, interpolate, suits_torch
+from warpcli.nn.lone_theta import by_lone_theta
 from warpcli.nn.on_fused import as_samples
 from warpcli.nn.positions import Positions
 from warpcli.nn.stretching import kernel_widths, modulation
@@ -79,7 +80,10 @@ def warp(input: Tensor, transforms: Transforms = (), **options: Unpack[ApplyOpti
     require_images("input", input)
     if not input.numel():
         raise InputError(f"input has the shape {tuple(input.shape)}.", "Give at least one entry and channel.")
-    specs, (dtype, given) = as_specs(transforms), _for_this_input(input, options)
+    specs = as_specs(transforms)
+    if (values := by_lone_theta(input, specs, options)) is not None:
+        return values
+    dtype, given = _for_this_input(input, options)
     settled = settle(ApplyOptions, given, {})
     tensors = [spec.data for spec in specs if isinstance(spec.data, Tensor)]
     learning = any(map(needs_gradient, [input, *tensors]))

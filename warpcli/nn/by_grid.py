@@ -12,7 +12,7 @@ from warpcli.engines.choose import has_kernels
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.nn import on_fused
-from warpcli.nn.by_torch import as_indices
+from warpcli.nn.by_torch import as_indices, is_thumbnail, torch_has
 from warpcli.nn.interpolation import described, interpolate, spread
 from warpcli.nn.tensors import (
     cast,
@@ -69,9 +69,10 @@ def grid_sample(
     require_floats_for_gradient(input.dtype, sampling.kernel.copies, grid)
     if not (input.numel() and grid.numel()):
         return _nothing(input, grid, grid.shape[1:-1])
-    if may_leave_torch(input, grid) and has_kernels():
-        return on_fused.gather(input, grid, sampling, align_corners)
     padded = described(sampling, input.shape[2:])
+    torch_is_quicker = is_thumbnail(input) and torch_has(padded, align_corners) and not padded.cutoff
+    if may_leave_torch(input, grid) and has_kernels() and not torch_is_quicker:
+        return on_fused.gather(input, grid, sampling, align_corners)
     return cast(interpolate(input, grid.movedim(-1, 1), padded, align_corners), input.dtype)
 
 

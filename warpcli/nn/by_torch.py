@@ -20,6 +20,15 @@ _PADDINGS = {"zeros": ("zeros", 0), "border": ("border", 1)} | dict.fromkeys(
 FARTHEST = 1e3
 """Beyond this, normalised positions could overflow the 32-bit integers that torch makes of them."""
 
+# On a longer side, float32 positions are too coarse to prefer them to the fused kernels' float64.
+_THUMBNAIL_SIDE = 256
+
+
+def is_thumbnail(images: Tensor) -> bool:
+    """Whether torch's kernel outruns the fused ones on these images, whose rows are short and mostly edge."""
+    narrow_floats = images.is_floating_point() and images.element_size() <= 4
+    return narrow_floats and images.ndim == 4 and max(images.shape[2:]) <= _THUMBNAIL_SIDE
+
 
 def torch_has(padded: PaddedImage, align_corners: bool) -> bool:
     """Whether torch's `grid_sample` has this kernel and padding, for a grid with this rule for corners."""

@@ -31,6 +31,8 @@ def files(tmp_path, monkeypatch, rng):
     volume = rng.random((8, 9, 10), np.float32)
     nib.save(nib.Nifti1Image(volume, np.diag([2, 2, 2, 1.0])), "v.nii")
     nib.save(nib.Nifti1Image(volume[1:], np.diag([2.1, 2, 2, 1.0])), "other.nii")
+    nib.save(nib.Nifti1Image(np.pad(volume[2:, 2:, 2:], (2, 0)), np.diag([2, 2, 2, 1.0])), "mask.nii")
+    nib.save(nib.Nifti1Image(volume, np.eye(4) + 0.3 * np.eye(4, k=1)), "tilted.nii")
     field = nib.Nifti1Image(np.full((8, 9, 10, 1, 3), 0.3, np.float32), np.diag([2, 2, 2, 1.0]))
     field.header.set_intent("vector")
     nib.save(field, "warp.nii")
@@ -87,8 +89,12 @@ CASES = [
     ),
     *(
         (option, f"{MOVED_POINTS} --source v.nii", f"{MOVED_POINTS} --source v.nii --voxel")
-        for option in ("--fit", "--shape 5,5,5", "--spacing 3")
+        for option in (
+            *("--fit", "--shape 5,5,5", "--spacing 3", "--orient LAS"),
+            *("--crop 1:,:,:", "--crop-to mask.nii", "--margin 1", "--canvas 4,4,4"),
+        )
     ),
+    ("--deoblique", "convert o.txt -t world:m.txt --to itk", f"{MOVED_POINTS} --source tilted.nii --voxel"),
     (",key=a", "apply p.png o.png -t pixel:m.npy@", "apply p.png o.png -t pixel:m.npz@"),
     (
         ",components=first",

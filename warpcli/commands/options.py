@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypedDict, Union
 
+from warpcli.commands.grid_parsing import axis_codes, crop_ranges, shape_counts, spacing_lengths
 from warpcli.commands.parsing import (
     Choice,
     Option,
@@ -143,15 +144,41 @@ class ReferenceOptions(TypedDict, total=False):
 
 
 class ShapeOptions(TypedDict, total=False):
-    shape: Annotated[Sequence[int] | str | None, Option(
-        GRID, "X,Y[,Z]", several(whole(1), 2, 3),
-        "Sample the field of view anew, with this many samples. Width first; for NIfTI, the header's order.")]
-    spacing: Annotated[Numbers | None, Option(
-        GRID, "MM[,...]", several(positive, 1, 2, 3), "Sample the field of view anew, at this spacing.")]
+    orient: Annotated[str | None, Option(
+        GRID, "CODE", axis_codes, "Permute and flip a volume's axes to run towards CODE, as in RAS or LIA.")]
+    deoblique: Annotated[bool, flag(
+        GRID, "Take the smallest grid along the world's axes that holds the old one. It removes shear too.")]
+    shape: Annotated[Sequence[int | str] | str | None, Option(
+        GRID, "X,Y[,Z]", shape_counts,
+        "Sample the field of view anew, with this many samples. Width first; for NIfTI, the header's order. "
+        "An axis that is auto scales as the first given one does.")]
+    spacing: Annotated[Numbers | Sequence[float | str] | None, Option(
+        GRID, "MM[,...]|input", spacing_lengths,
+        "Sample the field of view anew, at this spacing, or at the input's. A number may carry mm, um or nm, "
+        "and an axis may be keep.")]
 
 
-class GridOptions(ReferenceOptions, ShapeOptions, total=False):
+class FitOptions(TypedDict, total=False):
     fit: Annotated[bool, flag(GRID, "Grow or shrink the output grid to hold the whole warped image.")]
+
+
+class WindowOptions(TypedDict, total=False):
+    crop: Annotated[str | Sequence[str | Sequence[int | None]] | None, Option(
+        GRID, "X0:X1,Y0:Y1[,Z0:Z1]", crop_ranges,
+        "Keep these voxels, counted from 0 with the end excluded. Either end may be left out.")]
+    crop_to: Annotated[ImageLike | None, Option(
+        GRID, "MASK", as_given,
+        "Take the smallest box that holds the non-zero voxels of a mask in the output's space.",
+        role="input")]
+    margin: Annotated[int | Sequence[int] | str | None, Option(
+        GRID, "N[,N[,N]]", several(whole(0), 1, 2, 3), "Add this many voxels on both sides.")]
+    canvas: Annotated[Sequence[int] | str | None, Option(
+        GRID, "X,Y[,Z]", several(whole(1), 2, 3),
+        "Cut or add voxels evenly on both sides, to have exactly this many.")]
+
+
+class GridOptions(ReferenceOptions, ShapeOptions, FitOptions, WindowOptions, total=False):
+    """In the order in which they act."""
 
 
 class FillOptions(TypedDict, total=False):
@@ -219,7 +246,7 @@ class ApplyOptions(RouteOptions, ResampleOptions, total=False):
         "Spread a Zarr output's chunks over a Dask cluster that shares these files.")]
 
 
-class ConvertOptions(EndsOptions, CompressOptions, EngineOptions, total=False):
+class ConvertOptions(EndsOptions, GridOptions, CompressOptions, EngineOptions, total=False):
     to: Annotated[str | None, Option(
         OUTPUT, "FORMAT", Choice.among(WRITABLE), f"{', '.join(sorted(set(WRITABLE.values())))}.")]
     field: Annotated[bool, flag(OUTPUT, "Write a field on the target's grid, even for a linear chain.")]
@@ -270,11 +297,11 @@ class UpsampleOptions(WriteOptions, EngineOptions, total=False):
         GRID, "X,Y,Z", several(whole(1, 2**40), 1, 3), "Required: the fine lattice, which clamps children.")]
 
 
-class JacobianOptions(SourceOptions, ReferenceOptions, PreviewOptions, total=False):
+class JacobianOptions(SourceOptions, GridOptions, PreviewOptions, total=False):
     log: Annotated[bool, flag(OUTPUT, "Write the natural logarithm.")]
 
 
-class ResizeOptions(ShapeOptions, ResampleOptions, total=False):
+class ResizeOptions(ShapeOptions, WindowOptions, ResampleOptions, total=False):
     factor: Annotated[Numbers | None, Option(
         GRID, "F", several(positive, 1, 2, 3), "Multiply the number of samples on each axis.")]
 

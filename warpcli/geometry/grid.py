@@ -120,6 +120,8 @@ class Grid:
     """Whether this job moves each plane within itself, so that options with two numbers leave z alone."""
     stored_axes: tuple[tuple[int, bool], ...] = ()
     """In a `.mif`, the axes from the fastest in the file, and whether each is stored from its far end."""
+    window_shift: tuple[float, float, float] | None = None
+    """How far a crop or a margin has moved the first sample, in RAS mm. `world_from_index` includes it."""
 
     @staticmethod
     def of_samples(
@@ -240,6 +242,12 @@ class Grid:
     def resized(self, shape: Shape) -> "Grid":
         """A grid with the same field of view, and `shape` samples."""
         return self.centred(shape, np.divide(self.shape, shape), self.centre)
+
+    def window(self, box: Box) -> "Grid":
+        """The grid of a block of these samples, which may reach past them."""
+        grid = self.regridded(box.shape, affine(shift=box.start))
+        x, y, z = (self.world_from_index[:3, :3] @ box.start + (self.window_shift or 0)).tolist()
+        return replace(grid, window_shift=(x, y, z) if x or y or z else None)
 
     def at_origin(self) -> "Grid":
         """The grid as ITK places it: a NIfTI with no form starts at the origin, and runs along LPS."""

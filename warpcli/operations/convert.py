@@ -19,7 +19,8 @@ from warpcli.io.image import SLAB_BYTES, row_bands
 from warpcli.io.scratch_files import ScratchFile, goes_to_scratch
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_job, grid_in_words, in_words
-from warpcli.operations.common.inputs import open_chain
+from warpcli.operations.common.inputs import named_target, open_chain
+from warpcli.operations.common.output_grid import with_output_grid
 from warpcli.operations.common.outputs import write_options
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
@@ -65,7 +66,8 @@ def convert(output: FileName, transforms: Transforms, **options: Unpack[ConvertO
     name, path = options["to"], Path(output)
     if name is None:
         raise InputError("convert needs the format to write.", hint="Give --to, as in --to itk.")
-    chain = open_chain(transforms, options)
+    options["target"] = named_target(options)
+    chain = with_output_grid(open_chain(transforms, options), options)
     tool = FORMATS[name]
     chain = chain_in_store_units(chain) if tool.in_store_units else chain
     if tool.placing == "as ITK":

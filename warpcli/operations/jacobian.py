@@ -16,6 +16,7 @@ from warpcli.io.image import MEASURE_OF_JOB, Computed, Image
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_job
 from warpcli.operations.common.inputs import as_path, open_chain
+from warpcli.operations.common.output_grid import with_output_grid
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
@@ -62,6 +63,7 @@ def jacobian(
     [[0.25, 0.25]]
     """
     chain = open_chain(transforms, {**options, "target": options["reference"]}, source_is_target=True)
+    chain = with_output_grid(chain, options)
     if (grid := chain.target) is None:
         raise InputError("Nothing names the grid of the output.", hint="Give an image on that grid with -r.")
     frames = frame_count(chain.maps)

@@ -1,23 +1,24 @@
 """`points`: move points the way the image moves."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from warpcli.commands import FileName, PointsOptions, Transforms
+from warpcli.commands.parsing import flag_of
 from warpcli.errors import InputError
-from warpcli.geometry.grid_steps import resampling_steps
+from warpcli.geometry.grid_steps import grid_options_in
 from warpcli.geometry.maps import as_map
 from warpcli.geometry.matrices import inverse
 from warpcli.io.atomic_writes import check_output
 from warpcli.io.point_files.opening import open_point_file, stored_positions
 from warpcli.io.tables.points import PointSpace
 from warpcli.operations.common.command_function import operation
-from warpcli.operations.common.describe import describe_job, in_words
-from warpcli.operations.common.inputs import as_path, as_specs, open_chain, read_links
+from warpcli.operations.common.describe import describe_job, grid_in_words, in_words
+from warpcli.operations.common.inputs import as_path, as_specs, named_target, open_chain, read_links
+from warpcli.operations.common.output_grid import with_output_grid
 from warpcli.operations.common.point_motion import ChainMotion
 from warpcli.operations.common.point_units import (
     check_own_space,
@@ -29,7 +30,6 @@ from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import locator_for
 from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample import cpu_time
-from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator
 from warpcli.transforms.chain import Chain
 from warpcli.transforms.registry import FORMATS
@@ -74,10 +74,7 @@ def points(
         check_own_space(given.name, given.space, options)
         # Such a file is in millimetres on any image.
         options["lps"], options["voxel"] = True, False
-    if options["reference"] is not None:
-        if options["target"] is not None:
-            raise InputError("For points, -r is another name for --target.", hint="Give only one of them.")
-        options["target"] = options["reference"]
+    options["target"] = named_target(options)
     chain = _open_chain(as_specs(transforms), given.ndim, options)
     ndim = chain.stated_ndim or given.ndim
     if ndim != given.ndim:
@@ -88,7 +85,9 @@ def points(
         # It is written in the target's voxels, so the options of that grid act on it.
         options["lps"], options["voxel"] = False, True
     note_unused(options, path, chain=chain)
-    chain = _with_fitted_target(chain, locator, options)
+    if not _writes_millimetres(chain, options):
+        # With a locator of its own, so that the outline of `--fit` does not count among the points.
+        chain = with_output_grid(chain, options, Locator(locator.engine))
     source, target = (given.space, given.space) if given.space else _spaces(chain, ndim, options)
     if not given.space:
         check_stated_units(given.points(), source)
@@ -103,6 +102,8 @@ def points(
         "output_units": target.units,
         "points": given.count,
     }
+    if grid_options_in(options) and not _writes_millimetres(chain, options):
+        details["output_grid"] = grid_in_words(chain.target)
     if options["dry_run"]:
         return Result(details, in_words(details))
     motion = ChainMotion(given, path, maps, locator, ndim, chain.target)
@@ -120,9 +121,7 @@ def _open_chain(specs: Sequence[Transform], ndim: int, options: PointsOptions) -
     source = options["source"]
     if specs and not _names_an_image(specs, options):
         if in_samples := _ndim_in_samples(specs, ndim, options):
-            # The grid of --shape is all that a last pixel matrix refers to, as OpenCV's dsize is.
-            if options["fit"] or (resampling_steps(options) and _coordinates(specs[-1]) != "samples"):
-                raise _grid_needs_source()
+            _require_no_size(specs[-1], options)
             # No link asks for the image's size, so any array stands in for it.
             source, ndim = np.zeros((1,) * in_samples), in_samples
         elif _needs_an_image(specs[0], ndim):
@@ -133,22 +132,26 @@ def _open_chain(specs: Sequence[Transform], ndim: int, options: PointsOptions) -
     return open_chain(specs, {**options, "source": source, "ndim": ndim})
 
 
-def _grid_needs_source() -> InputError:
-    return InputError(
-        "Under --fit, --shape or --spacing, a point's place depends on the image, and none is named.",
-        hint=f"{_NAME_THE_SOURCE}.",
-    )
+def _require_no_size(last: Transform, options: PointsOptions) -> None:
+    """Refuse the grid options under which a point's place depends on the size of its image."""
+    needless = {"margin"}
+    if _coordinates(last) == "samples":
+        # The grid of --shape is all that a last pixel matrix refers to, as OpenCV's dsize is.
+        needless |= {"shape", "spacing"}
+        if last.size or (options["shape"] and "auto" not in options["shape"]):
+            needless |= {"crop", "canvas"}
+    for name in grid_options_in(options):
+        if name not in needless:
+            raise InputError(
+                f"Under {flag_of(name)}, a point's place depends on the image, and none is named.",
+                hint=f"{_NAME_THE_SOURCE}.",
+            )
 
 
-def _with_fitted_target(chain: Chain, locator: Locator, options: PointsOptions) -> Chain:
-    """Apply `--fit` as `apply` does. It changes no point that is written in millimetres."""
+def _writes_millimetres(chain: Chain, options: PointsOptions) -> bool:
+    """Whether the points are then the same on any output grid."""
     target = chain.target or chain.source
-    if not options["fit"] or options["lps"] or target is None or (target.anatomical and not options["voxel"]):
-        return chain
-    if chain.source is None:
-        raise _grid_needs_source()
-    # With a locator of its own, so that the image's outline does not count among the points.
-    return replace(chain, target=fitted(chain.source, chain.maps, Locator(locator.engine), target))
+    return options["lps"] or target is None or (target.anatomical and not options["voxel"])
 
 
 def _needs_an_image(first: Transform, ndim: int) -> bool:

@@ -9,7 +9,7 @@ from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.analysis.checks.lost_labels import watched_for_lost_labels
 from warpcli.commands import FileName, ImageLike, ResizeOptions
 from warpcli.errors import InputError
-from warpcli.geometry.grid_steps import resampling_steps
+from warpcli.geometry.grid_steps import grid_options_in
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_fill, describe_resampling
 from warpcli.operations.common.inputs import as_path
@@ -27,7 +27,7 @@ from warpcli.resample.warped_image import Warp
 def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[ResizeOptions]) -> Result:
     """Resample an image onto a finer or coarser grid with the same field of view.
 
-    Give one of `shape`, `spacing` and `factor`.
+    Give one of `shape`, `spacing` and `factor`. The other grid options act as in `apply`.
 
     Parameters
     ----------
@@ -46,7 +46,7 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     >>> warpcli.resize(np.zeros((40, 60), np.uint8), factor=0.5).data.shape
     (20, 30)
     """
-    if not resampling_steps(options):
+    if not grid_options_in(options):
         raise InputError("resize needs the new size.", hint="Give --shape, --spacing or --factor.")
     destination = Output(as_path(output), options)
     plain, chain, grid, locator = job = open_job(

@@ -65,7 +65,8 @@ def _check_size(bound: Bound) -> None:
 def _check_resampling(job: CheckedJob, last: Bound, before: Grid) -> None:
     if (true := _true_spacing(last)) is None:
         return
-    written, old = job.grid.spacing[: len(true)], before.spacing[: len(true)]
+    # Not the output's grid, whose axes `--orient` may have permuted.
+    written, old = (job.chain.target or before).spacing[: len(true)], before.spacing[: len(true)]
     with np.errstate(all="ignore"):
         error, change, scaling = np.abs(np.log([written / true, written / old, old / true]))
     false = (error > _UNNOTICED) & (error > np.minimum(scaling, _MOST_OF_A_REGISTRATION))

@@ -26,6 +26,12 @@ from warpcli.jobs.planning.foreach_rows import Row, crossed, read_rows
 from warpcli.jobs.planning.placeholders import Template, refusal_at
 from warpcli.jobs.planning.steps import Step
 
+# Version 1 pipelines were written before these commands had these options, and keep their results.
+_NOT_FROM_DEFAULTS = {
+    "convert": ("fit", "shape", "spacing", "reference"),
+    "jacobian": ("fit", "shape", "spacing"),
+}
+
 
 def _entries(node: Node, what: str, known: Collection[str]) -> dict[str, Node]:
     for key, value in node.entries(what).items():
@@ -60,6 +66,8 @@ class _Reader:
         keys = step_keys(command)
         given = {key: value for key, value in self._defaults.items() if key in keys}
         own = _entries(node, f"the step {name} ({command.name})", ["command", *keys])
+        for key in _NOT_FROM_DEFAULTS.get(command.name, ()):
+            given.pop(key, None)
         # Where a command has both, they name one image: the step's own counts, and else `target`.
         if "target" in keys and "reference" in keys:
             given.pop("target" if "reference" in own or "target" not in given | own else "reference", None)

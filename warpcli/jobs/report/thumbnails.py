@@ -16,7 +16,7 @@ from warpcli.engines.choose import choose_engine
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.grid_steps import after_steps, resampling_steps
+from warpcli.geometry.grid_steps import grid_options_in
 from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_image
@@ -73,10 +73,7 @@ def _on_output_grid(job: Job, reference: Any, ndim: int, threads: int) -> Image:
     That grid is worked out again, since a picture's file does not say where it lies in its reference.
     """
     image = _open_reference(job, reference, ndim)
-    if job.values.get("fit"):
-        grid = _planned_grid(job, reference=reference)
-    else:
-        grid = after_steps(image.grid, resampling_steps(job.values))
+    grid = _planned_grid(job, reference=reference) if grid_options_in(job.values) else image.grid
     if grid.same_as(image.grid):
         return image
     fill = np.zeros(image.channels)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from warpcli.commands.options import GridOptions
-from warpcli.commands.parsing import declared, flag_of
+from warpcli.commands.parsing import flag_of
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, Placement
+from warpcli.geometry.grid_steps import grid_options_in
 from warpcli.geometry.maps import entry_count
 from warpcli.geometry.matrices import Array, inverse, is_affine
 from warpcli.io.image import Image
@@ -23,12 +23,11 @@ _SCANNER = 1
 
 
 def refuse_other_options(options: Mapping[str, Any]) -> None:
-    for key in declared(GridOptions):
-        if key != "reference" and options[key]:
-            raise InputError(
-                f"--header-only keeps the input's voxels, but {flag_of(key)} asks for another grid.",
-                hint="Leave out one of the two, or make the grid in a second command.",
-            )
+    for key in grid_options_in(options):
+        raise InputError(
+            f"--header-only keeps the input's voxels, but {flag_of(key)} asks for another grid.",
+            hint="Leave out one of the two, or make the grid in a second command.",
+        )
 
 
 def _refuse_new_values(image: Image, chain: Chain, options: Mapping[str, Any]) -> None:

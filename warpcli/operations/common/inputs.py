@@ -12,7 +12,7 @@ from warpcli.analysis.checks.order import check_order
 from warpcli.commands import Transforms
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.grid_steps import resampling_steps
+from warpcli.geometry.grid_steps import axes_counted, grid_options_in, resampling_steps
 from warpcli.geometry.maps import frame_count
 from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
@@ -141,6 +141,13 @@ def read_links(specs: Sequence[Transform], ndim: int | None, align_corners: bool
     return links
 
 
+def named_target(options: Mapping[str, Any]) -> Any:
+    """The image that a command with both `-r` and `--target` was given by either."""
+    if options["reference"] is not None and options["target"] is not None:
+        raise InputError("Here -r is another name for --target.", hint="Give only one of them.")
+    return options["target"] if options["reference"] is None else options["reference"]
+
+
 def open_chain(
     transforms: Transforms, options: Mapping[str, Any], *, source_is_target: bool = False
 ) -> Chain:
@@ -150,21 +157,23 @@ def open_chain(
     """
     specs, source, target = as_specs(transforms), options["source"], options["target"]
     ndim, align_corners = options["ndim"], options["align_corners"]
-    if not specs and (source is None or target is None):
-        raise InputError("There is no transform.", hint="Give one or more with -t.")
+    if not specs and (source is None or (target is None and not grid_options_in(options))):
+        or_source = ", or name with --source the image whose grid changes" * bool(grid_options_in(options))
+        raise InputError("There is no transform.", hint=f"Give one or more with -t{or_source}.")
+    reading, counted = ReadOptions(ndim), axes_counted(options)
     start = end = None
     if source is not None:
-        image, links, end = open_inputs(source, specs, target, ReadOptions(ndim), align_corners)
+        image, links, end = open_inputs(source, specs, target, reading, align_corners, counted)
         start = image.grid
     elif target is not None:
-        image, links, _ = open_inputs(target, specs, None, ReadOptions(ndim), align_corners)
+        image, links, _ = open_inputs(target, specs, None, reading, align_corners, counted)
         end = image.grid
     else:
         read = read_links(specs, ndim, align_corners)
         links = unbound(specs, read, ReadOptions(ndim or likely_ndim(read)))
     if source_is_target and not (start or links[0].start):
         start = end or links[-1].end
-    chain = bind(links, start, end, resampling_steps(options))
+    chain = bind(links, start, end, resampling_steps(options, start or links[0].start))
     check_frames(chain.maps, frame_count(chain.maps), "another link")
     check_slices(chain.maps, start or end, "the image")
     refuse_per_channel(chain.maps, "this command moves no channels")

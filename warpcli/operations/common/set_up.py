@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +12,15 @@ from warpcli.engines.dtypes import sum_type
 from warpcli.engines.interface import KERNELS
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.grid_steps import RESAMPLING_STEPS, after_steps, resampling_steps
+from warpcli.geometry.grid_steps import axes_counted, resampling_steps
 from warpcli.io.image import Image
 from warpcli.operations.common.entry_counts import check_entries, refuse_mixed_slices, refuse_per_channel
 from warpcli.operations.common.header_only import moved_grid, refuse_other_options
 from warpcli.operations.common.inputs import as_specs, open_inputs
 from warpcli.operations.common.kept_as_stored import asks_for_copy
+from warpcli.operations.common.output_grid import with_output_grid
 from warpcli.operations.common.sampling_options import locator_for, modulates, read_options, sampling_for
 from warpcli.resample import cpu_time
-from warpcli.resample.fit_grid import fitted
 from warpcli.resample.locator import Locator
 from warpcli.resample.warped_image import Warp
 from warpcli.resample.whole_voxels import WholeMove, without_header_rounding
@@ -56,17 +55,16 @@ def open_job(
         options.get("reference"),
         read_options(options),
         align_corners=options.get("align_corners", False),
-        ndim_hint=ndim_hint or _axes_counted(options),
+        ndim_hint=ndim_hint or axes_counted(options),
         # A copy may want the stored values, not the real ones.
         prefetch=not (options["dry_run"] or header_only or (asks_for_copy(options) and not transforms)),
     )
-    chain = bind(links, opened.grid, reference, resampling_steps(options))
+    chain = bind(links, opened.grid, reference, resampling_steps(options, opened.grid))
     check_entries(chain.maps, opened)
     check_order(chain.links)
     # Only now, so that the image inflates while torch loads.
     locator = locator_for(options)
-    later_steps = [partial(fitted, opened.grid, chain.maps, locator)] if options.get("fit") else []
-    grid = after_steps(chain.target or opened.grid, later_steps)
+    grid = with_output_grid(chain, options, locator).target or opened.grid
     if header_only:
         grid = moved_grid(opened, chain, options)
     else:
@@ -86,11 +84,6 @@ def _seconds_to_apply(job: ImageJob, options: Mapping[str, Any]) -> float:
     # To antialias is to read every sample of the input.
     positions = max(grid.box.size, image.grid.box.size if options.get("antialias") else 0)
     return cpu_time.to_gather(image, positions, chain.maps, KERNELS[options["interp"]])
-
-
-def _axes_counted(options: Mapping[str, Any]) -> int | None:
-    """The dimension that an option with a number for each axis implies."""
-    return next((count for key in RESAMPLING_STEPS if (count := len(options.get(key) or ())) > 1), None)
 
 
 def warped_image(job: ImageJob, options: ApplyOptions) -> tuple[Image, Warp]:

@@ -13,6 +13,7 @@ from warpcli.analysis.checks.ndim_mismatch import warned_of_axes
 from warpcli.commands.parsing import flag_of
 from warpcli.engines.interface import KERNELS
 from warpcli.geometry.grid import Grid
+from warpcli.geometry.grid_steps import WINDOW_OPTIONS
 from warpcli.geometry.maps import MapLike, as_map, of_frame
 from warpcli.geometry.matrices import is_affine
 from warpcli.io.arrays.in_memory import ArrayMeaning, BareArray
@@ -147,7 +148,9 @@ def _column(job: _Job) -> str | None:
     return None
 
 
-def _fit(job: _Job) -> str | None:
+def _new_grid(job: _Job) -> str | None:
+    if job.chain and not (job.chain.target or job.image):
+        return "nothing names the output's grid. Give -r, or --source"
     # Only `points` has both units and an output grid.
     if "voxel" not in job.options or job.options["voxel"] or job.chain is None:
         return None
@@ -158,7 +161,7 @@ def _fit(job: _Job) -> str | None:
 
 def _resampling(job: _Job) -> str | None:
     links = job.chain.links if job.chain else ()
-    return None if links and links[-1].link.follows_shape else _fit(job)
+    return None if links and links[-1].link.follows_shape else _new_grid(job)
 
 
 def _unless_header_only(why: Callable[[_Job], str | None]) -> Callable[[_Job], str | None]:
@@ -179,11 +182,16 @@ WHY_UNUSED: dict[str, Callable[[_Job], str | None]] = {
     "channels": _channels,
     "level": _level,
     "column": _column,
-    "fit": _fit,
+    **dict.fromkeys(("orient", "deoblique", "fit", *WINDOW_OPTIONS), _new_grid),
     "shape": _resampling,
     "spacing": _resampling,
 }
 """For each option that some jobs accept and do not use: the reason, or None if this job uses it."""
+
+
+def _asks_for_something(value: Any) -> bool:
+    # A mask may be an array, which cannot be compared.
+    return not (isinstance(value, int | str | tuple | None) and value in _ASKS_FOR_NOTHING)
 
 
 def note_unused(
@@ -204,7 +212,7 @@ def note_unused(
     if chain and options.get("ndim") and warned_of_axes(options["ndim"], chain, grid or chain.target, image):
         chosen.discard("ndim")
     for name, why in WHY_UNUSED.items():
-        if name in chosen and options[name] not in _ASKS_FOR_NOTHING and (reason := why(job)):
+        if name in chosen and _asks_for_something(options[name]) and (reason := why(job)):
             warn("unused", f"{flag_of(name)} has no effect: {reason}.")
     links_have_options = any(link.spec.options.keys() - {"invert"} for link in links)
     if chain and links_have_options and "transform" not in context.options_inherited:

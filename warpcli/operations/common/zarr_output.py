@@ -27,7 +27,7 @@ _NO_SIDECARS = dict.fromkeys(("preview", "coverage", "bvecs"))
 
 def _is_of_files(call: Call) -> bool:
     """Whether it holds no array: another process could not open one, nor tell that it is the same."""
-    given = [call.values["input"], call.values["reference"]]
+    given = [call.values[key] for key in ("input", "reference", "crop_to")]
     given += [part for spec in call.transforms for part in (spec.data, spec.source, spec.target)]
     return all(part is None or is_path(part) for part in given)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.matrices import transform
+from warpcli.geometry.matrices import affine, transform
 from warpcli.io.extras import Extras
 from warpcli.io.family import Family
 from warpcli.io.image import Image
@@ -147,5 +147,7 @@ def _has_place(grid: Grid) -> bool:
     if not (grid.units or grid.anatomical) or grid.unplaced:
         return False
     stack, corners = Grid.of_samples(grid.sizes, list(grid.spacing[: grid.ndim])), grid.corners()
-    moved = transform(stack.index_from_world @ grid.world_from_index, corners)
+    # Whoever crops knows that the result starts elsewhere.
+    uncropped = affine(shift=np.negative(grid.window_shift or 0)) @ grid.world_from_index
+    moved = transform(stack.index_from_world @ uncropped, corners)
     return bool(np.abs(moved - corners).max() > 0.5 + 1e-6)

@@ -12,7 +12,10 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid_steps import grid_options_in
 from warpcli.geometry.maps import as_map
 from warpcli.geometry.matrices import inverse
+from warpcli.io.arrays.in_memory import BareArray
 from warpcli.io.atomic_writes import check_output
+from warpcli.io.image import ReadOptions
+from warpcli.io.image_files import open_header
 from warpcli.io.point_files.opening import open_point_file, stored_positions
 from warpcli.io.tables.points import PointSpace
 from warpcli.operations.common.command_function import operation
@@ -129,7 +132,15 @@ def _open_chain(specs: Sequence[Transform], ndim: int, options: PointsOptions) -
                 f"What {specs[0].name} does to a point depends on the image, and none is named.",
                 hint=f"{_NAME_THE_SOURCE}.",
             )
+    elif options["ndim"] == 2 and _names_its_axes(options["target"] if source is None else source):
+        # As in `apply`, each plane then moves within itself, and the points keep their z.
+        ndim = 2
     return open_chain(specs, {**options, "source": source, "ndim": ndim})
+
+
+def _names_its_axes(image: Any) -> bool:
+    """Whether it is no bare array, whose dimension is that of the points."""
+    return image is not None and not isinstance(open_header(image, ReadOptions(grid_only=True)), BareArray)
 
 
 def _require_no_size(last: Transform, options: PointsOptions) -> None:

@@ -3,7 +3,9 @@
 import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
+from warpcli.analysis.checks.map_summary import MapSummary
 from warpcli.geometry.grid import Grid
+from warpcli.geometry.grid_steps import WINDOW_OPTIONS, grid_options_in
 from warpcli.geometry.matrices import Array, is_singular, transform
 from warpcli.runtime.context import warn
 
@@ -20,12 +22,25 @@ def _extent(indices: Array, grid: Grid) -> str:
     )
 
 
+def _is_chosen_window(job: CheckedJob) -> bool:
+    """Whether only a crop or a canvas makes the overlap small, and still shows some of the input."""
+    source, whole = job.image.grid, job.chain.target
+    if whole is None or not {*grid_options_in(job.options)} & {*WINDOW_OPTIONS}:
+        return False
+    # The lattice may step over a small image, but a margin and a canvas leave that in the middle.
+    middle = job.grid.centred((1, 1, 1), np.ones(3), job.grid.centre)
+    in_middle, in_whole = (MapSummary(source, grid, job.chain, job.locator) for grid in (middle, whole))
+    shows = job.summary.overlap > 0 or in_middle.inside.any()
+    return bool(shows and (job.options.get("fit") or in_whole.overlap >= _LITTLE_OVERLAP))
+
+
 def check(job: CheckedJob) -> None:
     image, summary = job.image, job.summary
     # Under the repeating paddings there is image everywhere.
     if (
         job.options["padding"] in ("zeros", "cutoff", "border")
         and (overlap := summary.overlap) < _LITTLE_OVERLAP
+        and not _is_chosen_window(job)
     ):
         affine_part = not is_singular(summary.matrix)
         read = transform(summary.matrix, summary.target.corners(0.5)) if affine_part else summary.positions

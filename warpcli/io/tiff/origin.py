@@ -38,9 +38,14 @@ def with_ome_origin(grid: Grid, pixels: "Element") -> Grid | None:
     return _stating(grid, np.array(mm)) if usable else None
 
 
+def has_origin(grid: Grid) -> bool:
+    """Whether an output is to state one: its input did, or a crop or a margin has moved its first voxel."""
+    return bool(grid.stated_origin or (grid.window_shift and grid.kind == "calibrated"))
+
+
 def _first_voxel(grid: Grid) -> Array:
     """Its stated position, in mm."""
-    position: Array = (LPS_FROM_RAS @ grid.world_from_index)[:3, 3] + grid.stated_origin
+    position: Array = (LPS_FROM_RAS @ grid.world_from_index)[:3, 3] + (grid.stated_origin or 0)
     return position
 
 
@@ -49,7 +54,7 @@ def _tidy(value: float) -> float:
 
 
 def imagej_entries(grid: Grid) -> dict[str, float]:
-    if not grid.stated_origin:
+    if not has_origin(grid):
         return {}
     indices = -_first_voxel(grid) / grid.spacing
     return {f"{axis}origin": _tidy(index) for axis, index in zip("xyz", indices, strict=True) if index}

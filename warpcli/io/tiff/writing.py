@@ -220,7 +220,7 @@ def _add_extras(tags: dict[str, Any], image: Image, plan: _Plan) -> None:
         extras = image.meaning.extras
         extras = Extras(verbatim=extras.verbatim) if "S" in plan.sizes else extras
         entries["Channel"] = ome_channels.channel_entries(extras, plan.sizes.get("C", 1))
-        if grid.stated_origin and _has_voxel_size(grid):
+        if origin.has_origin(grid) and _has_voxel_size(grid):
             entries["Plane"] = origin.ome_planes(grid, plan.sizes, _length_unit(image))
     if (mark := _no_data(image)) is not None:
         tags.setdefault("extratags", []).append((GDAL_NODATA, "s", 0, f"{mark:.17g}", True))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from warpcli.commands import COMMANDS, Command, RunnerOptions
+from warpcli.commands.options import GridOptions
 from warpcli.commands.parsing import declared, flag_of
 from warpcli.errors import InputError, did_you_mean
 from warpcli.jobs.pipeline.chains import Chains
@@ -25,6 +26,7 @@ from warpcli.jobs.pipeline.yaml_nodes import Node, read_yaml
 from warpcli.jobs.planning.foreach_rows import Row, crossed, read_rows
 from warpcli.jobs.planning.placeholders import Template, refusal_at
 from warpcli.jobs.planning.steps import Step
+from warpcli.runtime.context import warn
 
 # Version 1 pipelines were written before these commands had these options, and keep their results.
 _NOT_FROM_DEFAULTS = {
@@ -66,8 +68,7 @@ class _Reader:
         keys = step_keys(command)
         given = {key: value for key, value in self._defaults.items() if key in keys}
         own = _entries(node, f"the step {name} ({command.name})", ["command", *keys])
-        for key in _NOT_FROM_DEFAULTS.get(command.name, ()):
-            given.pop(key, None)
+        _withhold_defaults(command, given, own, node.where)
         # Where a command has both, they name one image: the step's own counts, and else `target`.
         if "target" in keys and "reference" in keys:
             given.pop("target" if "reference" in own or "target" not in given | own else "reference", None)
@@ -150,6 +151,18 @@ class _Reader:
             with node.blamed():
                 self.tables[path] = read_rows(Path(path), used)
         return self.tables[path]
+
+
+def _withhold_defaults(command: Command, defaults: dict[str, Node], own: Collection[str], where: str) -> None:
+    """Remove the defaults that do not reach this command, and say so if its grid is then only half theirs."""
+    withheld = [key for key in _NOT_FROM_DEFAULTS.get(command.name, ()) if defaults.pop(key, None)]
+    missed = [key for key in withheld if key not in own and not (key == "reference" and "target" in own)]
+    if missed and defaults.keys() & (declared(GridOptions).keys() - {"reference"}):
+        warn(
+            "unused",
+            f"{where}: a {command.name} step takes the other grid options of defaults, but not "
+            f"{' or '.join(missed)}. For the grid of the images, repeat that in the step.",
+        )
 
 
 def _folder_to_avoid(inputs: Sequence[Template], values: Mapping[str, Any]) -> str | None:

@@ -8,11 +8,12 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Box, Grid, as_shape, same_place
 from warpcli.geometry.grid_steps import whole_sizes
-from warpcli.geometry.matrices import Array, transform
+from warpcli.geometry.matrices import RAS_FROM_LPS, Array, affine, transform
 from warpcli.io.arrays.in_memory import BareArray
 from warpcli.io.image import Image, ReadOptions, row_bands
 from warpcli.io.image_files import open_header
 from warpcli.operations.common.inputs import open_reference
+from warpcli.runtime.context import warn
 from warpcli.transforms.planar_links import with_slices_of
 
 # Halves go up, even where a float32 header has left them a little short.
@@ -67,14 +68,33 @@ def _index_from_mask(name: str, mask: Grid, first: Grid, grid: Grid) -> Array:
         )
     # A picture has no place of its own. One with the size of the grid so far was drawn on that.
     drawn_on = grid if mask.sizes == grid.sizes != first.sizes else first
-    index_from_mask: Array = grid.index_from_world @ same_place(drawn_on, mask) @ mask.world_from_index
+    world_from_mask = _between_origins(name, mask, first) @ same_place(drawn_on, mask) @ mask.world_from_index
+    index_from_mask: Array = grid.index_from_world @ world_from_mask
     return index_from_mask
+
+
+def _between_origins(name: str, mask: Grid, first: Grid) -> Array:
+    """The shift between two TIFFs that state origins, as one that was cropped from the other does."""
+    if "plain" in (mask.kind, first.kind) or mask.sizes == first.sizes:
+        return np.eye(4)
+    if mask.stated_origin:
+        shift = np.subtract(mask.stated_origin, first.stated_origin or 0)
+        return affine(shift=transform(RAS_FROM_LPS, shift))
+    same_view = np.allclose(mask.spacing * mask.shape, first.spacing * first.shape, rtol=0.05, atol=0)
+    if first.stated_origin and not same_view:
+        warn(
+            "placement",
+            f"The output's grid has an origin, but {name} has none and covers another field of view. Its "
+            "first voxel is taken to lie on that grid's first. If it does not, give --crop.",
+        )
+    return np.eye(4)
 
 
 def _ends_of_rows(mask: Image) -> Iterator[Array]:
     """Yield the (x, y, z) of each row's first and last non-zero voxel. On any grid, no other is outermost."""
     width = mask.grid.shape[0]
-    rows = min(mask.slab_bytes // (width * mask.channels * mask.dtype.itemsize), _MOST_ROWS)
+    # A quarter of a slab, since its comparisons take three times as much again.
+    rows = min(mask.slab_bytes // (4 * width * mask.channels * mask.dtype.itemsize), _MOST_ROWS)
     for frame in range(mask.frames):
         for box in row_bands(mask.grid.shape, rows):
             marked = _marked(mask.read(frame, box), mask.meaning.alpha)

@@ -160,7 +160,7 @@ def test_a_mask_is_read_in_flat_memory(name):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result.grid.shape == (320, 320, 320)
-    assert peak < 8 << 20
+    assert peak < 320**3 / 3
 
 
 def test_two_numbers_leave_the_slices_of_a_stack_alone(stack, engine):

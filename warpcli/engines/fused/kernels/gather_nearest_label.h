@@ -4,6 +4,8 @@
 
 #include "padded_image.h"
 
+constexpr double WIDEST_TIE = 0.01;
+
 // The index that `nearest` reads where rounding halves up is wrong: with `ties_even`, or in a mirrored padding.
 inline Index nearest_tap(const PaddedImage& padded, int axis, double x) {
     x = clamped(x, -FAR, FAR);
@@ -15,10 +17,17 @@ inline Index nearest_tap(const PaddedImage& padded, int axis, double x) {
         x = start + std::min(phase, 2 * length - phase);
     }
     // torch's grids are float32, which blurs a half by this much; a theta and its own grid must agree.
-    const double tie = padded.ties_even ? std::min(n * 1e-7, 0.01) : TIE;
+    const double tie = padded.ties_even ? std::min(n * 1e-7, WIDEST_TIE) : TIE;
     double k = std::floor(x + 0.5 + tie);
     if (padded.ties_even && k - x > 0.5 - tie) k = 2 * std::floor(k / 2);
     return Index(mirrored ? clamped(k, 0.0, n - 1) : k);
+}
+
+// Whether a position may be a tie: within twice the widest that `nearest_tap` takes for one.
+inline bool near_half(const Footprint& footprint, int i, int ndim) {
+    bool found = false;
+    for (int a = 0; a < ndim; ++a) found |= std::fabs(footprint.fraction[a][i] - 0.5) > 0.5 - 2 * WIDEST_TIE;
+    return found;
 }
 
 template <class Bits>
@@ -28,7 +37,8 @@ void copy_nearest(const PaddedImage& padded, const Run& run, char* row) {
     find_footprint(padded, run, 0, footprint);
     if (footprint.interiors < run.count || padded.ties_even)
         for (int i = 0; i < run.count; ++i) {
-            if (footprint.state[i] == Footprint::interior && !padded.ties_even) continue;
+            if (footprint.state[i] == Footprint::interior && !(padded.ties_even && near_half(footprint, i, padded.ndim)))
+                continue;
             Index at = footprint.state[i] == Footprint::blank ? -1 : 0;
             for (int a = 0; a < padded.ndim && at >= 0; ++a) {
                 const Index offset = padded.offset(a, nearest_tap(padded, a, run.at[a][i]));

@@ -107,7 +107,7 @@ def blank(*shape):
 FIELD = Transform("pixel", np.zeros((6, 6, 2), np.float32))
 POINTS = np.array([[1.0, 2.0], [3.0, 3.0]])
 COMMANDS = {
-    "apply": lambda **options: warpcli.apply(PICTURE, "flip:x", **options),
+    "apply": lambda **options: warpcli.apply(PICTURE, "rotate:10", **options),
     "resize": lambda **options: warpcli.resize(PICTURE, factor=2, **options),
     "splat": lambda **options: warpcli.splat(PICTURE, "flip:x", **options),
     "sample": lambda **options: warpcli.sample(PICTURE, POINTS, **options),
@@ -182,12 +182,12 @@ def batch(stand_in_gpu, monkeypatch):
         devices[ranks[-1] if ranks else None] = result.details["device"]
         return result
 
-    def run(count, **options):
+    def run(count, transform="flip:x", **options):
         Path("in").mkdir(exist_ok=True)
         for number in range(count):
             if not (path := Path(f"in/{number}.npy")).exists():
                 np.save(path, PICTURE)
-        details = warpcli.batch("in", "flip:x", out_dir="out", **options).details
+        details = warpcli.batch("in", transform, out_dir="out", **options).details
         assert not details.get("failed")
         return details if options.get("dry_run") else [devices[rank] for rank in sorted(devices)]
 
@@ -229,15 +229,17 @@ def test_a_batch_leaves_unusable_gpus(batch, stand_in_gpu, monkeypatch):
 
 def test_under_fastest_the_workers_beyond_four_a_gpu_use_the_cpu(batch, monkeypatch):
     make_cuda_start_in(monkeypatch, 0)
-    assert batch(6, device="fastest") == ["cuda"] * 4 + ["cpu"] * 2
+    assert batch(6, "rotate:10", device="fastest") == ["cuda"] * 4 + ["cpu"] * 2
 
 
 @pytest.mark.parametrize(("jobs", "device"), [(1, "cuda"), (6, "cpu")])
 def test_a_worker_starts_cuda_once_for_all_of_its_jobs(batch, monkeypatch, jobs, device):
     # About three of these jobs, at 13 ns a pixel.
     make_cuda_start_in(monkeypatch, 3 * 36 * 13e-9)
-    assert set(batch(6, device="fastest", jobs=jobs, threads=1)) == {device}
-    listed = batch(6, device="fastest", jobs=jobs, threads=1, dry_run=True, overwrite=True)["jobs"]
+    assert set(batch(6, "rotate:10", device="fastest", jobs=jobs, threads=1)) == {device}
+    listed = batch(6, "rotate:10", device="fastest", jobs=jobs, threads=1, dry_run=True, overwrite=True)[
+        "jobs"
+    ]
     assert [job["device"] for job in listed] == [device] * 6
 
 

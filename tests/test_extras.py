@@ -31,12 +31,13 @@ def without(tmp_path):
     [
         ("apply in.npy out.zarr", "zarr"),
         ("apply in.zarr out.npy", "zarr"),
+        ("apply in.dcm out.npy", "dicom"),
         ("apply in.npy out.npy -t pixel:in.zarr", "zarr"),
         ("batch in.npy --out-dir out --scheduler local", "dask"),
     ],
 )
 def test_a_missing_extra_is_refused_with_its_install_command(without, tmp_path, line, extra):
-    ran = without(["zarr", "dask", "distributed"], line)
+    ran = without(["zarr", "dask", "distributed", "pydicom"], line)
     assert ran.returncode == 2
     assert f'pip install "warpcli[{extra}]"' in ran.stderr
     assert not list(tmp_path.glob("out.*"))
@@ -44,7 +45,9 @@ def test_a_missing_extra_is_refused_with_its_install_command(without, tmp_path, 
 
 @pytest.mark.slow
 def test_a_batch_needs_no_extra(without, tmp_path):
-    ran = without(["zarr", "dask", "distributed"], "batch in.npy --out-dir out -t rotate:90 --jobs 1")
+    ran = without(
+        ["zarr", "dask", "distributed", "pydicom"], "batch in.npy --out-dir out -t rotate:90 --jobs 1"
+    )
     assert ran.returncode == 0, ran.stderr
     assert_same(np.load(tmp_path / "out/in.npy"), np.rot90(PICTURE))
 

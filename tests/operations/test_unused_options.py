@@ -232,4 +232,4 @@ def test_every_option_has_been_considered():
     assert options == {*WHY_UNUSED, *" ".join(NEVER_NOTED.values()).split()}
     assert {*FLAGS, *KEYS} == {*WHY_UNUSED_IN_LINK, *NEVER_NOTED_IN_LINK}
     tried = {option.strip(",-").split()[0].partition("=")[0].replace("-", "_") for option, *_ in CASES}
-    assert tried | {"level"} == {*WHY_UNUSED, *WHY_UNUSED_IN_LINK}
+    assert tried | {"level", "series"} == {*WHY_UNUSED, *WHY_UNUSED_IN_LINK}

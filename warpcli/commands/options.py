@@ -119,6 +119,8 @@ class AxesOptions(NdimOptions, total=False):
 class InputOptions(AxesOptions, total=False):
     level: Annotated[int, Option(
         AXES, "N", whole(0), "Which level of an OME-Zarr input's pyramid to read; 0 is the finest.", 0)]
+    series: Annotated[int | None, Option(
+        AXES, "NUMBER", whole(0), "Which DICOM series of the input's folder to read, by its Series Number.")]
 
 
 class ChainOptions(TypedDict, total=False):

@@ -51,6 +51,8 @@ class Family(NamedTuple):
     written_whole: bool = False
     """Whether writing needs the whole image in memory."""
     extra: str = ""
-    """The optional package that it needs, which is also the name of warpcli's extra."""
+    """The extra of warpcli's that it needs."""
+    package: str = ""
+    """The package that the extra brings, if that has another name."""
     is_store: bool = False
     """Whether it is a folder of chunks, which has levels and can be written in any order."""

@@ -119,6 +119,8 @@ class ReadOptions:
     """Which level of an OME-Zarr pyramid; 0 is the finest."""
     grid_only: bool = False
     """No sample will be read, so the job does not depend on a Zarr store's chunks."""
+    series: int | None = None
+    """The Series Number of the DICOM series to read, of several in a folder."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,8 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.io.arrays.in_memory import BareArray, as_numpy
 from warpcli.io.atomic_writes import check_output
+from warpcli.io.dicom import DICOM
+from warpcli.io.dicom.recognising import is_dicom
 from warpcli.io.family import Family
 from warpcli.io.image import ArrayReader, HoldsImage, Image, OpenedImage, ReadOptions, WriteOptions
 from warpcli.io.losses import warn_of_losses
@@ -29,12 +30,36 @@ def require_family(path: Path) -> Family:
             f"{path} does not have the extension of an image format that warpcli knows.",
             hint=f"Use one of: {' '.join(FAMILY_OF)}.",
         )
-    if family.extra and find_spec(family.extra) is None:
+    return _if_installed(path, family)
+
+
+def _if_installed(path: Path, family: Family) -> Family:
+    if family.extra and find_spec(package := family.package or family.extra) is None:
         raise InputError(
-            f"{path} needs the package {family.extra}, which is not installed.",
+            f"{path} needs the package {package}, which is not installed.",
             hint=f'pip install "warpcli[{family.extra}]"',
         )
     return family
+
+
+def input_family(path: Path) -> Family:
+    """As `require_family`, but a folder, and a DICOM file with no extension, are known by their content."""
+    if is_store(path):
+        return require_family(path)
+    if is_dicom(path):
+        return _if_installed(path, DICOM)
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises on an overlong name)
+        from warpcli.io.picture_folders import PICTURE_FOLDER, holds_only_pictures
+
+        if holds_only_pictures(path):
+            return PICTURE_FOLDER
+        raise InputError(
+            f"{path} is a folder, but no DICOM series and no stack of pictures.",
+            hint="Name a file, or the folder in which the slices lie; warpcli batch takes many images.",
+        )
+    if not path.suffix and not os.path.lexists(path):
+        raise InputError(f"{path} does not exist.", hint="Check the path.")
+    return require_family(path)
 
 
 def open_header(image: Any, options: ReadOptions) -> OpenedImage:
@@ -49,13 +74,8 @@ def open_header(image: Any, options: ReadOptions) -> OpenedImage:
             "Leave out --level.",
         )
     if path:
-        if not in_store and os.path.isdir(path):  # noqa: PTH112 (pathlib raises on an overlong name)
-            raise InputError(
-                f"{path} is a folder, not an image.",
-                hint="Name a file; warpcli batch takes a folder of them.",
-            )
-        key = path, options.keep_indices, options.level, options.grid_only and in_store
-        return once_per_job(key, partial(require_family(path).read, path, options))
+        key = path, options.keep_indices, options.level, options.series, options.grid_only and in_store
+        return once_per_job(key, lambda: input_family(path).read(path, options))
     if "nibabel" in sys.modules and isinstance(image, sys.modules["nibabel"].spatialimages.SpatialImage):
         from warpcli.io.volumes.nibabel_images import from_nibabel
 

@@ -3,6 +3,7 @@
 import os
 
 from warpcli.io.arrays import NPY
+from warpcli.io.dicom import DICOM
 from warpcli.io.family import Family
 from warpcli.io.pictures import PICTURES
 from warpcli.io.tiff import TIFF
@@ -18,7 +19,9 @@ def register_families(*families: Family) -> None:
 
 
 register_families(NIFTI, MGH, PICTURES, TIFF, ZARR, NPY)
-register_families(NRRD, METAIMAGE, MIF, MINC, AFNI_BRIK)
+FIRST_CHOICE = frozenset(FAMILY_OF)
+"""A search that finds any of these extensions takes no others, which are often the same images' originals."""
+register_families(NRRD, METAIMAGE, MIF, MINC, AFNI_BRIK, DICOM)
 
 
 def image_extension(path: str | os.PathLike[str]) -> str | None:

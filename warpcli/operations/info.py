@@ -1,13 +1,16 @@
 """`info`: what a file is, and how warpcli reads it."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Unpack
 
 from warpcli import __version__
 from warpcli.commands import InfoOptions, Transforms
 from warpcli.engines.choose import choose_engine, has_kernels
 from warpcli.engines.cuda_devices import cuda_count, name_of
-from warpcli.io.image_files import open_header, require_family
+from warpcli.io.dicom.recognising import is_dicom
+from warpcli.io.image_files import input_family, open_header
+from warpcli.io.picture_folders import holds_only_pictures
 from warpcli.io.registry import family_of, is_store
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_image, in_words
@@ -20,6 +23,7 @@ from warpcli.operations.common.unused_options import note_unused
 from warpcli.runtime.machine import usable_cores, usable_memory
 from warpcli.runtime.memory import show_size
 from warpcli.transforms.detect_tool import marked_format
+from warpcli.transforms.frame_folders import is_frame_folder
 from warpcli.transforms.syntax import Transform
 
 
@@ -66,24 +70,24 @@ def _describe_machine() -> dict[str, Any]:
     }
 
 
+def _is_image(path: Path) -> bool:
+    if is_frame_folder(path):
+        return is_dicom(path) or holds_only_pictures(path)
+    return not marked_format(path) if family_of(path) or is_store(path) else is_dicom(path)
+
+
 def _describe(spec: Transform, given: InfoOptions, *, alone: bool) -> dict[str, Any]:
     path, options = spec.path, read_options(given)
     if path and not (spec.format or spec.options) and (described := describe_points(path)):
         if alone:
             note_unused(given)
         return described
-    if (
-        spec.format
-        or spec.options
-        or not path
-        or not (family_of(path) or is_store(path))
-        or marked_format(path)
-    ):
+    if spec.format or spec.options or not path or not _is_image(path):
         if alone:
             note_unused(given)
         return describe_transform(spec, options)
     options = replace(options, keep_indices=True)
-    opened, stored = open_header(path, options), require_family(path).describe(path, options)
+    opened, stored = open_header(path, options), input_family(path).describe(path, options)
     if doubt := opened.doubt(options):
         return {"file": str(path), "kind": "array"} | stored | {"axes": str(doubt)}
     image = opened.with_axes(options)

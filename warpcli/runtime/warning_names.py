@@ -40,7 +40,17 @@ WARNINGS = (
 )
 """The result may be wrong, or something is lost. `--strict` stops the job."""
 
-NOTES = ("unused", "sheared", "viewers", "history", "left-out", "environment", "unfinished", "failed")
+NOTES = (
+    "unused",
+    "sheared",
+    "viewers",
+    "history",
+    "left-out",
+    "passed-over",
+    "environment",
+    "unfinished",
+    "failed",
+)
 """The values and their places are right. `--strict` lets these pass."""
 
 _NAME_AT_END = re.compile(r"\[([a-z-]+)\]$")

@@ -9,10 +9,12 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
+from warpcli.io.dicom.recognising import has_dicom_extension, holds_series
 from warpcli.io.file_names import natural_order
-from warpcli.io.registry import image_extension
+from warpcli.io.registry import FIRST_CHOICE, image_extension
 from warpcli.jobs.planning.placeholders import Template, tidy
 from warpcli.jobs.planning.planned_files import PlannedFiles
+from warpcli.runtime.context import warn
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ _Piece: TypeAlias = str | _Capture | _Wild
 _Component: TypeAlias = tuple[_Piece, ...]
 _WILD = re.compile(r"(\*+|\?|\[[^\]/]+\])")
 _SEPARATOR = re.compile("[/\\\\]" if os.sep == "\\" else "/")
+_MOST_LISTED = 10
 _ANY_NAME, _ANY_DEPTH = (_Wild("*"),), (_Wild("**"),)
 
 
@@ -86,10 +89,24 @@ class Pattern:
         return folder or "."
 
     def _is_walked(self, path: str) -> bool:
-        return self._files.is_folder(path) and not (self._images and image_extension(path))
+        return self._files.is_folder(path) and not (self._images and _is_first_choice(path))
 
-    def matches(self, values: Mapping[str, str]) -> Iterator[Match]:
-        return self._descend(self._start, self._components, values, searched=False)
+    def matches(self, values: Mapping[str, str]) -> list[Match]:
+        found = list(self._descend(self._start, self._components, values, searched=False))
+        if not self._images or not (others := [one.path for one in found if not _is_first_choice(one.path)]):
+            return found
+        # `**` comes to a series both as a folder and slice by slice.
+        folders = set(others)
+        others = [
+            path
+            for path in dict.fromkeys(others)
+            if (os.path.dirname(path) or ".") not in folders or not has_dicom_extension(path)
+        ]
+        if first_choice := [one for one in found if _is_first_choice(one.path)]:
+            _note_passed_over(self.shown(values), others)
+            return first_choice
+        taken = set(others)
+        return [one for one in found if one.path in taken]
 
     def is_plain(self, values: Mapping[str, str]) -> bool:
         """Whether these values leave nothing to search for."""
@@ -154,16 +171,42 @@ class Pattern:
         if (real := self._files.identity(folder, follow=True)) not in above:
             yield folder
             for name in self._entries(folder):
-                if not image_extension(name) and self._files.is_folder(path := os.path.join(folder, name)):
+                if not _is_first_choice(name) and self._files.is_folder(path := os.path.join(folder, name)):
                     yield from self._folders_below(path, (*above, real))
 
     def _found(self, path: str, values: Mapping[str, str], searched: bool) -> Iterator[Match]:
-        if self._images and not image_extension(path) and self._files.is_folder(path):
+        if self._images and not _is_first_choice(path) and self._files.is_folder(path):
             for folder in self._folders_below(path):
-                images = filter(image_extension, self._entries(folder))
-                yield from (Match(tidy(os.path.join(folder, name)), values, True) for name in images)
+                yield from (Match(tidy(image), values, True) for image in self._images_in(folder))
         elif not searched or (image_extension(path) if self._images else not self._files.is_folder(path)):
             yield Match(path, values, searched)
+
+    def _images_in(self, folder: str) -> Iterator[str]:
+        """A folder's own images. Its DICOM files make one, which is the folder."""
+        unknown = []
+        for name in self._entries(folder):
+            path = os.path.join(folder, name)
+            if _is_first_choice(name):
+                yield path
+            elif not image_extension(name) or has_dicom_extension(name):
+                unknown.append(name)
+            elif not self._files.is_folder(path):
+                yield path
+        if holds_series(folder, unknown):
+            yield folder
+
+
+def _is_first_choice(name: str) -> bool:
+    return image_extension(name) in FIRST_CHOICE
+
+
+def _note_passed_over(searched: str, paths: list[str]) -> None:
+    more = f" and {len(paths) - _MOST_LISTED} more" * (len(paths) > _MOST_LISTED)
+    warn(
+        "passed-over",
+        f"{searched} has NIfTI, MGH, pictures, TIFF, Zarr or .npy, so other formats are not taken: "
+        f"{', '.join(paths[:_MOST_LISTED])}{more}. To warp those too, name them as inputs.",
+    )
 
 
 def _is_fixed(piece: _Piece, values: Mapping[str, str]) -> bool:

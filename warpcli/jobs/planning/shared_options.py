@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from warpcli.io.dicom.recognising import is_dicom
 from warpcli.io.registry import family_of, image_extension, writer_heeds
 from warpcli.jobs.job import Job
 
@@ -16,6 +18,7 @@ _SUITS: dict[str, Callable[[Job], bool]] = {
     "compression": lambda job: writer_heeds(job.output, "compression"),
     "ndim": lambda job: _may_be_bare(job.input),
     "channels": lambda job: _may_be_bare(job.input) or _may_be_bare(job.output),
+    "series": lambda job: is_dicom(Path(job.input)),
     "column": lambda job: image_extension(job.output) is None,
 }
 

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from warpcli.commands import Command
 from warpcli.commands.parsing import declared
 from warpcli.errors import InputError
+from warpcli.io.dicom.recognising import is_dicom
 from warpcli.io.file_names import header_of, split_extension, split_path
-from warpcli.io.registry import image_extension
+from warpcli.io.registry import family_of, image_extension
 from warpcli.jobs.job import Job
 from warpcli.jobs.planning.foreach_rows import OnlyFilter, Row, crossed
 from warpcli.jobs.planning.input_patterns import Pattern
@@ -113,7 +115,7 @@ class Step:
     def _named_jobs(self, rows: Iterable[Mapping[str, str]], root: str, only: OnlyFilter) -> Iterator[Job]:
         for row in rows:
             path = self.inputs[0].path(row)
-            if only.keeps(values := _with_built_in(path, root, row)):
+            if only.keeps(values := self._with_built_in(path, root, row)):
                 yield self.job(path, values)
 
     def _matched_jobs(
@@ -127,11 +129,11 @@ class Step:
         for row in rows:
             seen = set[str]()
             for pattern in patterns:
-                matches = list(pattern.matches(row))
+                matches = pattern.matches(row)
                 if not matches:
                     yield self._missing(pattern, row, root)
                 for path, captured, searched in matches:
-                    values = _with_built_in(path, root, captured)
+                    values = self._with_built_in(path, root, captured)
                     if (image := header_of(path)) not in seen and only.keeps(values):
                         seen.add(image)
                         yield self.job(path, values, searched)
@@ -147,12 +149,24 @@ class Step:
         # so that the jobs that need it are not run.
         is_one_file = pattern.is_plain(row) and (image_extension(shown) or not self.command.reads_image)
         if is_one_file:
-            job = self.job(shown, _with_built_in(shown, root, row))
+            job = self.job(shown, self._with_built_in(shown, root, row))
             return replace(job, refusal=f"{shown} does not exist. Check the row's values.")
         known: dict[str, Any] = {"input": shown}
         if all(name in row for template in _templates_of(self.values["output"]) for name in template.names):
             known["output"] = self.values["output"].path(row)
         return Job(self.command.name, known, step=self.name, refusal=f"{problem} Check the row's values.")
+
+    def _with_built_in(self, path: str, root: str, given: Mapping[str, str]) -> dict[str, str]:
+        """Add `{stem}`, `{ext}` and `{dir}` of an input to the placeholders that are `given`."""
+        folder, name = split_path(path)
+        if name in (".", ".."):
+            folder, name = split_path(path := os.path.realpath(path))
+        stem, extension = _as_written(path) if self.command.reads_image else split_extension(name)
+        whole, inside = os.path.abspath(folder) + os.sep, root.rstrip(os.sep) + os.sep
+        below = whole[len(inside) :] if whole.startswith(inside) else ""
+        mirrored = below + stem + extension
+        values = {"stem": stem, "ext": extension, "dir": below.rstrip(os.sep), MIRRORED: mirrored, **given}
+        return values if "dir" in given else values | {FOLDER: folder or "."}
 
 
 def _templates_of(value: Any) -> list[Template]:
@@ -164,11 +178,14 @@ def common_root(folders: Iterable[str]) -> str:
     return os.path.commonpath([os.path.abspath(folder) for folder in set(folders)])
 
 
-def _with_built_in(path: str, root: str, given: Mapping[str, str]) -> dict[str, str]:
-    """Add `{stem}`, `{ext}` and `{dir}` of an input to the placeholders that are `given`."""
-    folder, name = split_path(path)
-    stem, extension = split_extension(name)
-    whole, inside = os.path.abspath(folder) + os.sep, root.rstrip(os.sep) + os.sep
-    below = whole[len(inside) :] if whole.startswith(inside) else ""
-    values = {"stem": stem, "ext": extension, "dir": below.rstrip(os.sep), MIRRORED: below + name, **given}
-    return values if "dir" in given else values | {FOLDER: folder or "."}
+def _as_written(path: str) -> tuple[str, str]:
+    """An image's stem, and an output's extension: its own, unless warpcli does not write such images."""
+    name, family = split_path(path)[1], family_of(path)
+    if family and family.write:
+        return split_extension(name)
+    if os.path.isdir(path):
+        return name, ".nii.gz" if is_dicom(Path(path)) else ".tif"
+    if family:
+        return split_extension(name)[0], ".nii.gz"
+    # The points in such a name are those of a UID.
+    return (name, ".nii.gz") if is_dicom(Path(path)) else split_extension(name)

@@ -114,7 +114,7 @@ def open_inputs(
     settled = opened.with_axes(options)
     if is_path(image) and (family := family_of(Path(image))) and family.check_beside:
         family.check_beside(Path(image), settled, [spec.path for spec in specs if spec.path])
-    grids = replace(options, ndim=settled.grid.ndim, level=0)
+    grids = replace(options, ndim=settled.grid.ndim, level=0, series=None)
     pairs, end = unbound(specs, links, grids), open_grid(reference, grids)
     if any(link.tool.placing == "as ITK" for link in links):
         # For the whole job, so that its points and Jacobians are in ITK's world too.

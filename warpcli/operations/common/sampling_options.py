@@ -25,7 +25,9 @@ def locator_for(options: Mapping[str, Any], core_seconds: float = 0.0) -> Locato
 
 def read_options(options: Mapping[str, Any]) -> ReadOptions:
     keep_indices = KERNELS[options.get("interp", "linear")].copies
-    return ReadOptions(options["ndim"], options["channels"], keep_indices, options["level"])
+    return ReadOptions(
+        options["ndim"], options["channels"], keep_indices, options["level"], series=options["series"]
+    )
 
 
 def _least_fill(image: Image, dry_run: bool) -> Array:

@@ -17,6 +17,7 @@ from warpcli.geometry.grid_steps import WINDOW_OPTIONS
 from warpcli.geometry.maps import MapLike, as_map, of_frame
 from warpcli.geometry.matrices import is_affine
 from warpcli.io.arrays.in_memory import ArrayMeaning, BareArray
+from warpcli.io.dicom.recognising import is_dicom
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_header
 from warpcli.io.registry import FAMILY_OF, family_of, writer_heeds
@@ -139,6 +140,12 @@ def _level(job: _Job) -> str | None:
     return None if job.image else "it picks a level of an image, and none is read"
 
 
+def _series(job: _Job) -> str | None:
+    if job.image and is_dicom(Path(job.image.name)):
+        return None
+    return f"it picks a DICOM series, and {f'{job.image.name} is none' if job.image else 'none is read'}"
+
+
 def _column(job: _Job) -> str | None:
     if job.options.get("values") is not None:
         return "the values are those of --values. Give one of the two"
@@ -181,6 +188,7 @@ WHY_UNUSED: dict[str, Callable[[_Job], str | None]] = {
     "ndim": _ndim,
     "channels": _channels,
     "level": _level,
+    "series": _series,
     "column": _column,
     **dict.fromkeys(("orient", "deoblique", "fit", *WINDOW_OPTIONS), _new_grid),
     "shape": _resampling,

@@ -156,7 +156,8 @@ class _KnownGrids:
         for known in self._grids:
             alike = (known.kind, known.unplaced) == (grid.kind, grid.unplaced) and known.same_as(grid)
             if alike and known.right_handed == grid.right_handed:
-                return known
+                stored_alike = known.stored_axes == grid.stored_axes
+                return known if stored_alike else replace(known, stored_axes=grid.stored_axes)
         self._grids.append(grid)
         return grid
 

@@ -30,8 +30,6 @@ Encoding: TypeAlias = Literal["raw", "gzip", "zlib", "bzip2", "text", "hex"]
 _WHAT = "a volume's samples"
 # The most bytes of samples that one byte of a file can give. A typed 0 and its space give a float64.
 _MOST_PER_BYTE = {"raw": 1, "gzip": BEST_RATIO, "zlib": BEST_RATIO, "bzip2": 1 << 21, "text": 8, "hex": 1}
-# Editors and scripts leave a line end, and some writers pad to a whole word.
-_STRAY_BYTES = 8
 _LONGEST_NUMBER = 1024
 
 
@@ -92,13 +90,20 @@ def _checked_start(samples: Samples, path: Path, share: int) -> int:
     spare = (status.st_size - start) * _MOST_PER_BYTE[samples.encoding] - share
     if spare < 0:
         raise stored_values.cut_short(path, share)
-    if raw and spare > _STRAY_BYTES:
+    if raw and spare and not _ends_with_line_end(path, spare):
         warn(
             "damage",
             f"{path} holds {show_size(spare)} more than the header of {samples.header} describes. If the "
             "sizes or the type there are wrong, so is the image.",
         )
     return start
+
+
+def _ends_with_line_end(path: Path, spare: int) -> bool:
+    """Scripts leave one. Any other spare byte may mean that the samples start later than is thought."""
+    with reading(path, _WHAT), path.open("rb") as file:
+        file.seek(-spare, io.SEEK_END)
+        return file.read(3) in (b"\n", b"\r\n")
 
 
 def _share_of(
@@ -116,7 +121,7 @@ def _share_of(
             left -= len(block)
             if raw and left <= 0:
                 return
-            if left < -_STRAY_BYTES:
+            if left < 0:
                 raise damaged(
                     f"{samples.header} cannot be read", "it holds more samples than its header says"
                 )

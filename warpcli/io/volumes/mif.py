@@ -20,7 +20,7 @@ from warpcli.io.image import Image, Meaning, ReadOptions, WriteOptions
 from warpcli.io.read_errors import reading
 from warpcli.io.volumes import text_headers
 from warpcli.io.volumes.encoded_samples import Samples, samples_reader
-from warpcli.io.volumes.placement import in_scanner, placed_grid, placement_of, voxel_sizes
+from warpcli.io.volumes.placement import placement_of, voxel_sizes
 from warpcli.io.volumes.text_headers import ALIGNMENT, as_header, numbers_in, show_numbers
 from warpcli.io.volumes.voxel_data import VoxelLayout
 from warpcli.runtime.context import warn
@@ -101,7 +101,8 @@ def _grid(path: Path, entries: _Entries, layout: VoxelLayout, spacing: Array) ->
         rows = list(affine(np.ones(3), -spacing * (np.array(sizes) - 1) / 2))
     if len(rows) < 3 or any(list(row) != [0, 0, 0, 1] for row in rows[3:]):
         raise ValueError("its transform does not have three rows")
-    grid = placed_grid(str(path), sizes, in_scanner(np.array([*rows[:3], (0, 0, 0, 1)]) @ affine(spacing)))
+    matrix = np.array(rows[:3])
+    grid = text_headers.grid_in_space(str(path), sizes, matrix[:, :3] * spacing, matrix[:, 3], np.eye(4))
     stored = (("xyz".index(axis), axis in layout.reversed) for axis in layout.order if axis in "xyz")
     return replace(grid, stored_axes=tuple(stored))
 

@@ -20,6 +20,7 @@ from warpcli.io.volumes.encoded_samples import Encoding, Samples, samples_reader
 from warpcli.io.volumes.nrrd_gradients import has_gradients, read_gradients
 from warpcli.io.volumes.slicer_segments import describe_segments, segment_keys
 from warpcli.io.volumes.voxel_data import VoxelLayout
+from warpcli.runtime.context import warn
 
 _WHAT = "an NRRD image"
 # Teem refuses any other, and a misspelt one would leave the image misplaced.
@@ -167,7 +168,7 @@ def _ras_from_space(fields: dict[str, Any]) -> Array:
     return _RAS_FROM_SPACE[name]
 
 
-def _steps_and_origin(fields: dict[str, Any], spatial: list[int]) -> tuple[Array, Array]:
+def _steps_and_origin(path: Path, fields: dict[str, Any], spatial: list[int]) -> tuple[Array, Array]:
     """Return a column for each axis of space, and the first sample's centre."""
     if "space directions" in fields:
         steps = np.array([_directions(fields)[axis] for axis in spatial]).T
@@ -175,14 +176,24 @@ def _steps_and_origin(fields: dict[str, Any], spatial: list[int]) -> tuple[Array
         if len(steps) < len(spatial) or len(origin) != len(steps) or steps[3:].any():
             raise ValueError("its space directions and its space origin are not those of one space")
         return steps, np.zeros(len(steps)) if np.isnan(origin).all() else origin
-    spacing, low = (np.take(_per_axis(fields, name, math.nan), spatial) for name in ("spacings", "axis mins"))
+    spacing, low, high = (
+        np.take(_per_axis(fields, name, math.nan), spatial) for name in ("spacings", "axis mins", "axis maxs")
+    )
     steps = np.diag(np.where(np.isnan(spacing), 1, spacing))
+    # An axis starts at the edge of its first cell, unless its samples are nodes.
+    cells = np.take(_per_axis(fields, "centerings", "cell"), spatial) != "node"
+    spanned = (high - low) / (np.take(fields["sizes"], spatial) - 1 + cells)
+    unheeded = np.isnan(spacing) & np.isfinite(spanned) & (spanned != 1)
+    if unheeded.any() or _ras_from_space(fields) is not RAS_FROM_LPS:
+        warn(
+            "placement",
+            f"{path} has no space directions, so it is taken to run along the axes of its space, by its "
+            "spacings or else by 1. Add that field to be sure.",
+        )
     if "space origin" in fields:
         origin = np.asarray(fields["space origin"], float)
         return np.eye(len(origin), len(spatial)) @ steps, origin
-    # An axis starts at the edge of its first cell, unless its samples are nodes.
-    cells = np.take(_per_axis(fields, "centerings", "cell"), spatial) != "node"
-    origin = low + cells * spacing / 2
+    origin = low + cells * np.where(np.isnan(spacing), spanned, spacing) / 2
     return steps, np.zeros(len(spatial)) if np.isnan(origin).any() else origin
 
 
@@ -227,7 +238,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         sizes = dict(zip(axes.roles, map(int, _per_axis(fields, "sizes", 0)), strict=True))
         layout = VoxelLayout.in_order(str(path), sizes, _stored_type(header))
         spatial = [axes.roles.index(role) for role in "xyz" if role in axes.roles]
-        steps, origin = _steps_and_origin(fields, spatial)
+        steps, origin = _steps_and_origin(path, fields, spatial)
         grid = text_headers.grid_in_space(
             str(path), layout.shape[: len(spatial)], steps, origin, _ras_from_space(fields)
         )

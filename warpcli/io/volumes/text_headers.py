@@ -25,6 +25,7 @@ from warpcli.runtime.context import current_job, warn
 
 # A diffusion scheme or a list of files has a line for each frame or slice.
 _LONGEST_HEADER, _MOST_FILES = 1 << 24, 1 << 17
+_MOST_VOXELS = 1e11
 # Samples that start at a multiple of this can be mapped as they are.
 ALIGNMENT = 16
 
@@ -80,7 +81,13 @@ def grid_in_space(
         if len(sizes) == 2 and rows == 3:
             normal = np.cross(matrix[:3, 0], matrix[:3, 1])
             matrix[:3, 2] = normal / np.linalg.norm(normal)
-        return placed_grid(name, tuple(sizes), in_scanner(ras_from_space @ matrix))
+        grid = placed_grid(name, tuple(sizes), in_scanner(ras_from_space @ matrix))
+        # Typed numbers can be so far apart that sums of them no longer tell one voxel from the next.
+        reach = np.abs(grid.index_from_world[:3, :3]) @ np.abs(grid.world_from_index[:3]) @ (*grid.shape, 1)
+        in_proportion = reach.max() < _MOST_VOXELS and grid.spacing.max() < _MOST_VOXELS * grid.spacing.min()
+    if not in_proportion:
+        raise ValueError("its origin or its steps are out of all proportion to its voxels")
+    return grid
 
 
 def warn_of_unit(path: Path, unit: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from warpcli.errors import InputError
-from warpcli.io.file_names import header_of
+from warpcli.io.file_names import data_files_of, header_of
 from warpcli.io.same_names import covers
 from warpcli.runtime.context import current_job
 
@@ -28,7 +28,8 @@ def check_sidecar_names(
 ) -> None:
     """`sidecars` are by their options, and `image` names the input, which only the output may replace."""
     for earlier, later in combinations(filter(None, (output, *sidecars.values())), 2):
-        if _replaces(later, earlier):
+        data = ({*data_files_of(str(_as_written(path)))} for path in (earlier, later))
+        if _replaces(later, earlier) or set.intersection(*data):
             raise InputError("Two of the outputs are the same file.", hint="Give each its own name.")
     watch = current_job().watch
     for option, path in sidecars.items():

@@ -17,6 +17,7 @@ from warpcli.io.atomic_writes import check_output
 from warpcli.io.image import ReadOptions
 from warpcli.io.image_files import open_header
 from warpcli.io.point_files.opening import open_point_file, stored_positions
+from warpcli.io.point_files.point_file import PointFile
 from warpcli.io.tables.points import PointSpace
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_job, grid_in_words, in_words
@@ -91,9 +92,7 @@ def points(
     if not _writes_millimetres(chain, options):
         # With a locator of its own, so that the outline of `--fit` does not count among the points.
         chain = with_output_grid(chain, options, Locator(locator.engine))
-    source, target = (given.space, given.space) if given.space else _spaces(chain, ndim, options)
-    if not given.space:
-        check_stated_units(given.points(), source)
+    source, target = _spaces(given, chain, ndim, options)
     if path:
         given.check_output(path, chain.target)
     maps = [source.world_from_point, *chain.onwards, inverse(target.world_from_point)]
@@ -186,8 +185,12 @@ def _ndim_in_samples(specs: Sequence[Transform], ndim: int, options: PointsOptio
     return ndim if (ndim == 2 or options["voxel"]) and all(link.kind == "matrix" for link in links) else None
 
 
-def _spaces(chain: Chain, ndim: int, options: PointsOptions) -> tuple[PointSpace, PointSpace]:
+def _spaces(
+    given: PointFile, chain: Chain, ndim: int, options: PointsOptions
+) -> tuple[PointSpace, PointSpace]:
     """The units in which points are read, and those in which they are written."""
+    if given.space:
+        return given.space, given.space
     lps, voxel = options["lps"], options["voxel"]
     if voxel and not lps:
         for side, grid in (("source", chain.source), ("target", chain.target)):
@@ -202,6 +205,7 @@ def _spaces(chain: Chain, ndim: int, options: PointsOptions) -> tuple[PointSpace
             hint=f"{_NAME_THE_SOURCE}, or pass --lps if they are in ITK's own coordinates.",
         )
     source = point_space(chain.source, lps=lps, voxel=voxel)
+    check_stated_units(given.points(), source)
     return source, point_space(chain.target or chain.source, lps=lps, voxel=voxel)
 
 

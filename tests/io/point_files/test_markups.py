@@ -46,6 +46,11 @@ def test_a_doubtful_coordinate_system_is_refused(refused, tmp_path):
     refused("points a.fcsv b.fcsv -t translate:1,2,3", "does not say whether it is in RAS or LPS")
 
 
+def test_a_part_of_a_position_is_refused(refused, tmp_path):
+    (tmp_path / "a.fcsv").write_text("# CoordinateSystem = RAS\nname,x,y,z\na,1,2,3\nb,1,,3\n")
+    refused("points a.fcsv b.fcsv -t translate:1,2,3", "line 4 has only a part of a position")
+
+
 def test_markups_change_in_nothing_but_their_positions(tmp_path):
     warpcli.points(made(tmp_path, "a.mrk.json"), transform_file(tmp_path), tmp_path / "b.mrk.json")
     before, after = (json.loads((tmp_path / f"{name}.mrk.json").read_bytes()) for name in "ab")

@@ -14,9 +14,11 @@ from warpcli.io.point_files.point_file import Motion, PointFile
 from warpcli.io.point_files.registry import is_table_name
 from warpcli.io.point_files.table import PointTable
 from warpcli.io.tables.csv_files import Table
+from warpcli.io.tables.header_row import plain_name
 from warpcli.io.tables.long_tables import LongTable
 from warpcli.io.tables.points import LPS, RAS, Points, PointSpace, as_cells, read_points
 from warpcli.io.text import read_lines, require_room_to_parse
+from warpcli.runtime.plurals import counted
 
 _SPACES = {"0": RAS, "RAS": RAS, "1": LPS, "LPS": LPS}
 _CELL = re.compile(r'(?:^|,)( *"(?:[^"]|"")*+"(?=,|$)|[^,]*)')
@@ -48,14 +50,16 @@ def _stated_space(path: Path, lines: Sequence[str]) -> PointSpace | None:
 def _as_table(path: Path, lines: Sequence[str]) -> Table:
     filled = [at for at, line in enumerate(lines) if not _NO_POINT.match(line)]
     named = next((at for at, line in enumerate(lines) if _COLUMNS.match(line)), None)
+    if named is None and filled and {*"xyz"} <= {*map(plain_name, _cells(lines[filled[0]]))}:
+        named = filled.pop(0)
     header = ["id", *"xyz"] if named is None else list(map(_unquoted, _cells(lines[named])))
     rows = [list(map(_unquoted, _cells(lines[at]))) for at in filled]
-    needed = len(",".join(header).rstrip(", ").split(","))
+    needed = max(4, len(",".join(header).rstrip(", ").split(",")))
     for at, row in zip(filled, rows, strict=True):
         # Scripts leave out the last cells. Without a line end too, the file was cut, perhaps within a number.
         if len(row) < (4 if lines[at][-1] in "\r\n" else needed):
             raise InputError(
-                f"{path}, line {at + 1} has {len(row)} of its {needed} cells.",
+                f"{path}, line {at + 1} has {counted(len(row), 'cell')}, not {needed}.",
                 hint="Part the cells by commas. If the file is cut short, copy or save it again.",
             )
     # Slicer 5 writes two more cells than it names.
@@ -79,7 +83,14 @@ class Fcsv(PointTable):
         super().__init__(Points(table.numbers(self._axes), LongTable.of(table), space))
 
     def check_output(self, path: Path, target: Grid | None) -> None:
-        if self.space is None and not is_table_name(path):
+        if is_table_name(path):
+            return
+        if (in_part := np.flatnonzero(np.isfinite(self.positions).sum(axis=1) % 3)).size:
+            raise InputError(
+                f"{self.where(in_part[0])} has only a part of a position.",
+                hint="Give all of x, y and z, or leave all three empty.",
+            )
+        if self.space is None:
             raise InputError(
                 f"{self.name} does not say whether it is in RAS or LPS, and Slicer has written both.",
                 hint="Add the line '# CoordinateSystem = RAS', or LPS, at its top.",

@@ -36,8 +36,8 @@ POINT_KINDS = [
     PointKind("Slicer markups file", (".mrk.json",), _class("markups", "Markups")),
     PointKind("GIFTI surface", (".surf.gii.gz", ".surf.gii", ".gii.gz", ".gii"), _class("gifti", "Gifti")),
     PointKind("FreeSurfer surface", (), _class("freesurfer", "FreeSurferSurface"), magic=b"\xff\xff"),
-    PointKind("MRtrix tractogram", (".tck",), _class("tck", "Tck")),
-    PointKind("TrackVis tractogram", (".trk",), _class("trk", "Trk")),
+    PointKind(".tck tractogram", (".tck",), _class("tck", "Tck")),
+    PointKind(".trk tractogram", (".trk",), _class("trk", "Trk")),
 ]
 
 

@@ -24,7 +24,7 @@ def _read_header(file: BinaryIO) -> tuple[dict[bytes, bytes], int]:
     """Return the header's fields, and where its text ends."""
     if not file.readline(64).startswith(b"mrtrix tracks"):
         raise ValueError("it does not start with 'mrtrix tracks'")
-    fields = {}
+    fields: dict[bytes, bytes] = {}
     while line := file.readline(_LONGEST_HEADER - file.tell()):
         if line.strip() == b"END":
             return fields, file.tell()
@@ -59,7 +59,7 @@ class Tck(Tractogram):
     def _blocks(self) -> Iterator[tuple[Array, Array, Array]]:
         """Yield rows, which of them are points, and those points."""
         streamlines, ended, step = 0, True, points_in_a_block()
-        with reading(self.path, "an MRtrix tractogram"), self.path.open("rb") as file:
+        with reading(self.path, "a .tck tractogram"), self.path.open("rb") as file:
             file.seek(len(self._header))
             for start in range(0, self._rows, step):
                 rows = np.empty((min(step, self._rows - start), 3), self._dtype)

@@ -106,7 +106,7 @@ class Trk(Tractogram):
     def _blocks(self) -> Iterator[tuple[Array, Array, Array]]:
         """Yield the words of whole streamlines, the place of each coordinate in them, and points in RAS."""
         done, streamlines, step = 0, 0, 3 * points_in_a_block()
-        with reading(self.path, "a TrackVis tractogram"), self.path.open("rb") as file:
+        with reading(self.path, "a .trk tractogram"), self.path.open("rb") as file:
             wanted = step
             while left := self._words - done:
                 file.seek(_HEADER_BYTES + 4 * done)

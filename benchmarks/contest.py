@@ -68,15 +68,16 @@ class Call:
     function: Callable
     needs: str = ""
     peak: Callable = lambda: None
+    clock = time.perf_counter
 
     @property
     def installed(self):
         return not self.needs or bool(find_spec(self.needs))
 
     def run(self):
-        start = time.perf_counter()
+        start = self.clock()
         self.function()
-        return time.perf_counter() - start, self.peak()
+        return self.clock() - start, self.peak()
 
     def result(self):
         return self.function()

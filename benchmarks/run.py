@@ -5,10 +5,11 @@ python benchmarks/run.py [GROUP]... [-k TEXT] [--runs N] [--device cuda]
 
 import argparse
 import compileall
+import time
 from importlib import import_module
 from importlib.util import find_spec
 
-from contest import HEADER
+from contest import HEADER, Call
 
 GROUPS = ("commands", "arrays", "tensors", "scaling", "batches", "points", "large", "gpu")
 
@@ -18,8 +19,13 @@ def main():
     parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}; by default all")
     parser.add_argument("-k", default="", help="only the jobs whose name holds this")
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="time Python calls by CPU time, if the machine is busy"
+    )
     parser.add_argument("--device", default="cpu")
     given = parser.parse_args()
+    if given.cpu_time:
+        Call.clock = time.process_time
     if unknown := set(given.groups) - set(GROUPS):
         parser.error(f"there is no group {unknown.pop()}")
     # As pip does on installing; a checkout may not have been.

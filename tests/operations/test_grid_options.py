@@ -312,6 +312,21 @@ def test_a_converted_field_and_a_jacobian_lie_on_the_grid_of_the_image(head):
     np.testing.assert_allclose(volumes.data, np.full(image.data.shape, 1.25**-3), 1e-5)
 
 
+@pytest.mark.parametrize(("crop", "kept"), [("2:9,3:", np.s_[3:, 2:9]), ("5:6,:4", np.s_[:4, 5:6])])
+def test_a_crop_changes_no_derivative(rng, engine, crop, kept):
+    flow = rng.uniform(-0.3, 0.3, (12, 16, 2)).astype(np.float32)
+    (x_by_y, x_by_x), (y_by_y, y_by_x) = np.gradient(flow[..., 0]), np.gradient(flow[..., 1])
+    areas = ((1 + x_by_x) * (1 + y_by_y) - x_by_y * y_by_x)[kept]
+    link, ones = warpcli.Transform("pixel", flow), np.ones((12, 16), np.float32)
+    measured = warpcli.jacobian(link, reference=ones, crop=crop, **engine)
+    np.testing.assert_allclose(measured.data, areas, atol=1e-5)
+    options = {"crop": crop, "modulate": True, "padding": "border"}
+    np.testing.assert_allclose(warpcli.apply(ones, link, **options, **engine).data, abs(areas), atol=1e-5)
+    torch = pytest.importorskip("torch")
+    learned = warpcli.nn.warp(torch.ones(1, 1, 12, 16, requires_grad=True), link, **options)
+    np.testing.assert_allclose(learned.detach()[0, 0], abs(areas), atol=1e-5)
+
+
 def test_old_defaults_reach_points_but_neither_convert_nor_jacobian(picture):
     np.save("p.npy", picture)
     np.save("marks.npy", [[3.5, 1.5]])

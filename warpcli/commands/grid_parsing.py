@@ -13,7 +13,7 @@ _WRITE_RANGES = "Give START:END for each of 2 or 3 axes, x first, as in 10:90,:6
 
 def axis_codes(value: Any) -> str:
     """Parse three letters such as RAS."""
-    code = str(value if isinstance(value, str) else "".join(value)).strip().upper()
+    code = ("".join(map(str, value)) if isinstance(value, Iterable) else str(value)).strip().upper()
     if len(code) != 3 or not all(set(pair) & set(code) for pair in ("LR", "PA", "IS")):
         raise ValueError(
             "Give a letter for each axis: one of L and R, of P and A, and of I and S, as in RAS."

@@ -122,6 +122,8 @@ class Grid:
     """In a `.mif`, the axes from the fastest in the file, and whether each is stored from its far end."""
     window_shift: tuple[float, float, float] | None = None
     """How far a crop or a margin has moved the first sample, in RAS mm. `world_from_index` includes it."""
+    uncropped: Box | None = None
+    """After a crop, the samples that there were before it, in this grid's indices."""
 
     @staticmethod
     def of_samples(
@@ -217,7 +219,9 @@ class Grid:
             qform=self.placement.qform @ old_from_new,
         )
         matrix = self.world_from_index @ old_from_new
-        return replace(self, shape=shape, world_from_index=matrix, placement=placement, stored_axes=())
+        return replace(
+            self, shape=shape, world_from_index=matrix, placement=placement, stored_axes=(), uncropped=None
+        )
 
     @property
     def index_from_stored(self) -> Array:
@@ -247,7 +251,16 @@ class Grid:
         """The grid of a block of these samples, which may reach past them."""
         grid = self.regridded(box.shape, affine(shift=box.start))
         x, y, z = (self.world_from_index[:3, :3] @ box.start + (self.window_shift or 0)).tolist()
-        return replace(grid, window_shift=(x, y, z) if x or y or z else None)
+        uncropped = (self.uncropped or self.box).within(box)
+        return replace(grid, window_shift=(x, y, z) if x or y or z else None, uncropped=uncropped)
+
+    @cached_property
+    def with_neighbours(self) -> Box:
+        """`box`, and the next sample wherever a crop cut one off. A derivative there stays as it was."""
+        start, shape = self.uncropped or self.box
+        low = np.clip(start, -1, 0)
+        high = np.clip(np.add(start, shape), self.shape, np.add(self.shape, 1))
+        return Box(as_shape(low), as_shape(high - low))
 
     def at_origin(self) -> "Grid":
         """The grid as ITK places it: a NIfTI with no form starts at the origin, and runs along LPS."""

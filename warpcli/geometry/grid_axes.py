@@ -55,6 +55,15 @@ def oriented(code: str, grid: Grid) -> Grid:
 
 def deobliqued(grid: Grid) -> Grid:
     """The smallest grid along the world's axes that holds every corner of `grid`, about the same centre."""
+    if (
+        grid.ndim == 2
+        and grid.placement
+        and np.abs(grid.placement.matrix[2, :2]).max() > _FORGIVEN * min(grid.spacing)
+    ):
+        raise InputError(
+            "--deoblique would leave the plane of this 2D image, which is tilted in space.",
+            hint="Save it as a volume of one slice.",
+        )
     rows, signs = nearest_axes(grid.world_from_index)
     world_from_new = affine(np.eye(3)[:, rows] * signs * grid.spacing)
     linear = (grid.index_from_world @ world_from_new)[:3, :3]

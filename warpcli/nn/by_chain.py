@@ -169,6 +169,12 @@ def _resampled(
     image, chain, grid, locator = job
     maps, modulate = [*chain.maps, image.grid.index_from_world], modulates(options, image, chain)
     antialias, clip = (options[name] and not padded.kernel.copies for name in ("antialias", "clip"))
+    if (modulate or antialias) and (wider := grid.with_neighbours) != grid.box:
+        # Both take differences, which a crop must not make one-sided.
+        job = job._replace(grid=grid.regridded(wider.shape, affine(shift=wider.start)))
+        return _resampled(input, job, links, padded, options)[
+            ..., *grid.box.within(wider).slices[-grid.ndim :]
+        ]
     corners = padded.padding == "reflect"
     if not (modulate or antialias or clip) and suits_torch(input, padded, corners):
         scale, shift = index_scale(padded, corners)

@@ -17,10 +17,10 @@ def _differences(
     At the grid's edge both are the one that lies inside.
     """
     start, shape = list(tile.start), list(tile.shape)
-    for axis, n in enumerate(grid.sizes):
-        start[axis] = max(0, tile.start[axis] - 1)
+    for axis, first, n in zip(range(grid.ndim), *grid.with_neighbours, strict=False):
+        start[axis] = max(first, tile.start[axis] - 1)
         # An axis of one sample has no difference of its own, so it borrows a second position.
-        shape[axis] = min(max(n, 2), tile.start[axis] + tile.shape[axis] + 1) - start[axis]
+        shape[axis] = min(first + max(n, 2), tile.start[axis] + tile.shape[axis] + 1) - start[axis]
     grown = Box(as_shape(start), as_shape(shape))
     positions = locator.locate(lowered, grown)
     if not (finite := np.isfinite(positions)).all():

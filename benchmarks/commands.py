@@ -24,6 +24,12 @@ for plane, result, (x, y) in zip(stack, out, shifts):
     cv2.warpAffine(plane, numpy.array([[1, 0, x], [0, 1, y]]), plane.shape[::-1], result)
 tifffile.imwrite(sys.argv[3], out, imagej=True, metadata={"axes": "ZYX"})
 """
+_SERIES = """
+import sys, SimpleITK as sitk
+reader = sitk.ImageSeriesReader()
+reader.SetFileNames(reader.GetGDCMSeriesFileNames(sys.argv[1]))
+sitk.WriteImage(sitk.Resample(reader.Execute(), sitk.ReadTransform(sys.argv[2])), sys.argv[3])
+"""
 
 
 def _ours(device, image, *options, extension="nii.gz"):
@@ -81,6 +87,14 @@ def drift(device):
     return Contest(ours, [peer], close(1, 0.99, lambda path: tifffile.imread(path, key=range(0, 200, 20))))
 
 
+def ct(device):
+    series, matrix, itk = data.ct_series(), data.itk_matrix(), OUT / "itk.nii"
+    peer = Process("SimpleITK", [sys.executable, "-c", _SERIES, series, matrix, itk], itk, needs="SimpleITK")
+    ours = _ours(device, series, "-t", matrix, "-p", "cutoff", extension="nii")
+    # ITK truncates where warpcli rounds.
+    return Contest(ours, [peer], close(1, load=data.load), most_runs=3)
+
+
 _HEAD = partial(data.head, 1)
 JOBS = {
     "1 mm, affine, linear": partial(affine, 1),
@@ -89,6 +103,7 @@ JOBS = {
     "100 labels, affine + field, `label`": partial(chain, data.atlas, "label", ["-n", "GenericLabel"]),
     "60 frames of 3 mm onto 2 mm, affine + field": partial(chain, data.series, "linear", ["-e", 3], mm=2),
     "2 mm, affine, linear": partial(affine, 2),
+    "300 DICOM slices of 512², affine, to `.nii`": ct,
     "drift of 200 planes of 1024², uint16 TIFF": drift,
     "12 megapixels turned, PNG": partial(photograph, "png"),
     "12 megapixels turned, JPEG": partial(photograph, "jpg"),

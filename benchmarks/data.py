@@ -172,3 +172,22 @@ def load(path):
 
         return np.asarray(Image.open(path))
     return np.asarray(nib.load(path).dataobj)
+
+
+@made("ct")
+def ct_series(path):
+    """300 uncompressed slices of 512 x 512: a noisy cylinder of water in air, with a scanner's many tags."""
+    import pydicom
+    from pydicom.data import get_testdata_file
+
+    path.mkdir(exist_ok=True)
+    file, rng = pydicom.dcmread(get_testdata_file("CT_small.dcm")), np.random.default_rng(0)
+    water = np.hypot(*np.indices((512, 512)) - 255.5) < 200
+    file.PixelSpacing, file.SliceThickness, file.SpacingBetweenSlices = [0.7, 0.7], 1, 1
+    del file.PixelPaddingValue
+    for z in range(300):
+        file.InstanceNumber, file.ImagePositionPatient = z + 1, [-178.85, -178.85, z - 149.5]
+        file.set_pixel_data(
+            (1000 * water + rng.integers(0, 48, water.shape)).astype(np.uint16), "MONOCHROME2", 12
+        )
+        file.save_as(path / f"IM{z:04}")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pydicom
 import SimpleITK as sitk
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
@@ -365,6 +366,35 @@ def write_tracts(subject: Subject, folder: Path) -> None:
     nib.streamlines.save(tracts, folder / "tracts.tck")
 
 
+# CT
+
+CT = grid((54, 66, 26), (3, 3, 6), "LPS", centre=(0, 4, 0))
+# Stored values: Hounsfield units plus 1024.
+CT_CONTRAST = {
+    0: 24, SCALP: 1064, SKULL: 2024, EYE: 1034, CEREBELLUM: 1060, STEM: 1052,
+    CORTEX: 1064, WHITE: 1050, VENTRICLE: 1029, MARKER: 1324,
+}  # fmt: skip
+
+
+def write_ct() -> None:
+    """The template's head as a DICOM series, and a mask of its brain on the same grid."""
+    (folder := HERE / "ct").mkdir(exist_ok=True)
+    stored, lps = scan(head, CT, CT_CONTRAST).astype(np.uint16), LPS_FROM_RAS @ CT.world_from_index
+    for z in range(CT.shape[2]):
+        file, number = pydicom.Dataset(), CT.shape[2] - z
+        file.SOPClassUID, file.SOPInstanceUID = pydicom.uid.CTImageStorage, f"2.25.{7100 + number}"
+        file.StudyInstanceUID, file.SeriesInstanceUID = "2.25.7001", "2.25.7002"
+        file.FrameOfReferenceUID, file.ImageType = "2.25.7003", ["ORIGINAL", "PRIMARY", "AXIAL"]
+        file.PatientName, file.Modality, file.SeriesNumber, file.InstanceNumber = "Phantom", "CT", 2, number
+        file.ImagePositionPatient = move(lps, np.array([0, 0, z])).tolist()
+        file.ImageOrientationPatient, file.PixelSpacing, file.SliceThickness = [1, 0, 0, 0, 1, 0], [3, 3], 6
+        file.RescaleSlope, file.RescaleIntercept = 1, -1024
+        file.set_pixel_data(stored[:, :, z].T.copy(), "MONOCHROME2", 12, generate_instance_uid=False)
+        file.save_as(folder / f"IM{number:04}.dcm", enforce_file_format=True)
+    brain = head(CT.points()) >= CEREBELLUM
+    save_volume(HERE / "ct_mask.nii.gz", brain.astype(np.uint8), CT, is_labels=True)
+
+
 def write_voxels():
     """A thin spherical shell on a lattice of 16, as a sparse network sees a surface."""
     voxels = np.argwhere(np.abs(np.linalg.norm(np.indices((16, 16, 16)) - 7.5, axis=0) - 6) < 0.5)
@@ -375,6 +405,7 @@ def write_voxels():
 if __name__ == "__main__":
     write_pictures()
     write_volumes()
+    write_ct()
     write_voxels()
     write_surface(SUBJECTS[0], HERE / "subjects" / "sub-01")
     write_tracts(SUBJECTS[0], HERE / "subjects" / "sub-01")

@@ -31,7 +31,7 @@ WARNINGS = (
     "metadata",
     "colours",
     "memory",
-    # Points.
+    # Points and slices.
     "outside",
     "missing",
     # Batches and pipelines.

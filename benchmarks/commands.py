@@ -4,10 +4,12 @@ import sys
 from functools import partial
 
 import data
+import nibabel as nib
 import numpy as np
 import tifffile
 from contest import WARPCLI, Contest, Process, close
 from data import OUT
+from nibabel.affines import from_matvec
 
 _OPENCV = """
 import sys, cv2
@@ -29,6 +31,12 @@ import sys, SimpleITK as sitk
 reader = sitk.ImageSeriesReader()
 reader.SetFileNames(reader.GetGDCMSeriesFileNames(sys.argv[1]))
 sitk.WriteImage(sitk.Resample(reader.Execute(), sitk.ReadTransform(sys.argv[2])), sys.argv[3])
+"""
+_NIBABEL = """
+import sys, nibabel
+from nibabel.processing import conform
+head = nibabel.load(sys.argv[1])
+nibabel.save(conform(head, (256, 256, 256), (1, 1, 1), int(sys.argv[3]), orientation="LIA"), sys.argv[2])
 """
 
 
@@ -62,6 +70,22 @@ def chain(image, interp, theirs, device, mm=1):
     options = ["-t", transforms[0], "-t", transforms[1], "-r", reference, "-i", interp, "-p", "cutoff"]
     peer = _ants(image, reference, transforms, *theirs)
     return Contest(_ours(device, image, *options), [peer], close(0.05, load=data.load))
+
+
+def conform(image, interp, order, device):
+    head, output = image(), OUT / "nibabel.nii.gz"
+    peer = Process("nibabel", [sys.executable, "-c", _NIBABEL, head, output, order], output, needs="nibabel")
+    grid = "--orient", "LIA", "--spacing", 1, "--canvas", "256,256,256"
+    return Contest(_ours(device, head, *grid, "-i", interp), [peer], _same_in_the_world)
+
+
+def _same_in_the_world(ours, theirs):
+    """The two give an odd voxel of the canvas to different sides, so they are compared where they meet."""
+    a, b = nib.load(ours), nib.load(theirs)
+    assert a.shape == b.shape
+    b_from_a = np.linalg.inv(b.affine) @ a.affine
+    assert np.allclose(b_from_a, from_matvec(np.eye(3), shift := b_from_a[:3, 3].round()), atol=1e-3)
+    close(0.05, 0.97)(np.roll(data.load(ours), shift.astype(int), (0, 1, 2)), data.load(theirs))
 
 
 def photograph(extension, device):
@@ -105,6 +129,8 @@ JOBS = {
     "2 mm, affine, linear": partial(affine, 2),
     "300 DICOM slices of 512², affine, to `.nii`": ct,
     "drift of 200 planes of 1024², uint16 TIFF": drift,
+    "1 mm conformed to 256³, whole voxels": partial(conform, _HEAD, "bspline", 3),
+    "1 x 1 x 1.2 mm conformed to 256³, `bspline`": partial(conform, data.thick_head, "bspline", 3),
     "12 megapixels turned, PNG": partial(photograph, "png"),
     "12 megapixels turned, JPEG": partial(photograph, "jpg"),
 }

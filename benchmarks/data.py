@@ -65,6 +65,12 @@ def head(path, mm):
     _save(path, scan(mm), template(mm)[1])
 
 
+@made("head_thick.nii.gz")
+def thick_head(path):
+    """Its slices are 1.2 mm apart, so that conforming it must interpolate."""
+    _save(path, scan(1), template(1)[1] @ np.diag([1, 1, 1.2, 1]))
+
+
 @made("series.nii.gz")
 def series(path):
     _save(path, np.stack([scan(3, frame) for frame in range(60)], axis=-1), template(3)[1])

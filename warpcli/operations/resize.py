@@ -13,6 +13,7 @@ from warpcli.geometry.grid_steps import grid_options_in
 from warpcli.operations.common.command_function import operation
 from warpcli.operations.common.describe import describe_fill, describe_resampling
 from warpcli.operations.common.inputs import as_path
+from warpcli.operations.common.kept_as_stored import kept_as_stored
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.result import Result
 from warpcli.operations.common.sampling_options import sampling_for
@@ -56,8 +57,9 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     note_unused(options, destination.path, plain, chain, grid)
     run_checks(checked := CheckedJob("resize", *job, options, destination.path))
     watched = watched_for_preview(job, options)
-    resized = watched_for_lost_labels(checked, Warp(watched.image, grid, [], sampling, locator).as_image())
-    resized = add_preview(destination, resized, watched)
+    warp = Warp(watched.image, grid, [], sampling, locator)
+    resized = add_preview(destination, watched_for_lost_labels(checked, warp.as_image()), watched)
+    resized = kept_as_stored(destination, resized, warp, job)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
     details |= describe_fill(options, sampling.fill)
     return destination.deliver(resized, details, locator)

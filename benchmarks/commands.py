@@ -36,7 +36,7 @@ _NIBABEL = """
 import sys, nibabel
 from nibabel.processing import conform
 head = nibabel.load(sys.argv[1])
-nibabel.save(conform(head, (256, 256, 256), (1, 1, 1), int(sys.argv[3]), orientation="LIA"), sys.argv[2])
+nibabel.save(conform(head, (256, 256, 256), (1, 1, 1), orientation="LIA"), sys.argv[2])
 """
 
 
@@ -72,11 +72,12 @@ def chain(image, interp, theirs, device, mm=1):
     return Contest(_ours(device, image, *options), [peer], close(0.05, load=data.load))
 
 
-def conform(image, interp, order, device):
+def conform(image, device):
     head, output = image(), OUT / "nibabel.nii.gz"
-    peer = Process("nibabel", [sys.executable, "-c", _NIBABEL, head, output, order], output, needs="nibabel")
+    peer = Process("nibabel", [sys.executable, "-c", _NIBABEL, head, output], output, needs="nibabel")
+    # nibabel's defaults: a cubic B-spline that mirrors the image, and 0 outside.
     grid = "--orient", "LIA", "--spacing", 1, "--canvas", "256,256,256"
-    return Contest(_ours(device, head, *grid, "-i", interp), [peer], _same_in_the_world)
+    return Contest(_ours(device, head, *grid, "-i", "bspline", "-p", "cutoff"), [peer], _same_in_the_world)
 
 
 def _same_in_the_world(ours, theirs):
@@ -85,7 +86,7 @@ def _same_in_the_world(ours, theirs):
     assert a.shape == b.shape
     b_from_a = np.linalg.inv(b.affine) @ a.affine
     assert np.allclose(b_from_a, from_matvec(np.eye(3), shift := b_from_a[:3, 3].round()), atol=1e-3)
-    close(0.05, 0.97)(np.roll(data.load(ours), shift.astype(int), (0, 1, 2)), data.load(theirs))
+    close(0.05, 0.99)(np.roll(data.load(ours), shift.astype(int), (0, 1, 2)), data.load(theirs))
 
 
 def photograph(extension, device):
@@ -129,8 +130,8 @@ JOBS = {
     "2 mm, affine, linear": partial(affine, 2),
     "300 DICOM slices of 512², affine, to `.nii`": ct,
     "drift of 200 planes of 1024², uint16 TIFF": drift,
-    "1 mm conformed to 256³, whole voxels": partial(conform, _HEAD, "bspline", 3),
-    "1 x 1 x 1.2 mm conformed to 256³, `bspline`": partial(conform, data.thick_head, "bspline", 3),
+    "1 mm conformed to 256³, whole voxels": partial(conform, _HEAD),
+    "1 x 1 x 1.2 mm conformed to 256³, `bspline`": partial(conform, data.thick_head),
     "12 megapixels turned, PNG": partial(photograph, "png"),
     "12 megapixels turned, JPEG": partial(photograph, "jpg"),
 }

@@ -40,8 +40,8 @@ def reoriented(image, code):
 def test_every_type_keeps_its_bits_under_any_kernel(rng, engine, dtype, interp):
     image = nifti(any_bits(rng, (5, 6, 7, 2), dtype), TILTED)
     result = warpcli.apply(image, orient="LIA", crop="1:,:4,2:5", margin=2, fill=7, interp=interp, **engine)
-    cut = np.asarray(reoriented(image, "LIA").dataobj)[1:, :4, 2:5]
-    assert_same_bits(result.data, np.pad(cut, [(2, 2)] * 3 + [(0, 0)], constant_values=7))
+    padded = np.pad(np.asarray(reoriented(image, "LIA").dataobj), [(2, 2)] * 3 + [(0, 0)], constant_values=7)
+    assert_same_bits(result.data, padded[1:, :8, 2:9])
 
 
 @pytest.mark.parametrize("code", CODES)

@@ -25,6 +25,8 @@ from warpcli.runtime.memory import Share, room_for
 
 # A smaller window costs more in Python than in the kernels.
 _SMALLEST_WINDOW = 1 << 15
+# An engine's positions lie no further than this from the bounds that are worked out here.
+_ROUNDING = 0.01
 
 
 def voxel_bytes(image: Image, sampling: Sampling) -> int:
@@ -110,6 +112,9 @@ class WindowInterpolator:
             reach = math.ceil(whole.kernel.taps / 2 * width)
             low, high = ends[:, axis].clip(-1, n) if whole.cutoff else ends[:, axis]
             first, last = math.floor(low) - reach - self._margin, math.ceil(high) + reach + self._margin
+            if widths is None and whole.kernel.family != "bspline":
+                # No sample to spare, as each may cost a layer of chunks.
+                first, last = math.floor(low - _ROUNDING) - reach + 1, math.floor(high + _ROUNDING) + reach
             if whole.padding in ("zeros", "border"):
                 # Further out nothing changes any more.
                 inner, outer = -self._beyond, n - 1 + self._beyond

@@ -12,6 +12,7 @@ import numpy as np
 
 from warpcli.engines.dtypes import cast
 from warpcli.geometry.grid import Box
+from warpcli.geometry.grid_steps import WINDOW_OPTIONS, grid_options_in
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Computed, Image
 from warpcli.io.registry import family_of
@@ -23,11 +24,11 @@ from warpcli.resample.whole_voxels import WholeMove
 if TYPE_CHECKING:
     from warpcli.operations.common.set_up import ImageJob
 
-_ASKING_FOR_A_COPY = ("header_only", "orient", "deoblique", "crop", "crop_to", "margin", "canvas")
+_ASKING_FOR_A_COPY = {"orient", "deoblique", *WINDOW_OPTIONS}
 
 
 def asks_for_copy(options: Mapping[str, Any]) -> bool:
-    return any(options.get(key) is not None and options[key] is not False for key in _ASKING_FOR_A_COPY)
+    return bool(options.get("header_only") or _ASKING_FOR_A_COPY.intersection(grid_options_in(options)))
 
 
 def kept_as_stored(output: Output, warped: Image, warp: Warp, job: "ImageJob") -> Image:

@@ -85,7 +85,8 @@ def _same_in_the_world(ours, theirs):
     a, b = nib.load(ours), nib.load(theirs)
     assert a.shape == b.shape
     b_from_a = np.linalg.inv(b.affine) @ a.affine
-    assert np.allclose(b_from_a, from_matvec(np.eye(3), shift := b_from_a[:3, 3].round()), atol=1e-3)
+    shift = b_from_a[:3, 3].round()
+    assert np.allclose(b_from_a, from_matvec(np.eye(3), shift), atol=1e-3)
     close(0.05, 0.99)(np.roll(data.load(ours), shift.astype(int), (0, 1, 2)), data.load(theirs))
 
 

@@ -22,9 +22,10 @@ class Acquisition:
 
     @staticmethod
     def of_header(header: Any, shape: Sequence[int]) -> "Acquisition | None":
-        if not any(axis is not None for axis in header.get_dim_info()):
+        frequency, phase, across = header.get_dim_info()
+        if frequency is phase is across is None:
             return None
-        found = Acquisition(*header.get_dim_info(), slice_duration=float(header["slice_duration"]))
+        found = Acquisition(frequency, phase, across, slice_duration=float(header["slice_duration"]))
         if found.slice_axis is None or int(header["slice_code"]) not in _REVERSED_ORDER:
             return found
         count = shape[found.slice_axis]

@@ -21,7 +21,8 @@ class Lookup(Map):
         beyond p                                                 elsewhere (NaN is blank).
 
     Axis flips, units, and absolute or relative vectors are all in these matrices, so a field is never
-    rewritten. Between its nodes it is linear, or with `spline` a cubic B-spline's coefficients.
+    rewritten. Between its nodes it is linear, or with `spline` a cubic B-spline's coefficients. A field of
+    fewer than three components has zeros for the others.
     """
 
     field: Array
@@ -119,6 +120,10 @@ class Lookup(Map):
 
     def snapped(self) -> "Lookup":
         return replace(self, matrix=snap(self.matrix), from_vector=snap(self.from_vector))
+
+    def unbounded(self) -> "Lookup":
+        """The same map under the rule `edge`."""
+        return replace(self, low=(-np.inf,) * 3, high=(np.inf,) * 3)
 
     def thickened(self) -> "Lookup":
         thin = np.equal(self.shape, 1)

@@ -4,7 +4,7 @@ A sequence of maps is in the order in which a point meets them. In one, a bare 4
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
@@ -25,6 +25,8 @@ class MapLocator(Protocol):
     def locate(self, maps: Sequence["MapLike"], where: Box | Array) -> Array: ...
 
     def solve(self, inverse: "Inverse", points: Array) -> Array: ...
+
+    def filled(self, box: Box, out: Array, compute: Callable[[Box], Array]) -> Array: ...
 
 
 class Map(Protocol):
@@ -62,6 +64,10 @@ class Map(Protocol):
     def as_lookup(self) -> "Lookup | None":
         """Its field of vectors, if it is one. Engines run a lookup themselves, without `move`."""
         return None
+
+    def worked_out(self, locator: MapLocator) -> "Map":
+        """The same map as a lookup, if it is a field that has first to be computed on the job's engine."""
+        return self
 
     @property
     def domain(self) -> Grid | None:

@@ -24,6 +24,7 @@ from warpcli.nn.tensor_links import TensorLinks, TensorMatrices
 from warpcli.nn.tensors import all_finite, needs_gradient, per_row
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import frame_matrices, lower
+from warpcli.transforms.computed_fields import ComputedField, Recipe, shape_only
 
 # Of a voxel: the step of the central differences through a map that has no formula in torch.
 _STEP = 1e-3
@@ -59,6 +60,7 @@ class Positions:
         self._grid, self._links, self._locator, self._like = grid, links, locator, like
         self._ndim = grid.ndim
         self._blank: Tensor | None = None
+        self._computed: dict[int, Tensor] = {}
 
     def through(self, maps: Sequence[MapLike]) -> Tensor:
         """Return where maps from the grid's world take its samples. A blank is NaN."""
@@ -87,7 +89,7 @@ class Positions:
                 points, pending = self._projected(pending, points), None
             if frame_count([part]) > 1:
                 points = self._by_entry(part, points)
-            elif (lookup := part.as_lookup) and self._can_read(lookup):
+            elif lookup := self._lookup_of(part):
                 points = self._looked_up(lookup, points)
             else:
                 points = self._by_host(part, self._spelt_out(points))
@@ -149,12 +151,37 @@ class Positions:
         self._set_aside(torch.cat(blanks))
         return torch.cat(moved)
 
-    def _can_read(self, lookup: Lookup) -> bool:
-        return lookup.field.shape[-1] == self._ndim and (self._ndim == 3 or lookup.shape[2] == 1)
+    def _lookup_of(self, part: Map) -> Lookup | None:
+        """The lookup that a map is, if it can be read here. A computed field is computed now, in torch."""
+        lookup = part.outline if isinstance(part, ComputedField) else part.as_lookup
+        if not lookup or lookup.field.shape[-1] != self._ndim or (self._ndim == 2 and lookup.shape[2] > 1):
+            return None
+        if isinstance(part, ComputedField) and id(lookup.field) not in self._computed:
+            self._computed[id(lookup.field)] = self._displacements(part.recipe)
+        return lookup
+
+    def _displacements(self, recipe: Recipe) -> Tensor:
+        """`Recipe.displacements`, as `[entry, component, *size]`."""
+        on_nodes = Positions(recipe.nodes, self._links, self._locator, self._like)
+        moves, indices = on_nodes.through([recipe.vectors]) * recipe.scale, on_nodes.through([])
+        last = per_row(indices, np.subtract(recipe.nodes.sizes, 1))
+        linear = Lookup.of(shape_only(recipe.nodes), np.eye(4), outside="edge")
+        for _ in range(recipe.steps or 0):
+            reached = (indices + moves.nan_to_num(0, 0, 0)).clamp(torch.zeros_like(last), last)
+            further, blank = _vectors_at(moves, reached, linear)
+            moves = moves + (further if blank is None else further.masked_fill(blank, np.nan))
+        if recipe.resized_to is None:
+            return moves
+        sizes, mode = recipe.resized_to[: self._ndim], "bilinear" if self._ndim == 2 else "trilinear"
+        resized_moves = torch.nn.functional.interpolate(moves, sizes[::-1], mode=mode, align_corners=False)
+        return resized_moves * per_row(moves, np.divide(sizes, recipe.nodes.sizes))
+
+    def _tensor_of(self, lookup: Lookup) -> Tensor | None:
+        return self._computed.get(id(lookup.field), self._links.field_of(lookup))
 
     def _field(self, lookup: Lookup) -> Tensor:
         """Return `[entry, component, *size]`."""
-        if (field := self._links.field_of(lookup)) is None:
+        if (field := self._tensor_of(lookup)) is None:
             planes = np.array(np.moveaxis(np.asarray(lookup.field), -1, 0), order="C")
             field = torch.from_numpy(planes.reshape(1, self._ndim, *lookup.shape[: self._ndim][::-1]))
         return field.to(self._like.device, self._like.dtype)
@@ -192,11 +219,10 @@ class Positions:
 
     def _by_host(self, part: Map, points: Tensor) -> Tensor:
         move, step = partial(self._locator.locate, [part]), _STEP * float(self._grid.spacing.min())
-        lookup = part.undoes.as_lookup if part.undoes else None
-        if not (lookup and self._can_read(lookup)):
+        if not (lookup := self._lookup_of(part.undoes) if part.undoes else None):
             return self._finite(_MovedOnHost.apply(points, move, step))
         solved = self._finite(_MovedOnHost.apply(points.detach(), move, step))
-        field = self._links.field_of(lookup)
+        field = self._tensor_of(lookup)
         if needs_gradient(points) or (field is not None and needs_gradient(field)):
             return self._with_implicit_derivatives(lookup, solved, points)
         return solved

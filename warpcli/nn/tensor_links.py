@@ -19,13 +19,14 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.arrays.in_memory import as_numpy
 from warpcli.nn.tensors import needs_gradient, numpy_type, require_tensor
 from warpcli.transforms.chain import Bound, Chain
+from warpcli.transforms.computed_fields import ComputedField
 from warpcli.transforms.registry import FORMATS, formats_where
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tool import Tool
 
-# The options whose effect on a tensor is followed here. One that makes a new field of the given one needs
-# the same step in `_as_field`, and its name here.
+# The options whose effect on a tensor is followed here, or for a computed field in `positions.py`.
 _FOLLOWED = {"invert", "absolute", "modulate", "source", "target", "outside", "order", "components", "size"}
+_FOLLOWED |= {"velocity", "steps", "resize"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +70,11 @@ def for_reading(spec: Transform, ndim: int, needs_values: bool) -> Transform:
     """Return the link as it is to be read: a field by its shape alone, unless its values are needed."""
     data = spec.data
     if _is_followed(spec):
-        if data.ndim == ndim + 2 and not (needs_values or spec.invert):
+        # A velocity is inverted by its sign, and any other field by solving.
+        needs_values = needs_values or (spec.invert and not spec.velocity)
+        if data.ndim == ndim + 2 and not needs_values:
             data = stand_in(data[:1].float() if not data.is_floating_point() else data[:1])
-        elif data.ndim > 2 and max(data.shape[-2:]) > ndim + 1 and not (needs_values or spec.invert):
+        elif data.ndim > 2 and max(data.shape[-2:]) > ndim + 1 and not needs_values:
             data = stand_in(data)
         else:
             data = as_numpy(data)
@@ -126,7 +129,8 @@ class TensorLinks:
             count = frame_count([own])
             for entry, part in enumerate(field.split(1) if count > 1 else [field]):
                 (read,) = map(as_map, of_frame([own], entry))
-                lookup = (read.undoes or read).as_lookup
+                read = read.undoes or read
+                lookup = read.recipe.vectors if isinstance(read, ComputedField) else read.as_lookup
                 assert lookup
                 self._fields[id(lookup.field)] = part
 

@@ -1,7 +1,7 @@
 """Find where maps take positions, on an engine, whichever kinds the maps are of."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from warpcli.engines.interface import Engine, EngineMap, Where
@@ -9,6 +9,7 @@ from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import Inverse, MapLike, as_map
 from warpcli.geometry.matrices import Array
 from warpcli.resample.fields.field_windows import locate_in_windows, need_windows
+from warpcli.resample.tiles import filled_by_tiles
 
 if TYPE_CHECKING:
     from warpcli.resample.fields.inversion import Inverter
@@ -30,7 +31,7 @@ class Locator:
             if (key := id(inverse.forward)) not in self._inverters:
                 self._inverters[key] = (
                     FieldInverter(self, lookup, inverse)
-                    if (lookup := inverse.forward.as_lookup)
+                    if (lookup := inverse.forward.worked_out(self).as_lookup)
                     else PointInverter(self, inverse)
                 )
         return self._inverters[key](points)
@@ -38,7 +39,8 @@ class Locator:
     def for_engine(self, maps: Sequence[MapLike], where: Where) -> tuple[list[EngineMap], Where]:
         """Do here what the engine cannot. Return the maps that are left for it, and where those start."""
         left: list[EngineMap] = []
-        for part, in_windows in zip(map(as_map, maps), need_windows(self.engine, maps), strict=True):
+        parts = [as_map(part).worked_out(self) for part in maps]
+        for part, in_windows in zip(parts, need_windows(self.engine, parts), strict=True):
             if (own := part.as_lookup or part.as_matrix) is None:
                 where, left = part.move(self.engine.locate(left, where), self), []
             elif (lookup := part.as_lookup) and in_windows:
@@ -52,6 +54,10 @@ class Locator:
         """Return where the maps take a block of indices or an array of points, as `[z, y, x, 3]`."""
         left, start = self.for_engine(maps, where)
         return self.engine.locate(left, start) if left or isinstance(start, Box) or start is where else start
+
+    def filled(self, box: Box, out: Array, compute: Callable[[Box], Array]) -> Array:
+        """Return `out`, an array for `box`, with each tile's part set to what `compute` gives."""
+        return filled_by_tiles(self.engine, box, out, compute)
 
     def report(self) -> dict[str, Any]:
         """How well the fields were inverted so far, for a job's details."""

@@ -88,7 +88,8 @@ class _Frame:
     @property
     def windows(self) -> int:
         """The bytes that a position takes, if tiles read windows; else 0."""
-        fields = need_windows(self._warp.locator.engine, self._lowered)
+        locator = self._warp.locator
+        fields = need_windows(locator.engine, [part.worked_out(locator) for part in self._lowered])
         # Of a copy too: near cubes stay in the processor's cache however their axes are permuted.
         if not (self._copier or isinstance(self._interpolator, WindowInterpolator) or any(fields)):
             return 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,24 +12,32 @@ from warpcli.geometry.grid_steps import GridStep, after_steps
 from warpcli.geometry.maps import inverted
 from warpcli.runtime.context import warn
 from warpcli.transforms.chain import Bound, Chain, Unbound
-from warpcli.transforms.link import Ends, Side
+from warpcli.transforms.link import Ends, Scan, Side
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.zarr_units import links_in_mm
 
 
 def bind(
-    links: Sequence[Unbound], source: Grid | None, reference: Grid | None, regrid: Sequence[GridStep] = ()
+    links: Sequence[Unbound],
+    source: Grid | None,
+    reference: Grid | None,
+    regrid: Sequence[GridStep] = (),
+    images: tuple[Any, Any] = (None, None),
 ) -> Chain:
     """Join the links into a chain that starts on `source`.
 
     It ends on the reference, else on the last link's end, else on what a `size=` left, else on `source`.
-    `regrid` then resamples that.
+    `regrid` then resamples that. `images` are what the job was given for the source and the reference.
     """
     _check_dimensions(links, source, reference)
     _warn_of_other_placing(links, source, reference)
     links = links_in_mm(links, source, reference)
     grids = _MeetingGrids(links, source, reference, regrid)
     bound = [_bound(link, its_grids) for link, its_grids in zip(links, grids.of_links, strict=True)]
+    for at, link in enumerate(links):
+        if link.link.for_scan:
+            whole = link.link.for_scan(_scan_of(at, bound, grids, images))
+            bound[at] = _bound(link._replace(link=whole), grids.of_links[at])
     maps = [part for link in reversed(bound) for part in link.maps]
     if not links and grids.first and grids.last:
         maps = [same_place(grids.first, grids.last)]
@@ -142,6 +150,35 @@ def _bound(unbound: Unbound, its_grids: _LinkGrids) -> Bound:
         ends.require_mm()
     maps = inverted(link.maps(ends), spec.name) if spec.invert else link.maps(ends)
     return Bound(spec, link, start, assumed_end if end or is_last else None, maps)
+
+
+def _scan_of(at: int, links: Sequence[Bound], grids: _MeetingGrids, images: tuple[Any, Any]) -> Scan:
+    """Find the scan of one link. It lies at the chain's start, or for an inverted link at its end."""
+    spec = links[at].spec
+    if spec.invert:
+        between, outer, job_grid = links[at + 1 :], links[-1].spec, grids.last
+        maps = [part for link in between for part in inverted(link.maps, link.spec.name)]
+        own_grid, own_image = grids.of_links[-1].end, outer.source if outer.invert else outer.target
+        # With no reference, the output lies on a link's grid or else on the input's.
+        job_image = images[0] if images[1] is None and job_grid is grids.first else images[1]
+    else:
+        between, outer, job_grid = links[:at], links[0].spec, grids.first
+        maps = [part for link in reversed(between) for part in link.maps]
+        own_grid, own_image = grids.of_links[0].start, outer.target if outer.invert else outer.source
+        job_image = images[0]
+    if other := next((link for link in between if link.link.for_scan), None):
+        raise InputError(
+            f"Only linear links may lie between {spec.name} and the scan, but {other.spec.name} does.",
+            hint=f"Give one {other.link.kind.partition(',')[0]}.",
+        )
+    named_by_link = job_grid is None or (not between and spec.source is not None)
+    if (grid := own_grid if named_by_link else job_grid) is None:
+        raise InputError(
+            f"{spec.name} needs the grid of the scan that it corrects.",
+            hint=f"Name the scan with {'--target' if spec.invert else '--source'}, or add ,source=IMAGE to "
+            "the transform.",
+        )
+    return Scan(grid, own_image if named_by_link or job_image is None else job_image, maps)
 
 
 class _KnownGrids:

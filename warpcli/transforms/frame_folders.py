@@ -42,6 +42,8 @@ def _alike(a: Grid | None, b: Grid | None) -> bool:
 def joined(links: Sequence[Link], folder: Path) -> Link:
     """Return one link for the whole series, given the link of each frame."""
     first = links[0]
+    if first.for_scan:
+        raise InputError(f"{folder} is a folder, but a {first.kind} is one file.", hint="Name that file.")
     for link in links:
         same_grids = _alike(link.source, first.source) and _alike(link.target, first.target)
         if (link.format, link.kind) != (first.format, first.kind) or not same_grids:

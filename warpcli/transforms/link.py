@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
@@ -80,6 +80,16 @@ class Ends:
         return self._require(self.assumed["target"], "target")
 
 
+class Scan(NamedTuple):
+    """The image as it was acquired: the chain's input or, for an inverted link, its reference."""
+
+    grid: Grid
+    image: Any
+    """Its path, or whatever else the job was given for it; None if only its grid is known."""
+    maps: Sequence[MapLike]
+    """From the world at the link's source to the scan's."""
+
+
 class Stage(NamedTuple):
     """A file's place among those of one registration, as its name tells it."""
 
@@ -134,6 +144,8 @@ class Link:
     """The name and the value of the setting in its file for what its tool writes outside the image."""
     array_axes: str | None = None
     """For a field that is a bare array: how its axes were read, as in "tzyxc"."""
+    for_scan: "Callable[[Scan], Link] | None" = None
+    """For a link that depends on the scan and on the links between the two: returns it with its `maps`."""
 
     @property
     def tool(self) -> Tool:

@@ -11,18 +11,27 @@ from warpcli.transforms.detect_tool import implied_format, refuse_wrong_file, un
 from warpcli.transforms.frame_folders import frame_files, is_frame_folder, joined
 from warpcli.transforms.link import Link, ReadContext
 from warpcli.transforms.registry import FORMATS, formats_where
+from warpcli.transforms.resized_flows import as_resized
 from warpcli.transforms.syntax import Transform
+from warpcli.transforms.velocity import as_velocity
 
 _FOR_EVERY_LINK = {"invert", "modulate", "source", "target", "per"}
 _TAKEN_BY = {
     "center": "center= is for rotate, scale, shear and flip.",
     "size": "size= is for a pixel, theta or corners matrix. The output's size is set by -r or --shape.",
+    "velocity": "velocity is for a displacement field.",
+    "steps": "steps= goes with the option velocity, on a displacement field.",
+    "resize": "resize is for a pixel field of displacements.",
 }
 
 
 def read_link(spec: Transform, context: ReadContext) -> Link:
     """Read one transform: typed numbers, an array, a file, or a folder with a file for each frame."""
     link, per = _read_entries(spec, context), spec.per
+    if spec.velocity:
+        link = as_velocity(link, spec)
+    if spec.resize:
+        link = as_resized(link, spec)
     if per is None or per == "frame":
         return link
     kind = link.kind.replace("frames", f"{per}s")
@@ -55,7 +64,9 @@ def _read_file(spec: Transform, context: ReadContext) -> Link:
         refuse_wrong_file(spec.path, tool)
     link = tool.read(replace(spec, format=name, outside=spec.outside or tool.edge), context)
     taken = {*link.options, *tool.options, *_FOR_EVERY_LINK, *["size"] * link.follows_shape}
-    for option in spec.options.keys() - taken:
+    if spec.velocity and "outside" in link.options and not spec.absolute:
+        taken |= {"velocity", "steps"}
+    for option in sorted(spec.options.keys() - taken, reverse=True):
         raise InputError(
             f"{spec.name} holds a {link.format} {link.kind}, for which '{option}' means nothing.",
             hint=_TAKEN_BY.get(option, "Leave that option out, or check the file."),

@@ -8,6 +8,7 @@ from warpcli.transforms.tools import (
     afni,
     array_libraries,
     elastix,
+    fieldmap,
     freesurfer,
     fsl,
     inline,
@@ -26,7 +27,7 @@ WRITABLE: dict[str, str] = {}
 LAYOUTS: dict[str, DirectionLayout] = {}
 
 # The options of `-t`. A key takes the values that are listed, or any where none are.
-FLAGS = ["invert", "absolute", "modulate"]
+FLAGS = ["invert", "absolute", "modulate", "velocity", "resize"]
 KEYS: dict[str, tuple[str, ...]] = {
     "source": (),
     "target": (),
@@ -37,6 +38,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "per": ("frame", "slice", "channel"),
     "center": (),
     "size": (),
+    "steps": (),
 }
 AXIS_KEYS = ("center", "size")
 """The keys that take a number for each axis."""
@@ -59,6 +61,7 @@ register_tools(*inline.TOOLS)
 register_tools(fsl.TOOL, niftyreg.TOOL, mrtrix.TOOL, afni.TOOL)
 register_tools(*array_libraries.TOOLS)
 register_tools(itk.TOOL, freesurfer.TOOL, spm.TOOL, elastix.TOOL, x5.TOOL)
+register_tools(fieldmap.TOOL)
 register_tools(minc.TOOL)
 
 

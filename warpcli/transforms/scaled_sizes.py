@@ -39,9 +39,8 @@ def may_be_stretched(image: Sequence[int], flow: Sequence[int]) -> bool:
 
 
 def rescaling_advice(image: Sequence[int], flow: Sequence[int]) -> str:
-    factors = [f"{a / b:.4g}" for a, b in zip(image, flow, strict=False)]
-    times = factors[0] if len(set(factors)) == 1 else f"({', '.join(factors)})"
     return (
-        f"If it was made at another resolution, resize it to {'x'.join(map(str, image))} and multiply its "
-        f"vectors by {times}; or first resize the image (warpcli resize --shape {','.join(map(str, flow))})."
+        f"If it was made at another resolution, add ,resize to resize it to {'x'.join(map(str, image))}, and "
+        "give it no target of its own size; or first resize the image "
+        f"(warpcli resize --shape {','.join(map(str, flow))})."
     )

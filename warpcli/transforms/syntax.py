@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from numbers import Real
 from os.path import lexists  # pathlib raises on a name that is too long, as an inline matrix may be.
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -19,6 +20,19 @@ _PREFIX = re.compile(r"\s*([A-Za-z][A-Za-z0-9]+):(.*)", re.DOTALL)
 _NUMBERS = re.compile(r"[-+\u2212.,;\s\[\]()]*\d[-+\u2212\d.,;eE\s\[\]()]*")
 _LIKE_AN_OPTION = re.compile(r"(?s).+,\s*([A-Za-z_-]{4,})\s*(?:=[^,]*(?:,[-+.\d\s)\]]+)*)?")
 _ANTS_BRACKETS = re.compile(r"\s*\[\s*([^\[\]]*?\.[A-Za-z][A-Za-z1-9]*+)\s*(?:,\s*([01])\s*)?\]\s*")
+
+# Each squaring doubles the rounding of the first step, and beyond these gains nothing.
+MOST_STEPS = 20
+
+
+def _step_count(given: Any, name: str) -> int:
+    text = str(given).strip()
+    if not (re.fullmatch(r"[0-9]{1,2}", text) and int(text) <= MOST_STEPS):
+        raise InputError(
+            f"{name}: steps cannot be '{given}'.",
+            hint=f"Give the number of squarings, from 0 to {MOST_STEPS}: 7 of them make 128 steps in time.",
+        )
+    return int(text)
 
 
 def _at_home(name: Any) -> str:
@@ -46,7 +60,7 @@ class Transform:
         Apply it the other way.
     source, target : path or image
         The moving and the fixed image that it was made for, before any `invert`.
-    absolute, modulate, outside, order, components, key, per
+    absolute, modulate, velocity, steps, resize, outside, order, components, key, per
         As the options of `-t` with these names.
     center : sequence of float
         The point that stays under a `rotate`, `scale`, `shear` or `flip`, x first.
@@ -73,6 +87,9 @@ class Transform:
     per: EntryAxis | None
     center: tuple[float, ...] | None
     size: tuple[int, ...] | None
+    velocity: bool
+    steps: int | None
+    resize: bool
     tool_options: dict[str, Any]
     """The options that one tool declares in its record."""
 
@@ -93,6 +110,9 @@ class Transform:
         per: EntryAxis | None = None,
         center: Sequence[float] | str | None = None,
         size: Sequence[int] | str | None = None,
+        velocity: bool = False,
+        steps: int | str | None = None,
+        resize: bool = False,
         **tool_options: Any,
     ) -> None:
         # `dataclasses.replace` hands the mapping back under its field's name.
@@ -107,6 +127,8 @@ class Transform:
         for name in AXIS_KEYS:
             if given[name] is not None:
                 vars(self)[name] = axis_numbers(name, given[name], self.name)
+        if steps is not None:
+            vars(self)["steps"] = _step_count(steps, self.name)
         for name, choices in KEYS.items():
             if choices and (value := given.get(name, tool_options.get(name))) not in (None, *choices):
                 raise InputError(f"{self}: {name} cannot be '{value}'.", did_you_mean(str(value), choices))
@@ -142,6 +164,8 @@ class Transform:
         def show(value: Any, key: str = "") -> str:
             if key in AXIS_KEYS:
                 return as_typed(value)
+            if isinstance(value, Real):
+                return str(value)
             return os.fspath(value) if isinstance(value, str | os.PathLike) else f"<{type(value).__name__}>"
 
         options = [

@@ -72,7 +72,7 @@ def _holds_content(job: CheckedJob, indices: Array) -> bool:
 def check(job: CheckedJob) -> None:
     maps = list(map(as_map, of_frame(job.chain.maps, 0)))
     for at, part in enumerate(maps):
-        field = part.undoes.as_lookup if part.undoes else None
+        field = part.undoes.worked_out(job.locator).as_lookup if part.undoes else None
         if not field or np.isinf(field.low).all() or is_singular(field.beyond):
             continue
         indices = np.empty((0, 3))

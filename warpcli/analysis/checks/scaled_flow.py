@@ -30,7 +30,7 @@ def _check_link(job: CheckedJob, link: Bound, source: Grid, target: Grid) -> Non
     if not (in_proportion or may_be_stretched(source.sizes, target.sizes)):
         return
     maps = of_frame(link.maps, 0)
-    if not any(as_map(part).as_lookup for part in maps):
+    if not any(as_map(part).worked_out(job.locator).as_lookup for part in maps):
         return
     if link.start and link.start.sizes == source.sizes:
         # The link may see the image without its DPI.

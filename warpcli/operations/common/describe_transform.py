@@ -40,6 +40,7 @@ def describe_transform(spec: Transform, options: ReadOptions) -> dict[str, Any]:
         named, chain, notes = _bound(named)
     except InputError as missing:
         return described | {"note": str(missing)}
+    described["kind"] = chain.links[0].link.kind
     if (frames := frame_count(chain.maps)) > 1:
         described["frames"] = frames
         notes.append("The figures are of the first frame.")

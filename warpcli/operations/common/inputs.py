@@ -173,7 +173,7 @@ def open_chain(
         links = unbound(specs, read, ReadOptions(ndim or likely_ndim(read)))
     if source_is_target and not (start or links[0].start):
         start = end or links[-1].end
-    chain = bind(links, start, end, resampling_steps(options, start or links[0].start))
+    chain = bind(links, start, end, resampling_steps(options, start or links[0].start), (source, target))
     check_frames(chain.maps, frame_count(chain.maps), "another link")
     check_slices(chain.maps, start or end, "the image")
     refuse_per_channel(chain.maps, "this command moves no channels")

@@ -59,7 +59,8 @@ def open_job(
         # A copy may want the stored values, not the real ones.
         prefetch=not (options["dry_run"] or header_only or (asks_for_copy(options) and not transforms)),
     )
-    chain = bind(links, opened.grid, reference, resampling_steps(options, opened.grid))
+    regrid = resampling_steps(options, opened.grid)
+    chain = bind(links, opened.grid, reference, regrid, (image, options.get("reference")))
     check_entries(chain.maps, opened)
     check_order(chain.links)
     # Only now, so that the image inflates while torch loads.

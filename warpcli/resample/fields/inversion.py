@@ -1,6 +1,5 @@
 """Invert a map numerically, for each position that is asked for."""
 
-import math
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -29,7 +28,6 @@ _RIM = 2e-3
 # In mm. Finer than the voxels of any light microscope, and still far above the rounding of float64.
 _FINE_UNIT = 1e-4
 _CHORD_STEPS, _NEWTON_STEPS, _DRIFT_STEPS, _HALVINGS = 12, 40, 60, 8
-_UNBOUNDED = {"low": (-math.inf,) * 3, "high": (math.inf,) * 3}
 
 
 def _lengths(vectors: Array) -> Array:
@@ -164,7 +162,7 @@ class FieldInverter(Inverter):
         super().__init__(backwards)
         self._lookup, self._name = lookup, backwards.name
         self._point_from_index = inverse(lookup.index_from_point, f"The grid of {self._name}")
-        by_index = replace(lookup.after(self._point_from_index), **_UNBOUNDED)  # type: ignore[arg-type]
+        by_index = lookup.after(self._point_from_index).unbounded()
         nodes = by_index.nodes
         self._goal_from_point = inverse(self._best_affine(locator, by_index, nodes))
         exact = by_index.then(self._goal_from_point)

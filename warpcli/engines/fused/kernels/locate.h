@@ -143,7 +143,7 @@ CLONED void apply_lookup(const EngineMap map, Run& run) {
             excess.at[a][i] = u - nodes.at[a][i];
         }
     }
-    if (map.field.shape[3] < 3) std::fill_n(vectors.at[2], count, 0.0);
+    for (Index c = map.field.shape[3]; c < 3; ++c) std::fill_n(vectors.at[c], count, 0.0);
     if (map.spline)
         read_spline<T>(map.field, nodes, vectors);
     else

@@ -72,7 +72,7 @@ EngineMap map_of(py::handle object) {
     const auto field = object.attr("field").cast<py::array>();
     require(field.dtype().kind() == 'f' && field.size() > 0, "a field holds floats");
     map.field = view_of(field);
-    require(map.field.shape[3] <= 3, "a field has two or three components");
+    require(map.field.shape[3] <= 3, "a field has at most three components");
     map.is_float64 = type_of(field) == Type::f64;
     map.spline = object.attr("spline").cast<bool>();
     map.matrix = matrix_of(object.attr("matrix"));

@@ -132,6 +132,8 @@ def _place(spec: Transform, sizes: tuple[int, ...], source: Grid, target: Grid |
     if spec.format == "pixel" and scale_between(source.sizes, sizes):
         # Naming a grid of its size would only make it read a corner of the image.
         hint = rescaling_advice(source.sizes, sizes)
+    elif spec.format == "pixel":
+        hint += " If it covers the whole image at another size, add ,resize."
     raise InputError(
         f"{spec.name} holds displacements for a grid of {show_shape(sizes)}, "
         f"but the image's size is {show_shape(source.sizes)}.",
@@ -155,7 +157,7 @@ def _field_link(spec: Transform, context: ReadContext, fields: list[Array], grid
         fields = [field[..., ::-1] for field in fields]
 
     def maps(ends: Ends) -> list[MapLike]:
-        if grid and grid.anatomical and name != "world" and not grid.same_as(ends.source):
+        if grid and grid.anatomical and name != "world" and not (spec.resize or grid.same_as(ends.source)):
             _warn_of_stock_header(spec, grid)
         index_from_space = inverse(space_from_index(name, ends.target, context.align_corners))
         lookups = [
@@ -172,5 +174,12 @@ def _field_link(spec: Transform, context: ReadContext, fields: list[Array], grid
         target=grid,
         place=None if grid else partial(_place, spec, sizes),
         stand_in=_stand_in(sizes, context),
-        options={"absolute", "outside", "order", "components", "key"},
+        options={
+            "absolute",
+            "outside",
+            "order",
+            "components",
+            "key",
+            *["resize"] * (name == "pixel" and not absolute),
+        },
     )

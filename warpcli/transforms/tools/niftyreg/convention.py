@@ -15,20 +15,19 @@ from warpcli.io.family import VECTOR_INTENT
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
+from warpcli.transforms.computed_fields import ComputedField, recipe_for, shape_only
 from warpcli.transforms.detect_tool import marked_format
 from warpcli.transforms.export import Export, write_text_matrix
 from warpcli.transforms.field_files import field_link, read_nifti_field, write_nifti_field
-from warpcli.transforms.link import Link, ReadContext, fixed
+from warpcli.transforms.link import Ends, Link, ReadContext, fixed
 from warpcli.transforms.matrix_files import pull_matrices, read_text_matrix
-from warpcli.transforms.syntax import Transform
+from warpcli.transforms.syntax import MOST_STEPS, Transform
 
 _DEFORMATION, _DISPLACEMENT, _CONTROL_POINTS = 0, 1, 2
-_REFUSED = {
-    3: "a velocity field of positions",
-    4: "a velocity field of displacements",
-    5: "a velocity grid, as reg_f3d -vel writes",
-    6: "a linear spline grid",
-}
+_VELOCITY_POSITIONS, _VELOCITY_DISPLACEMENTS, _VELOCITY_GRID = 3, 4, 5
+_VELOCITIES = _VELOCITY_POSITIONS, _VELOCITY_DISPLACEMENTS, _VELOCITY_GRID
+_REFUSED = {6: "a linear spline grid"}
+_MAKE_FIELD = "Make a deformation field of it: reg_transform -ref FIXED -def {} def.nii.gz"
 # A cubic reaches two knots, so with three more it sees only those, and is a plain shift from there on.
 _EXTRA_KNOTS = 3
 
@@ -47,19 +46,52 @@ def _read_nifti(spec: Transform, path: Path, context: ReadContext) -> Link:
         )
     header = volume_header(path)
     kind = header["intent_p1"].item()
-    if kind not in (_DEFORMATION, _DISPLACEMENT, _CONTROL_POINTS):
+    if kind not in (_DEFORMATION, _DISPLACEMENT, _CONTROL_POINTS, *_VELOCITIES):
         raise InputError(
             f"{path} is {_REFUSED.get(kind, 'of an unknown kind')} (intent_p1 = {kind:g}), "
             "which warpcli does not read.",
-            hint=f"Make a deformation field of it: reg_transform -ref FIXED -def {path} def.nii.gz",
+            hint=_MAKE_FIELD.format(path),
         )
     field, grid = read_nifti_field(path, context)
+    if kind in _VELOCITIES:
+        return _velocity_link(spec, path, header, field, grid)
     if kind != _CONTROL_POINTS:
         return field_link(spec, field, grid, absolute=kind == _DEFORMATION)
     matrices = _extension_matrices(path, header)
     maps: list[MapLike] = [*matrices[:1], _spline(path, field, grid, spec.outside), *matrices[1:]]
     # The knots are no place for an output, so this link names no target.
     return Link("niftyreg", "control point grid", fixed(maps), grid.ndim, options={"outside", "absolute"})
+
+
+def _velocity_link(spec: Transform, path: Path, header: Any, field: Array, grid: Grid) -> Link:
+    """The first matrix is taken out of the positions, and added back once they are integrated."""
+    kind, steps = header["intent_p1"].item(), header["intent_p2"].item()
+    if abs(steps) not in range(1, MOST_STEPS + 1):
+        raise InputError(
+            f"{path} is a velocity, but states no number of steps that can be used (intent_p2 = {steps:g}).",
+            hint=_MAKE_FIELD.format(path),
+        )
+    first, second = [*_extension_matrices(path, header), np.eye(4), np.eye(4)][:2]
+    if is_spline := kind == _VELOCITY_GRID:
+        positions = _spline(path, field, grid, "edge").after(first)
+    else:
+        positions = Lookup.of(
+            field, grid.index_from_world, outside="edge", absolute=kind == _VELOCITY_POSITIONS
+        )
+
+    def maps(ends: Ends) -> list[MapLike]:
+        nodes = (ends.known("target") or ends.certain("target")) if is_spline else grid
+        # A negative count of steps means backwards.
+        recipe = replace(recipe_for(positions, nodes, first), steps=int(abs(steps)), backwards=steps < 0)
+        lookup = Lookup.of(shape_only(nodes), nodes.index_from_world, outside=spec.outside)
+        return [
+            ComputedField.of(recipe, replace(lookup, matrix=first, beyond=lookup.beyond @ first), spec.name),
+            second,
+        ]
+
+    name = f"velocity {'grid' if is_spline else 'field'}, integrated in {abs(steps):g} steps"
+    target = None if is_spline else grid
+    return Link("niftyreg", name, maps, grid.ndim, target=target, stand_in=grid, options={"outside"})
 
 
 def _extension_matrices(path: Path, header: Any) -> list[Array]:

@@ -46,7 +46,7 @@ def _require_deformation(path: Path) -> None:
     # DARTEL's u_*.nii and Shoot's v_*.nii have a deformation's shape.
     if re.match(r"flow field|velocity", description, re.IGNORECASE):
         raise InputError(
-            f"{path} says that it is a '{description}': a velocity field, which warpcli does not integrate.",
+            f"{path} says that it is a '{description}': a velocity of DARTEL or Shoot, which is not read.",
             hint=_MAKE_ONE,
         )
 

@@ -293,6 +293,13 @@ def test_a_manifest_gives_each_row_its_files_chain_and_options(cli):
     assert Image.open("out/c.png").size == (3, 2)
 
 
+def test_a_column_that_fills_a_placeholder_sets_no_newer_option(cli):
+    pictures("a.png")
+    write("m.csv", 'input,output,series,crop,canvas\na.png,{series}_{crop}.png,T1,maize,"4,3"\n')
+    assert cli("batch", "--manifest", "m.csv", "--strict").exit_code == 0
+    assert Image.open("T1_maize.png").size == (4, 3)
+
+
 def test_a_manifest_row_is_one_file_and_never_a_glob(listed):
     pictures("scan1.png")
     write("m.csv", "input,out-dir,out name\nscan[1].png,out,{stem}.tif\n")

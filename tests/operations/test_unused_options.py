@@ -167,12 +167,14 @@ def test_an_array_in_memory_is_not_compressed():
     assert "in memory" in warpcli.apply("p.png", "flip:x", compression=5).warnings[0]
 
 
-@pytest.mark.parametrize("extension", FAMILY_OF)
+@pytest.mark.parametrize("extension", [name for name, family in FAMILY_OF.items() if family.write])
 @pytest.mark.parametrize(("option", "values"), [("quality", (10, 90)), ("compression", (0, 9))])
 def test_a_familys_record_says_which_files_an_option_changes(extension, option, values):
     if FAMILY_OF[extension].extra:
         pytest.importorskip(FAMILY_OF[extension].extra)
     ramp, sizes = np.add.outer(np.arange(90), np.arange(90) ** 2 // 60).astype(np.uint8), []
+    if extension == ".seg.nrrd":
+        ramp = np.stack([ramp] * 5)
     for value in values:
         warpcli.apply(ramp, output=f"{value}/o{extension}", **{option: value})
         sizes.append(sum(path.stat().st_size for path in Path(str(value)).rglob("*") if path.is_file()))

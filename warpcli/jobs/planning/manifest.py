@@ -24,6 +24,8 @@ from warpcli.runtime.context import warn
 
 _TRANSFORM_COLUMN = re.compile(r"transform_?(\d*)")
 _FILE_COLUMNS = ("input", "output", "out_dir", "out_name")
+# Options that version 0.1 lacked. A table that fills `{series}` from such a column means only that.
+_ONCE_PLACEHOLDERS = {"series", "orient", "deoblique", "crop", "crop_to", "margin", "canvas", "header_only"}
 
 
 def _link_columns(path: Path, columns: Sequence[str], base: Step) -> list[str]:
@@ -107,8 +109,10 @@ def manifest_steps(path: Path, base: Step, destination: Destination) -> Iterator
         if not row.values["input"]:
             raise InputError(f"{row.where} has no input.", hint="Fill it in, or delete the row.")
     links = _link_columns(path, columns, base)
-    options = [column for column in columns if column in command.job_options]
-    used = {*links, *options, *_FILE_COLUMNS, *_placeholders(rows, base)}
+    placeholders = _placeholders(rows, base)
+    only_names = placeholders & _ONCE_PLACEHOLDERS
+    options = [column for column in columns if column in command.job_options and column not in only_names]
+    used = {*links, *options, *_FILE_COLUMNS, *placeholders}
     _warn_of_unused_columns(path, [column for column in columns if column not in used], base)
     warn_of_decimal_commas(rows, used)
     _warn_of_gaps(path, rows, links, destination)

@@ -5,7 +5,19 @@ import itertools
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import DTYPES, KERNELS, assert_same, homogeneous, nifti, noise, random_affine, saved
+from helpers import (
+    DTYPES,
+    KERNELS,
+    assert_close,
+    assert_same,
+    homogeneous,
+    nifti,
+    noise,
+    random_affine,
+    saved,
+    volume_at,
+    world_points,
+)
 from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 
 import warpcli
@@ -76,3 +88,11 @@ def test_a_shift_past_the_edge_leaves_only_each_channels_fill(rng):
     picture = rng.integers(0, 256, (5, 6, 3), np.uint8)
     result = warpcli.apply(picture, "translate:9,0", fill=(1, 2, 3), ndim=2, ignore="overlap")
     assert_same(result.data, np.broadcast_to(np.uint8([1, 2, 3]), picture.shape))
+
+
+@pytest.mark.parametrize("code", ["LIA", "SPR", "AIL"])
+def test_axes_that_are_permuted_and_also_resampled(rng, engine, code):
+    image = nifti(noise(rng, (17, 18, 19)), np.diag([1.0, 1.25, 0.75, 1]))
+    result = warpcli.apply(image, orient=code, spacing=0.9, margin=2, interp="bspline", fill=3, **engine)
+    points = world_points(result.data.shape, result.affine)
+    assert_close(result.data, volume_at(image, points, order=3, fill=3))

@@ -12,7 +12,7 @@ from warpcli.engines.interface import KERNELS, Engine, EngineMap, Gatherer, Kern
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
 from warpcli.resample.lowering import as_affine
-from warpcli.resample.separable import is_separable, resample_axes
+from warpcli.resample.separable import is_separable, permute_axes, resample_axes, resample_permuted_axes
 from warpcli.resample.spline_prefilter import coefficients
 
 
@@ -97,6 +97,13 @@ class Interpolator:
         matrix = as_affine(lowered)
         if isinstance(where, Box) and matrix is not None and self._by_axes(matrix, widths):
             sums = resample_axes(self._engine, self._padded, matrix, where, widths)
+        elif (
+            isinstance(where, Box)
+            and matrix is not None
+            and widths is None
+            and self._by_permuted_axes(matrix)
+        ):
+            sums = resample_permuted_axes(self._engine, self._padded, matrix, where)
         else:
             sums = np.empty(out.shape, self._sums) if finish else out
             self._gather(lowered, where, sums, widths)
@@ -115,6 +122,10 @@ class Interpolator:
         # With two taps, one gather costs less than a pass for each axis.
         many_taps = widths is not None or self._padded.kernel.taps > 2
         return many_taps and not self._padded.kernel.copies and is_separable(matrix)
+
+    def _by_permuted_axes(self, matrix: Array) -> bool:
+        # In 2D a gather has too few taps to pay for the transposing.
+        return self._padded.ndim == 3 and self._padded.kernel.taps > 2 and bool(permute_axes(matrix))
 
     def _clip(self, sums: Array, lowered: Sequence[EngineMap], where: Where, low: Array, high: Array) -> None:
         fill = self._sampling.fill

@@ -5,7 +5,7 @@ import numpy as np
 from warpcli.engines.interface import AxisTaps, Engine, PaddedImage
 from warpcli.engines.padding import block_taps, covered
 from warpcli.engines.weights import taps
-from warpcli.geometry.grid import Box
+from warpcli.geometry.grid import Box, as_shape
 from warpcli.geometry.matrices import Array
 
 # Past this a table of taps would not fit in memory.
@@ -20,6 +20,21 @@ def are_separable(matrices: Array) -> Array:
 
 def is_separable(matrix: Array) -> bool:
     return bool(are_separable(matrix))
+
+
+def permute_axes(matrices: Array) -> Array:
+    """For each of `[..., 4, 4]`, whether it is separable but for the order of its axes, as in conforming."""
+    sizes = np.abs(matrices[..., :3, :3])
+    moves = sizes != 0
+    return np.asarray(((moves.sum(-1) == 1) & (moves.sum(-2) == 1) & (sizes < _WIDEST).all(-1)).all(-1))
+
+
+def resample_permuted_axes(engine: Engine, padded: PaddedImage, matrix: Array, tile: Box) -> Array:
+    """Return a tile's sums, made along the input's axes and then put in the output's order."""
+    order = np.abs(matrix[:3, :3]).argmax(1).tolist()
+    along_input = Box(*(as_shape(np.take(part, order)) for part in tile))
+    sums = resample_axes(engine, padded, matrix[:, [*order, 3]], along_input, None)
+    return sums.transpose(*(2 - order.index(axis) for axis in (2, 1, 0)), 3)
 
 
 def resample_axes(

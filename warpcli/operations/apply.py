@@ -9,7 +9,7 @@ from warpcli.analysis.checks.lost_labels import watched_for_lost_labels
 from warpcli.commands import ApplyOptions, FileName, ImageLike, Transforms
 from warpcli.io.registry import is_store_name
 from warpcli.operations.common.command_function import operation
-from warpcli.operations.common.describe import describe_fill, describe_resampling
+from warpcli.operations.common.describe import describe_fill, describe_resampling, describe_series
 from warpcli.operations.common.header_only import require_place_kept
 from warpcli.operations.common.inputs import as_path, as_specs
 from warpcli.operations.common.kept_as_stored import kept_as_stored
@@ -65,7 +65,7 @@ def apply(
     warped = add_preview(destination, watched_for_lost_labels(checked, warped), watched)
     warped = kept_as_stored(destination, warped, warp, job)
     details = describe_resampling(job.image, job.chain, job.locator, options["interp"], warp.sampling.padding)
-    details |= describe_fill(options, warp.sampling.fill)
+    details |= describe_series(options) | describe_fill(options, warp.sampling.fill)
     if options["header_only"]:
         del details["interp"], details["padding"]
         details["header_only"] = True

@@ -11,7 +11,7 @@ from warpcli.commands import FileName, ImageLike, ResizeOptions
 from warpcli.errors import InputError
 from warpcli.geometry.grid_steps import grid_options_in
 from warpcli.operations.common.command_function import operation
-from warpcli.operations.common.describe import describe_fill, describe_resampling
+from warpcli.operations.common.describe import describe_fill, describe_resampling, describe_series
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.kept_as_stored import kept_as_stored
 from warpcli.operations.common.outputs import Output
@@ -61,5 +61,5 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     resized = add_preview(destination, watched_for_lost_labels(checked, warp.as_image()), watched)
     resized = kept_as_stored(destination, resized, warp, job)
     details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
-    details |= describe_fill(options, sampling.fill)
+    details |= describe_series(options) | describe_fill(options, sampling.fill)
     return destination.deliver(resized, details, locator)

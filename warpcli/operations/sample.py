@@ -25,7 +25,7 @@ from warpcli.io.tables.points import (
     write_samples,
 )
 from warpcli.operations.common.command_function import operation
-from warpcli.operations.common.describe import describe_fill, describe_resampling, in_words
+from warpcli.operations.common.describe import describe_fill, describe_resampling, describe_series, in_words
 from warpcli.operations.common.entry_counts import refuse_per_channel
 from warpcli.operations.common.exact_integers import warn_of_rounding, with_own_digits
 from warpcli.operations.common.inputs import as_path
@@ -98,12 +98,16 @@ def sample(
         sampling = replace(sampling, dtype=opened.dtype)
     note_unused(options, path, opened, chain)
     details = describe_resampling(opened, chain, locator, options["interp"], sampling.padding)
-    details |= describe_fill(options, sampling.fill) | {
-        "units": space.units,
-        "points": len(positions),
-        "columns": columns,
-        "output": path and str(path),
-    }
+    details |= (
+        describe_series(options)
+        | describe_fill(options, sampling.fill)
+        | {
+            "units": space.units,
+            "points": len(positions),
+            "columns": columns,
+            "output": path and str(path),
+        }
+    )
     if options["dry_run"]:
         return Result(details, in_words(details))
     maps = [space.world_from_point, *chain.maps, opened.grid.index_from_world]

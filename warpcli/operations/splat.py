@@ -14,7 +14,7 @@ from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import Computed, Reader
 from warpcli.operations.common.command_function import operation
-from warpcli.operations.common.describe import describe_fill, describe_resampling
+from warpcli.operations.common.describe import describe_fill, describe_resampling, describe_series
 from warpcli.operations.common.entry_counts import refuse_per_channel
 from warpcli.operations.common.inputs import as_path
 from warpcli.operations.common.outputs import Output
@@ -73,7 +73,7 @@ def splat(
     watched = watched_for_preview(job, options)
     reader = Splat(watched.image, grid, maps, locator, mean, fill, dtype)
     details = describe_resampling(plain, chain, locator, "linear", "zeros") | {"reduce": options["reduce"]}
-    details |= describe_fill(options, fill)
+    details |= describe_series(options) | describe_fill(options, fill)
     add_coverage(destination, grid, Computed(lambda _, box: reader.reached(box).view(np.uint8)))
     pushed = replace(plain, grid=grid, dtype=dtype, reader=_minding_holes(reader, doubt_of_fill(checked)))
     return destination.deliver(

@@ -231,6 +231,7 @@ def test_several_series_are_listed_and_one_is_picked(refused):
     write_series("study", samples()[:2], series=12, change=setting(None, ImageType=["MOSAIC"]))
     refused("apply study out.nii", "holds 2 DICOM series: 7 (CT, 5 files from IM7000), 12 (CT, 2 files")
     refused("apply study out.nii --series 3", "has no series 3")
+    assert "series: 7" in warpcli.apply("study", series=7, dry_run=True).text
     write_series("other", series=1)
     assert_same(warpcli.apply("study", series=7, reference="other", strict=True).data, HOUNSFIELD)
     assert warpcli.batch("study", series=7, out_dir="out", jobs=1).details["done"] == 1

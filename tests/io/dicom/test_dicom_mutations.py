@@ -21,7 +21,8 @@ FREE_IF_SHARED = "PixelSpacing ImageOrientationPatient"
 
 
 def mutated(rng, sound, end):
-    data, at = bytearray(sound), int(rng.integers(128, end))
+    # No change may reach the samples.
+    data, at = bytearray(sound), int(rng.integers(128, end - 3))
     match rng.integers(5):
         case 0:
             data[at] ^= 1 << rng.integers(8)

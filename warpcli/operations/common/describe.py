@@ -85,6 +85,10 @@ def describe_fill(options: Mapping[str, Any], fill: Array) -> dict[str, Any]:
     return {"fill": LEAST_FILL if options["dry_run"] else fill.tolist()}
 
 
+def describe_series(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {} if options["series"] is None else {"series": options["series"]}
+
+
 def in_words(details: Mapping[str, Any], indent: str = "") -> str:
     """Lay details out for a reader: one to a line, a matrix as rows, a list of mappings numbered."""
     lines = []

@@ -100,7 +100,7 @@ def turned_bvecs(path: Path, source: Image, target: Grid, matrices: Sequence[Arr
     if not all(grid.anatomical and grid.ndim == 3 for grid in (source.grid, target)):
         raise InputError(
             f"--bvecs needs volumes that are placed in the scanner, but {source.name} or its target is not.",
-            hint="Give the diffusion series and the reference as NIfTI or MGZ.",
+            hint="Give the diffusion series and the reference as volumes, such as NIfTI.",
         )
     if matrices is None:
         raise InputError(

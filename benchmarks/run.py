@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 from contest import HEADER, Call
 
-GROUPS = ("commands", "arrays", "tensors", "scaling", "batches", "points", "large", "gpu")
+GROUPS = ("commands", "arrays", "epi", "tensors", "scaling", "batches", "points", "large", "gpu")
 
 
 def main():

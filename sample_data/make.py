@@ -4,6 +4,7 @@ Nothing here comes from warpcli, so the files can judge it. The head is a formul
 evaluated anew on each grid: no volume is an interpolated copy of another.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -327,6 +328,42 @@ def write_series(subject: Subject, folder: Path) -> None:
     (folder / "motion.txt").write_text("\n".join(lines) + "\n")
 
 
+def off_resonance(points: np.ndarray) -> np.ndarray:
+    """The field in Hz at points of the still head: a hump above the sinuses, and a dip at the back."""
+    humps = [((0, 50, -10), 70), ((10, -70, 10), -40)]
+    return sum(hz * np.exp(-np.sum((points - at) ** 2, axis=-1) / (2 * 25**2)) for at, hz in humps)
+
+
+def write_distortion(subject: Subject, folder: Path) -> None:
+    """A field map, one frame that it distorts, and the sidecars that say along which axis."""
+    readout, coarse = 0.04, grid((36, 40, 32), (6, 6, 6), centre=(6, -8, 12))
+    per_hertz = -readout * BOLD.world_from_index[:3, 1]
+
+    def distorted_head(seen: np.ndarray) -> np.ndarray:
+        # The shift's slope is below a third, so each pass gains a factor of three.
+        points = seen
+        for _ in range(6):
+            points = seen - off_resonance(points)[..., None] * per_hertz
+        return subject.head(points)
+
+    hertz = np.rint(off_resonance(coarse.points()) * 8) / 8 + 0.0
+    save_volume(folder / "fieldmap.nii.gz", hertz.astype(np.float32), coarse)
+    save_volume(folder / "sbref.nii.gz", scan(distorted_head, BOLD, BOLD_CONTRAST).astype(np.int16), BOLD)
+    sidecar = {"RepetitionTime": BOLD_TR, "PhaseEncodingDirection": "j-", "TotalReadoutTime": readout}
+    for name in ("bold", "sbref"):
+        (folder / f"{name}.json").write_text(json.dumps(sidecar, indent=2) + "\n")
+
+
+def write_velocity(subject: Subject, folder: Path) -> None:
+    """A twist about the third axis, as a network gives it: at half the size, and in its own voxels."""
+    shape = np.array(subject.grid.shape) // 2
+    i, j, k = np.indices(shape) - (shape[:, None, None, None] - 1) / 2
+    # A turn keeps the radius, so this velocity integrates to a turn by the same angle.
+    angle = 0.6 * np.clip(1 - (i**2 + j**2 + k**2) / 15**2, 0, None) ** 2
+    vectors = np.rint(np.stack([-j * angle, i * angle, 0 * k], axis=-1) * 256) / 256 + 0.0
+    nib.save(nib.Nifti1Image(vectors.astype(np.float32), np.eye(4)), folder / "velocity.nii.gz")
+
+
 def write_volumes() -> None:
     save_volume(HERE / "template.nii.gz", scan(head, TEMPLATE, T1_CONTRAST).astype(np.int16), TEMPLATE)
     save_volume(HERE / "atlas.nii.gz", head(TEMPLATE.points()), TEMPLATE, is_labels=True)
@@ -409,3 +446,5 @@ if __name__ == "__main__":
     write_voxels()
     write_surface(SUBJECTS[0], HERE / "subjects" / "sub-01")
     write_tracts(SUBJECTS[0], HERE / "subjects" / "sub-01")
+    write_distortion(SUBJECTS[0], HERE / "subjects" / "sub-01")
+    write_velocity(SUBJECTS[0], HERE / "subjects" / "sub-01")

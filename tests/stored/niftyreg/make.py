@@ -48,8 +48,6 @@ run("reg_transform -makeAff 0 0 0.2 1 -2 0 1.05 0.95 1 0 0 0 affine2d.txt")
 register("")
 register("2d")
 images = "-ref fixed.nii.gz -flo moving.nii.gz"
-run(f"reg_f3d {images} -vel -sx -3 -ln 1 -maxit 1 -cpp waste_velocity.nii -res waste.nii")
-nib.save(nib.load("waste_velocity.nii"), "velocity.nii.gz")
 
 # Positions on a grid that reaches far past the fields.
 wide = random_volume(rng, (7, 8, 6))
@@ -67,5 +65,22 @@ for _ in range(2):
 nib.save(knots, "cpp_matrices.nii.gz")
 run(f"reg_resample {images} -inter 1 -trans cpp_matrices.nii.gz -res by_cpp_matrices.nii.gz")
 
-for path in Path().glob("waste*"):
+# Velocities. reg_f3d keeps an affine in two extensions; the other kinds are the files above, marked anew.
+run(f"reg_f3d {images} -vel -aff affine.txt -sx -3 -ln 1 -maxit 8 -cpp velocity_affine.nii.gz -res waste.nii")
+flat = "-ref fixed2d.nii.gz -flo moving2d.nii.gz"
+run(f"reg_f3d {flat} -vel -sx -3 -ln 1 -maxit 8 -cpp velocity2d.nii.gz -res waste.nii")
+run("reg_transform -ref fixed.nii.gz -flow velocity_affine.nii.gz flow_affine.nii.gz")
+for name, plain, kind, steps in (
+    ("knots", "cpp", 5, 4),
+    ("positions", "def", 3, -5),
+    ("moves", "disp", 4, 6),
+):
+    marked = nib.load(f"{plain}.nii.gz")
+    marked.header["intent_p1"], marked.header["intent_p2"] = kind, steps
+    nib.save(marked, "waste_marked.nii")
+    run(f"reg_resample {images} -inter 1 -trans waste_marked.nii -res by_velocity_{name}.nii.gz")
+for name, pair in (("velocity_affine", images), ("flow_affine", images), ("velocity2d", flat)):
+    run(f"reg_resample {pair} -inter 1 -trans {name}.nii.gz -res by_{name}.nii.gz")
+
+for path in [*Path().glob("waste*"), *Path().glob("*_backward.nii.gz")]:
     path.unlink()

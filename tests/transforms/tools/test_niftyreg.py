@@ -67,17 +67,42 @@ def test_past_its_edge_a_field_goes_on_as_in_reg_transform(engine, kind, answer)
     assert_close(result.data, stored(f"wide_{answer}").get_fdata()[:, :, :, 0], 2e-3)
 
 
-@pytest.mark.parametrize(
-    ("kind", "words"), [(3, "velocity"), (4, "velocity"), (6, "linear"), (2.5, "unknown")]
-)
+@pytest.mark.parametrize(("kind", "words"), [(5, "number of steps"), (6, "linear"), (2.5, "unknown")])
 def test_other_kinds_are_refused_by_name(tmp_path, kind, words):
     with pytest.raises(InputError, match=words):
         warpcli.apply(MOVING, [with_header(tmp_path, "cpp", intent_p1=kind)])
 
 
-def test_what_reg_f3d_vel_writes_is_refused():
-    with pytest.raises(InputError, match="-vel"):
-        warpcli.apply(MOVING, [STORED / "velocity.nii.gz"])
+@pytest.mark.parametrize(
+    ("name", "end"), [("velocity_affine", ""), ("flow_affine", ""), ("velocity2d", "2d")]
+)
+def test_what_reg_f3d_vel_writes_applies_as_in_reg_resample(engine, name, end):
+    moving, fixed = stored(f"moving{end}"), stored(f"fixed{end}")
+    result = warpcli.apply(moving, [STORED / f"{name}.nii.gz"], reference=fixed, fill=np.nan, **engine)
+    assert_as_niftyreg(result, f"by_{name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "plain", "kind", "steps"),
+    [("knots", "cpp", 5, 4), ("positions", "def", 3, -5), ("moves", "disp", 4, 6)],
+)
+def test_each_kind_of_velocity_is_integrated_in_the_steps_that_it_states(tmp_path, name, plain, kind, steps):
+    marked = with_header(tmp_path, plain, intent_p1=kind, intent_p2=steps)
+    assert_as_niftyreg(warpcli.apply(MOVING, marked, reference=FIXED, fill=np.nan), f"by_velocity_{name}")
+
+
+@pytest.mark.parametrize(("name", "atol"), [("cpp", 0.05), ("velocity_affine", 1e-2)])
+def test_points_go_back_through_an_inverted_velocity(rng, tmp_path, name, atol):
+    path = with_header(tmp_path, name, intent_p1=5, intent_p2=6)
+    there, points = f"{path},target={FIXED}", rng.uniform(-2, 2, (20, 3))
+    moved = warpcli.points(points, there).data
+    assert np.abs(moved - points).max() > atol
+    assert_close(warpcli.points(moved, f"{there},invert").data, points, atol)
+
+
+def test_a_velocity_grid_needs_a_target_to_be_integrated_on():
+    with pytest.raises(InputError, match="grid of its target"):
+        warpcli.points(np.zeros((1, 3)), STORED / "velocity_affine.nii.gz")
 
 
 @pytest.mark.parametrize(

@@ -174,7 +174,7 @@ def test_a_familys_record_says_which_files_an_option_changes(extension, option, 
         pytest.importorskip(FAMILY_OF[extension].extra)
     ramp, sizes = np.add.outer(np.arange(90), np.arange(90) ** 2 // 60).astype(np.uint8), []
     if extension == ".seg.nrrd":
-        ramp = np.stack([ramp] * 5)
+        ramp = nib.Nifti1Image(ramp[..., None].repeat(5, 2), np.eye(4))
     for value in values:
         warpcli.apply(ramp, output=f"{value}/o{extension}", **{option: value})
         sizes.append(sum(path.stat().st_size for path in Path(str(value)).rglob("*") if path.is_file()))

@@ -50,7 +50,7 @@ def extension(size, length):
 def test_a_sloppy_nifti_is_read_as_itk_reads_it(rng, tmp_path, fields):
     path = written(tmp_path / "in.nii", random_volume(rng), **fields)
     expected = sitk.ReadImage(path)
-    assert warpcli.apply(path, [], tmp_path / "out.nii", interp="nearest", ignore="metadata").warnings == []
+    assert warpcli.apply(path, [], tmp_path / "out.nii", interp="nearest", ignore="history").warnings == []
     output = nib.load(tmp_path / "out.nii")
     assert_close(output.get_fdata().T, sitk.GetArrayFromImage(expected))
     assert_close(LPS @ output.affine[:3, 3], np.array(expected.GetOrigin()))

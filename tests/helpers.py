@@ -17,7 +17,7 @@ PROJECT = Path(__file__).resolve().parents[1]
 STORED_FILES = PROJECT / "tests" / "stored"
 
 SPLINES = ["bspline2", "bspline3", "bspline4", "bspline5"]
-BLENDING_KERNELS = ["linear", "cubic", "catmull-rom", "lanczos", *SPLINES]
+BLENDING_KERNELS = ["linear", "cubic", "catmull-rom", "lanczos", "lanczos-itk", *SPLINES]
 KERNELS = ["nearest", "label", *BLENDING_KERNELS]
 PADDINGS = ["zeros", "border", "symmetric", "reflect", "periodic", "cutoff"]
 INTEGER_TYPES = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]

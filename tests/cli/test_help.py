@@ -77,7 +77,11 @@ def test_completion_leaves_files_to_the_shell(before):
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("bash"), reason="needs bash 4.4")
 @pytest.mark.parametrize(
     ("line", "offered"),
-    [("ja", ["jacobian"]), ("apply --int", ["--interp"]), ("apply a b -i la", ["lanczos", "label"])],
+    [
+        ("ja", ["jacobian"]),
+        ("apply --int", ["--interp"]),
+        ("apply a b -i la", ["lanczos", "lanczos-itk", "label"]),
+    ],
 )
 def test_bash_completes_commands_options_and_values(tmp_path, line, offered):
     program = tmp_path / "warpcli"

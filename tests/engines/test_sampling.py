@@ -45,8 +45,12 @@ def catmull_rom(t):
     return np.where(t <= 1, 1.5 * t**3 - 2.5 * t**2 + 1, far)
 
 
+def windowed_sinc(t):
+    return np.where((t < 3) & ((t == 0) | (t % 1 != 0)), np.sinc(t) * np.sinc(t / 3), 0)
+
+
 def lanczos(t):
-    weights = np.where((t < 3) & ((t == 0) | (t % 1 != 0)), np.sinc(t) * np.sinc(t / 3), 0)
+    weights = windowed_sinc(t)
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
@@ -55,6 +59,7 @@ WEIGHTS = {
     "cubic": keys_cubic,
     "catmull-rom": catmull_rom,
     "lanczos": lanczos,
+    "lanczos-itk": windowed_sinc,
 }
 
 
@@ -75,6 +80,8 @@ def expected_at(image, positions, interp, padding="zeros", fill=0.0):
     margin = int(overhang) + (20 if interp in SPLINES else 5)
     if padding == "zeros":
         extended = np.pad(image.astype(float), margin, constant_values=fill)
+    elif (padding, interp) == ("cutoff", "lanczos-itk"):
+        extended = np.pad(image.astype(float), margin)
     else:
         mirrored = padding == "cutoff" and interp in SPLINES
         extended = np.pad(image.astype(float), margin, "reflect" if mirrored else NUMPY_MODES[padding])
@@ -118,6 +125,15 @@ def test_each_kernel_reads_the_image_as_numpy_pads_it(engine, rng, interp, paddi
     positions = scattered(rng, shape, overhang=20 if ndim == 2 else 6)
     values = read_at(image, positions, interp=interp, padding=padding, fill=2, **engine)
     assert_close(values, expected_at(image, positions, interp, padding, 2), tolerance(interp))
+
+
+@pytest.mark.parametrize("padding", ["zeros", "cutoff"])
+def test_itks_lanczos_weighs_the_fill_axis_by_axis_as_it_does_samples(engine, rng, padding):
+    image = noise(rng, (8, 9, 10))
+    options = {"interp": "lanczos-itk", "padding": padding, "fill": 2, **engine}
+    values = warpcli.apply(image, ["translate:1.4,-0.3,0.6"], ndim=3, **options).data
+    positions = indices(image.shape) - (0.6, -0.3, 1.4)
+    assert_close(values, expected_at(image, positions, "lanczos-itk", padding, 2), 2e-5)
 
 
 @pytest.mark.parametrize("ndim", [2, 3])

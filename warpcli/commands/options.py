@@ -52,7 +52,7 @@ TRANSFORM = Option(
     repeats=True,
 )
 _INTERP = Choice(
-    *("nearest", "linear", "cubic", "catmull-rom", "lanczos", "label"),
+    *("nearest", "linear", "cubic", "catmull-rom", "lanczos", "lanczos-itk", "label"),
     *("bspline2", "bspline3", "bspline4", "bspline5"),
     bspline="bspline3",
     bilinear="linear",
@@ -193,8 +193,8 @@ class FillOptions(TypedDict, total=False):
 class KernelOptions(FillOptions, total=False):
     interp: Annotated[str, Option(
         SAMPLING, "KERNEL", _INTERP,
-        "nearest, linear, cubic, catmull-rom, bspline (also bspline2 to bspline5), lanczos, or label for "
-        "label maps.",
+        "nearest, linear, cubic, catmull-rom, bspline (also bspline2 to bspline5), lanczos, lanczos-itk "
+        "(ANTs' own), or label for label maps.",
         "linear", short="-i")]
     padding: Annotated[str, Option(
         SAMPLING, "MODE", _PADDING,

@@ -49,6 +49,7 @@ KERNELS = {
     "cubic": Kernel("cubic", 4),
     "catmull-rom": Kernel("catmull-rom", 4),
     "lanczos": Kernel("lanczos", 6),
+    "lanczos-itk": Kernel("lanczos-itk", 6),
     **{f"bspline{degree}": Kernel("bspline", degree + 1) for degree in range(2, 6)},
 }
 
@@ -60,8 +61,8 @@ class PaddedImage:
     `block` holds samples as `[z, y, x, channel]`, or for a B-spline its coefficients. It is the part of an
     image of `size` that starts at index `origin`. `padding` is `zeros`, `border`, `symmetric`, `reflect` or
     `periodic`, or `held` where the block already includes all the padding that will be read. With `cutoff`,
-    a position over half a sample outside the image gives `fill`. With `ties_even`, `nearest` rounds halves
-    to the even index, as torch does.
+    a position over half a sample outside the image gives `fill`, and under `zeros` a tap beyond the edge
+    reads 0 and not `fill`. With `ties_even`, `nearest` rounds halves to the even index, as torch does.
     """
 
     block: Array

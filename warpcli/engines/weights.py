@@ -16,7 +16,7 @@ def kernel_at(xp: Any, kernel: Kernel, distance: Any) -> Any:
     t = xp.abs(distance)
     if a := _KEYS_SLOPES.get(kernel.family):
         value = xp.where(t <= 1, ((a + 2) * t - (a + 3)) * t * t + 1, a * (t - 1) * (t - 2) ** 2)
-    elif kernel.family == "lanczos":
+    elif kernel.family in ("lanczos", "lanczos-itk"):
         value = xp.sinc(t) * xp.sinc(t / 3) * ((t != xp.floor(t)) | (t == 0))
     else:
         # A B-spline as truncated powers; with two taps it is the linear kernel.
@@ -37,6 +37,8 @@ def taps(xp: Any, kernel: Kernel, x: Any, width: Any = None, *, thinned: bool = 
     `width` widens the kernel, to antialias. `thinned` then skips taps evenly, to keep to about `MOST_TAPS`.
     """
     x = x.clip(-FAR, FAR)[:, None]
+    # ITK does not divide its weights by their sum. It never widens them either, and those must be divided.
+    as_they_are = kernel.family == "lanczos-itk" and width is None
     if width is None:
         width, step, count = 1.0, 1.0, kernel.taps
         first = xp.floor(x + 1 - kernel.taps / 2)
@@ -48,7 +50,7 @@ def taps(xp: Any, kernel: Kernel, x: Any, width: Any = None, *, thinned: bool = 
         first = xp.ceil(x - span / 2) + xp.floor(step / 2)
     indices = first + step * xp.arange(count, device=x.device)
     weights = kernel_at(xp, kernel, (x - indices) / width)
-    return xp.asarray(indices, dtype=xp.int64), weights / weights.sum(1)[:, None]
+    return xp.asarray(indices, dtype=xp.int64), weights if as_they_are else weights / weights.sum(1)[:, None]
 
 
 def spline_poles(kernel: Kernel) -> tuple[float, ...]:

@@ -75,7 +75,7 @@ def _mended(image: Tensor) -> Tensor:
 
 def _blend(image: Tensor, x: Tensor, padded: PaddedImage, widths: Tensor | None) -> Tensor:
     gather = by_taps.gather if widths is None else partial(gather_widened, widths=widths)
-    if padded.padding == "zeros" and padded.fill.any():
+    if padded.padding == "zeros" and padded.fill.any() and not padded.cutoff:
         image, x, padded = _framed(image, x, padded)
     spline, spoilt = needs_prefilter(padded.kernel), None
     if not all_finite(image):

@@ -15,6 +15,9 @@ from warpcli.resample.lowering import as_affine
 from warpcli.resample.separable import is_separable, permute_axes, resample_axes, resample_permuted_axes
 from warpcli.resample.spline_prefilter import coefficients
 
+# ITK's B-splines mirror the image, and ANTs' sinc reads zeros. The other kernels repeat the edge.
+_UNDER_CUTOFF = {"bspline": "reflect", "lanczos-itk": "zeros"}
+
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
@@ -34,8 +37,7 @@ class Sampling:
     def padded(self, block: Array, grid: Grid) -> PaddedImage:
         padding = self.padding
         if padding == "cutoff":
-            # ITK's B-splines mirror the image; its other kernels repeat the edge.
-            padding = "reflect" if self.kernel.family == "bspline" else "border"
+            padding = _UNDER_CUTOFF.get(self.kernel.family, "border")
         cutoff = self.padding == "cutoff"
         return PaddedImage(
             block, grid.shape, grid.ndim, self.kernel, padding, self.fill, cutoff, self.ties_even

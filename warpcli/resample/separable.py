@@ -42,14 +42,20 @@ def resample_axes(
 ) -> Array:
     """Return a tile's sums as `[z, y, x, channel]`."""
     passes, window = [], [slice(None)] * 3
-    inside, lost = np.ones((1, 1, 1, 1)), np.zeros((1, 1, 1, 1), bool)
+    inside, total, lost = np.ones((1, 1, 1, 1)), np.ones((1, 1, 1, 1)), np.zeros((1, 1, 1, 1), bool)
     for axis in range(padded.ndim):
         x = matrix[axis, axis] * (tile.start[axis] + np.arange(tile.shape[axis])) + matrix[axis, 3]
         indices, weights = taps(np, padded.kernel, x, None if widths is None else widths[axis, None])
         reads, outside = block_taps(np, padded, axis, indices)
         along = [-1 if a == 2 - axis else 1 for a in range(4)]
+        if padded.kernel.family == "lanczos-itk":
+            # Its weights do not sum to 1.
+            summed = weights.sum(1)
+            total, weights_of_one = total * summed.reshape(along), weights / summed[:, None]
+        else:
+            weights_of_one = weights
         if (outside := outside & (weights != 0)).any():
-            inside = inside * (1 - (weights * outside).sum(1)).reshape(along)
+            inside = inside * (1 - (weights_of_one * outside).sum(1)).reshape(along)
             weights[outside] = 0
         if padded.cutoff:
             lost = lost | ~covered(x, padded.size[axis]).reshape(along)
@@ -60,9 +66,9 @@ def resample_axes(
         key=lambda step: (step.axis and (-1 if abs(matrix[step.axis, step.axis]) >= 1 else 1), -step.axis)
     )
     sums = engine.filter_axes(padded.block[tuple(window)], passes)
-    if (inside != 1).any() and padded.fill.any():
+    if (inside != 1).any() and padded.fill.any() and not padded.cutoff:
         with np.errstate(invalid="ignore"):
-            sums += np.where(inside != 1, (1 - inside) * padded.fill, 0)
+            sums += np.where(inside != 1, (1 - inside) * total * padded.fill, 0)
     if lost.any():
         np.copyto(sums, padded.fill, where=lost)
     return sums

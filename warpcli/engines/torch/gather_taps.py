@@ -68,11 +68,12 @@ class TapGather:
             local, outside = block_taps(torch, self.padded, axis, indices)
             columns.append(list(zip(local.T * stride, weights.T, outside.T, strict=True)))
             stride *= self.padded.block.shape[2 - axis]
+        beyond = torch.zeros_like(self.fill) if self.padded.cutoff else self.fill
         for index, weight, outside in combine_taps(columns):
             values = self.samples[index]
             if not self.padded.kernel.copies:
                 values = as_floats(values, self.padded.block.dtype, self.fill.dtype)
-            yield torch.where(outside[:, None], self.fill, values), weight[:, None]
+            yield torch.where(outside[:, None], beyond, values), weight[:, None]
 
     def _weigh(self, axes: list[tuple[Tensor, Tensor]]) -> Tensor:
         total = axes[0][1].new_zeros(len(axes[0][1]), len(self.fill))

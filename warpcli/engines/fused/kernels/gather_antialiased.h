@@ -45,6 +45,7 @@ void blend_widened(const PaddedImage& padded, const Run& run, const View& widths
         for (Index c = 0; c < channels; ++c) {
             const char* plane = padded.block.data + c * padded.block.stride[3];
             const double fill = reinterpret_cast<const F*>(padded.fill)[c];
+            const double beyond = padded.cutoff ? 0 : fill;
             double total = found ? 0 : fill;
             for (int z = 0; found && z < taps[2].count; ++z)
                 for (int y = 0; y < taps[1].count; ++y) {
@@ -52,7 +53,7 @@ void blend_widened(const PaddedImage& padded, const Run& run, const View& widths
                     double line = 0;
                     for (int x = 0; x < taps[0].count; ++x) {
                         const Index at = taps[0].offset[x];
-                        line += taps[0].weight[x] * ((outside | at) < 0 ? fill : double(load<T>(plane + row + at)));
+                        line += taps[0].weight[x] * ((outside | at) < 0 ? beyond : double(load<T>(plane + row + at)));
                     }
                     total += taps[2].weight[z] * taps[1].weight[y] * line;
                 }

@@ -45,6 +45,7 @@ void blend_at_edge(const PaddedImage& padded, const char* plane, const Run& run,
             for (int x = 0; x < K; ++x) {
                 if (weights[0][x][i] == 0) continue;
                 const bool outside = (offset[2][z] | offset[1][y] | offset[0][x]) < 0;
+                if (outside && padded.cutoff) continue;
                 const Index at = offset[2][z] + offset[1][y] + offset[0][x];
                 for (int c = 0; c < C; ++c)
                     line[c] += weights[0][x][i] * (outside ? fill[c] : F(load<T>(plane + at + c * sizeof(T))));

@@ -4,7 +4,7 @@
 
 #include "position_runs.h"
 
-enum class Kernel { nearest, label, linear, cubic, catmull_rom, lanczos, bspline };
+enum class Kernel { nearest, label, linear, cubic, catmull_rom, lanczos, lanczos_itk, bspline };
 enum class Padding { zeros, border, symmetric, reflect, periodic, held };
 
 inline Index modulo(Index k, Index period) {
@@ -50,14 +50,17 @@ struct PaddedImage {
         for (int k = 0; k < K; ++k) found[k] = offset(axis, first + k);
     }
 
+    // Weights that do not sum to 1 scale the fill as they do any flat region.
+    bool ends_in_fill() const { return padding == Padding::zeros && kernel != Kernel::lanczos_itk; }
+
     // Outside these bounds a position gives the fill; `reach` is how far the kernel looks.
     double lowest(double reach) const {
         if (cutoff) return -0.5 - TIE;
-        return padding == Padding::zeros ? -reach - 1 : std::numeric_limits<double>::lowest();
+        return ends_in_fill() ? -reach - 1 : std::numeric_limits<double>::lowest();
     }
     double highest(int axis, double reach) const {
         if (cutoff) return double(size[axis]) - 0.5 - TIE;
-        return padding == Padding::zeros ? double(size[axis]) + reach : std::numeric_limits<double>::max();
+        return ends_in_fill() ? double(size[axis]) + reach : std::numeric_limits<double>::max();
     }
 };
 

@@ -26,8 +26,9 @@ inline F sinc_series(F squared) {
 }
 
 // The six sines of the first factor differ only in sign, so they cancel on dividing by the sum;
-// t (1 - t) stands in for them, which leaves no 0 / 0 at whole positions.
-template <class F>
+// t (1 - t) stands in for them, which leaves no 0 / 0 at whole positions. ITK does not divide, so
+// there the sine is put back.
+template <class F, bool NORMALISED>
 inline void lanczos_weights(F t, F* w) {
     const F s = 1 - t, third = F(3.14159265358979323846 / 3);
     const auto window = [&](F distance) { return sinc_series(third * distance * third * distance); };
@@ -37,8 +38,13 @@ inline void lanczos_weights(F t, F* w) {
     w[3] = window(s) * t;
     w[4] = -window(1 + s) * t * s / (1 + s);
     w[5] = window(2 + s) * t * s / (2 + s);
-    const F sum = w[0] + w[1] + w[2] + w[3] + w[4] + w[5];
-    for (int k = 0; k < 6; ++k) w[k] /= sum;
+    if constexpr (NORMALISED) {
+        const F sum = w[0] + w[1] + w[2] + w[3] + w[4] + w[5];
+        for (int k = 0; k < 6; ++k) w[k] /= sum;
+    } else {
+        const F sine = window(3 * std::min(t, s)) / std::max(t, s);  // sin(pi t) / (pi t s)
+        for (int k = 0; k < 6; ++k) w[k] *= sine;
+    }
 }
 
 // Each degree from the one below (Cox and de Boor). Two taps are the linear kernel.
@@ -71,7 +77,9 @@ CLONED void run_weights(Kernel kernel, const double* fraction, int count, F (*we
     if (K == 4 && is_keys(kernel))
         fill_weights<F, K>(fraction, count, weights, [a = F(keys_slope(kernel))](F t, F* w) { keys_weights(a, t, w); });
     else if (K == 6 && kernel == Kernel::lanczos)
-        fill_weights<F, K>(fraction, count, weights, [](F t, F* w) { lanczos_weights(t, w); });
+        fill_weights<F, K>(fraction, count, weights, [](F t, F* w) { lanczos_weights<F, true>(t, w); });
+    else if (K == 6 && kernel == Kernel::lanczos_itk)
+        fill_weights<F, K>(fraction, count, weights, [](F t, F* w) { lanczos_weights<F, false>(t, w); });
     else
         fill_weights<F, K>(fraction, count, weights, [](F t, F* w) { bspline_weights<F, K>(t, w); });
 }
@@ -85,7 +93,7 @@ inline double kernel_at(Kernel kernel, int taps, double distance) {
         const double a = keys_slope(kernel);
         return t <= 1 ? ((a + 2) * t - (a + 3)) * t * t + 1 : a * (t - 1) * (t - 2) * (t - 2);
     }
-    if (kernel == Kernel::lanczos)
+    if (kernel == Kernel::lanczos || kernel == Kernel::lanczos_itk)
         return t == std::floor(t) ? t == 0 : 3 * std::sin(pi * t) * std::sin(pi * t / 3) / (pi * pi * t * t);
     // Truncated powers; the constant factor goes when the weights are divided by their sum.
     double sum = 0, binomial = 1;

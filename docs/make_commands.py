@@ -1,12 +1,14 @@
 """Write commands.md from the commands' declarations: `python docs/make_commands.py`."""
 
+import inspect
 from collections import defaultdict
 from pathlib import Path
 
 import click
 
+from warpcli.cli.as_command import EXAMPLES, as_command
 from warpcli.cli.main import main
-from warpcli.commands import GROUPS
+from warpcli.commands import COMMANDS, GROUPS
 
 HEAD = """# Commands
 
@@ -30,18 +32,19 @@ click has `zsh_source` and `fish_source` too; only bash has been tried.
 """
 
 
-def section(command):
+def section(command, examples):
     context = click.Context(command, **main.context_settings)
     usage = " ".join([command.name, *command.collect_usage_pieces(context)])
-    examples = "".join(f"warpcli {example}\n" for example in command.declaration.examples)
-    words = command.help.replace("\n\n", " ")
+    examples = "".join(f"warpcli {example}\n" for example in examples)
+    words = inspect.cleandoc(command.help).replace("\n\n", " ")
     return f"## {command.name}\n\n`{usage}`\n\n{words}\n\n```sh\n{examples}```\n"
 
 
 def option_tables():
     """Each option once, with the commands that have it."""
     groups = {title: defaultdict(list) for title in GROUPS}
-    for name, command in main.commands.items():
+    for name in COMMANDS:
+        command = main.commands[name]
         for title, records in command.grouped_options(
             click.Context(command, **main.context_settings)
         ).items():
@@ -53,7 +56,7 @@ def option_tables():
 
 
 def listed(names):
-    others = [name for name in main.commands if name not in names]
+    others = [name for name in COMMANDS if name not in names]
     return ", ".join(names) if len(others) > 3 else " but ".join(filter(None, ["all", ", ".join(others)]))
 
 
@@ -62,7 +65,9 @@ def row(*cells):
 
 
 def page():
-    return "\n".join([HEAD, *map(section, main.commands.values()), "## Options\n", *option_tables()])
+    sections = [section(main.commands[name], command.examples) for name, command in COMMANDS.items()]
+    own = "It has none of the options below: see [Other tools' command lines](as.md).\n"
+    return "\n".join([HEAD, *sections, section(as_command, EXAMPLES), own, "## Options\n", *option_tables()])
 
 
 if __name__ == "__main__":

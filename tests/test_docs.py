@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 import shutil
+from itertools import takewhile
 
 import pytest
 from helpers import PROJECT
@@ -12,6 +13,7 @@ from helpers import PROJECT
 import warpcli
 from warpcli.cli.main import main
 from warpcli.commands import COMMANDS
+from warpcli.other_tools import TOOLS
 
 ROOT = PROJECT
 DOCS = sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))
@@ -67,7 +69,7 @@ def test_the_readme_and_then_the_tour_run_as_written(run_lines):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", main.commands)
 def test_the_examples_in_help_run(cli, run_lines, name):
     examples = cli(name, "--help").stdout.partition("Examples:\n")[2].splitlines()
     assert examples
@@ -114,6 +116,9 @@ def test_a_pages_python_on_the_samples_gives_results_and_no_failed_job(page, mon
 def test_every_command_on_a_page_has_the_options_that_it_is_given(page):
     for line in command_lines(page):
         words = shlex.split(line, comments=True)[1:]
+        if words[:1] == ["as"]:
+            # What follows the tool's name is the tool's.
+            words = list(takewhile(lambda word: word not in TOOLS, words))
         if words and not words[0].startswith("-"):
             known = {
                 flag for param in main.commands[words[0]].params for flag in param.opts + param.secondary_opts

@@ -8,6 +8,7 @@ from importlib.util import LazyLoader, find_spec, module_from_spec
 import click
 
 from warpcli import __version__
+from warpcli.cli.as_command import as_command
 from warpcli.cli.click_commands import DeclaredCommand
 from warpcli.commands import COMMANDS
 from warpcli.errors import did_you_mean
@@ -38,7 +39,7 @@ class _Commands(click.Group):
 @click.group(
     "warpcli",
     cls=_Commands,
-    commands=[DeclaredCommand(command) for command in COMMANDS.values()],
+    commands=[*map(DeclaredCommand, COMMANDS.values()), as_command],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="warpcli")

@@ -172,9 +172,8 @@ def _resampled(
     if (modulate or antialias) and (wider := grid.with_neighbours) != grid.box:
         # Both take differences, which a crop must not make one-sided.
         job = job._replace(grid=grid.regridded(wider.shape, affine(shift=wider.start)))
-        return _resampled(input, job, links, padded, options)[
-            ..., *grid.box.within(wider).slices[-grid.ndim :]
-        ]
+        inner = (slice(None), slice(None), *grid.box.within(wider).slices[-grid.ndim :])
+        return _resampled(input, job, links, padded, options)[inner]
     corners = padded.padding == "reflect"
     if not (modulate or antialias or clip) and suits_torch(input, padded, corners):
         scale, shift = index_scale(padded, corners)

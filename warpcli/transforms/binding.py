@@ -157,7 +157,7 @@ def _scan_of(at: int, links: Sequence[Bound], grids: _MeetingGrids, images: tupl
     spec = links[at].spec
     if spec.invert:
         between, outer, job_grid = links[at + 1 :], links[-1].spec, grids.last
-        maps = [part for link in between for part in inverted(link.maps, link.spec.name)]
+        maps: list[MapLike] = [part for link in between for part in inverted(link.maps, link.spec.name)]
         own_grid, own_image = grids.of_links[-1].end, outer.source if outer.invert else outer.target
         # With no reference, the output lies on a link's grid or else on the input's.
         job_image = images[0] if images[1] is None and job_grid is grids.first else images[1]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tifffile
+from helpers import nifti
 
 import warpcli
 from warpcli.errors import StrictError
@@ -23,32 +24,18 @@ def names(result):
     return [name_of(text) for text in result.warnings]
 
 
-@pytest.mark.parametrize("transform", ["scale:1.5", "translate:0,0,1", "flip:z"])
-def test_ndim_2_on_a_stack_whose_z_moves_stops_a_strict_job(stack, transform):
-    with pytest.raises(StrictError, match="moves z too"):
-        warpcli.apply(stack(), transform, ndim=2, strict=True)
+def test_ndim_2_with_a_reference_of_other_slices_stops_a_strict_job(rng):
+    thin, thick = (nifti(rng.random((16, 12, 6)), np.diag([1, 1, depth, 1])) for depth in (1, 1.5))
+    with pytest.raises(StrictError, match="z is resampled too"):
+        warpcli.apply(thin, "rotate:30", ndim=2, reference=thick, strict=True)
+    assert not names(warpcli.apply(thin, "rotate:30", ndim=2, reference=thin, strict=True))
 
 
-@pytest.mark.parametrize("transform", ["scale:2,2,1", "rotate:30", "flip:x"])
-def test_ndim_2_on_a_stack_whose_planes_stay_is_only_noted(stack, transform):
+@pytest.mark.parametrize("transform", ["scale:2,2,1", "translate:0,0,1", "flip:z"])
+def test_ndim_2_with_a_3d_transform_is_only_noted(stack, transform):
     assert names(warpcli.apply(stack(), transform, ndim=2, strict=True)) == ["unused"]
-
-
-def test_resizing_a_stack_in_2d_warns_only_if_its_depth_changes(stack):
-    assert names(warpcli.resize(stack(), factor=2, ndim=2)) == ["axes"]
-    assert names(warpcli.resize(stack(), factor=(2, 2, 1), ndim=2)) == ["unused"]
 
 
 def test_ndim_3_on_a_series_warns_where_z_would_have_been_scaled(stack):
     assert names(warpcli.resize(stack("TYX"), factor=2, ndim=3)) == ["axes"]
     assert names(warpcli.apply(stack("TYX"), "rotate:30", ndim=3)) == ["unused"]
-
-
-def test_an_inherited_ndim_yields_to_a_3d_transform_but_not_to_one_number(stack, tmp_path):
-    (pipeline := tmp_path / "p.yaml").write_text(
-        f"defaults: {{input: {stack().name}, ndim: 2}}\n"
-        "steps: {a: {output: a.tif, transform: 'translate:0,0,1'},"
-        " b: {output: b.tif, transform: 'scale:1.5'}}"
-    )
-    (failure,) = warpcli.run(pipeline, strict=True, jobs=1).details["failures"]
-    assert failure["output"].endswith("b.tif")

@@ -9,7 +9,7 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, as_shape, same_place, show_shape
 from warpcli.geometry.grid_steps import GridStep, after_steps
-from warpcli.geometry.maps import inverted
+from warpcli.geometry.maps import MapLike, inverted
 from warpcli.runtime.context import warn
 from warpcli.transforms.chain import Bound, Chain, Unbound
 from warpcli.transforms.link import Ends, Scan, Side

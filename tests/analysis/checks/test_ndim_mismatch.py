@@ -25,7 +25,7 @@ def names(result):
 
 
 def test_ndim_2_with_a_reference_of_other_slices_stops_a_strict_job(rng):
-    thin, thick = (nifti(rng.random((16, 12, 6)), np.diag([1, 1, depth, 1])) for depth in (1, 1.5))
+    thin, thick = (nifti(rng.random((16, 12, n)), np.diag([1, 1, 6 / n, 1])) for n in (6, 4))
     with pytest.raises(StrictError, match="z is resampled too"):
         warpcli.apply(thin, "rotate:30", ndim=2, reference=thick, strict=True)
     assert not names(warpcli.apply(thin, "rotate:30", ndim=2, reference=thin, strict=True))

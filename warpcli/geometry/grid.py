@@ -116,6 +116,8 @@ class Grid:
     """What places it, if ITK and most other tools do not read that: "the EXIF orientation of a.jpg"."""
     stated_origin: tuple[float, float, float] | None = None
     """What ImageJ or OME adds to a TIFF's LPS mm. Transforms do not heed it, and a TIFF output repeats it."""
+    stated_unit: str | None = None
+    """The unit in which a TIFF gives its voxel size, and Fiji its coordinates: a key of `LONG_NAMES`."""
     by_planes: bool = False
     """Whether this job moves each plane within itself, so that options with two numbers leave z alone."""
     stored_axes: tuple[tuple[int, bool], ...] = ()

@@ -70,6 +70,15 @@ class Map(Protocol):
         return self
 
     @property
+    def kinks(self) -> Array | None:
+        """If it is smooth but at a few points, those, as `[point, 3]`. It is then worth tabulating."""
+        return None
+
+    def on_box(self, box: Box) -> "Lookup | None":
+        """The same map for a block of indices alone, if engines can run that."""
+        return None
+
+    @property
     def domain(self) -> Grid | None:
         """A grid of points that covers the region in which it does something, if it has such a region."""
         return None
@@ -152,6 +161,11 @@ class Inverse(Map):
     @property
     def undoes(self) -> Map:
         return self.forward
+
+    @property
+    def kinks(self) -> Array | None:
+        # Where they lie on this side is not known without moving them.
+        return None if self.forward.kinks is None else np.empty((0, 3))
 
     def thickened(self) -> "Inverse":
         return replace(self, forward=self.forward.thickened())

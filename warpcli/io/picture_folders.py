@@ -84,7 +84,7 @@ def read(folder: Path, options: ReadOptions) -> Image:
     extras = replace(first.meaning.extras, plane_labels=())
     return Image(
         name=str(folder),
-        grid=replace(grid, placed_by=first.grid.placed_by),
+        grid=replace(grid, placed_by=first.grid.placed_by, stated_unit=first.grid.stated_unit),
         dtype=first.dtype,
         reader=SliceReader(folder, shape, first.channels, first.dtype, partial(_rows, paths, options), False),
         axes="zyx" if first.channels == 1 else "zyxc",

@@ -48,7 +48,7 @@ def stand_in(given: Any) -> Any:
 
 
 def _takes_tensors(tool: Tool) -> bool:
-    return tool.coordinates in ("normalised", "samples", "world")
+    return tool.coordinates in ("normalised", "samples", "world") and "array" in tool.unmarked_in
 
 
 def _is_followed(spec: Transform) -> bool:

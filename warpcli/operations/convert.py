@@ -28,6 +28,7 @@ from warpcli.operations.common.unused_options import note_unused
 from warpcli.resample import cpu_time
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import frame_matrices, lower
+from warpcli.resample.tabulation import tabulated
 from warpcli.resample.tiles import filled_by_tiles
 from warpcli.runtime.context import warn
 from warpcli.runtime.memory import Share, require_memory
@@ -158,7 +159,7 @@ def _vectors(
 ) -> Array:
     grid = ends.target
     size = grid.box.size * grid.ndim * 4
-    lowered = lower([grid.world_from_index, *of_frame(chain.maps, frame), a])
+    lowered = lower(tabulated([grid.world_from_index, *of_frame(chain.maps, frame), a], grid, locator))
     progress, blanks = Progress(grid.box.size), 0
 
     def of_tile(tile: Box) -> Array:

@@ -167,7 +167,9 @@ def _writes_millimetres(chain: Chain, options: PointsOptions) -> bool:
 def _needs_an_image(first: Transform, ndim: int) -> bool:
     coordinates = _coordinates(first)
     in_mm_on_volumes = coordinates == "shift" or first.center
-    return ndim == 2 if in_mm_on_volumes else coordinates in ("centred", "normalised", "samples")
+    return (
+        ndim == 2 if in_mm_on_volumes else coordinates in ("centred", "normalised", "samples", "calibrated")
+    )
 
 
 def _coordinates(spec: Transform) -> str:
@@ -182,7 +184,8 @@ def _ndim_in_samples(specs: Sequence[Transform], ndim: int, options: PointsOptio
         return None
     links = read_links(specs, ndim)
     ndim = next(filter(None, (link.ndim for link in links)), ndim)
-    return ndim if (ndim == 2 or options["voxel"]) and all(link.kind == "matrix" for link in links) else None
+    for_any_size = all(link.kind == "matrix" or link.needs_no_size for link in links)
+    return ndim if (ndim == 2 or options["voxel"]) and for_any_size else None
 
 
 def _spaces(

@@ -41,7 +41,9 @@ class Locator:
         left: list[EngineMap] = []
         parts = [as_map(part).worked_out(self) for part in maps]
         for part, in_windows in zip(parts, need_windows(self.engine, parts), strict=True):
-            if (own := part.as_lookup or part.as_matrix) is None:
+            if isinstance(where, Box) and not left and (lookup := part.on_box(where)):
+                left.append(lookup)
+            elif (own := part.as_lookup or part.as_matrix) is None:
                 where, left = part.move(self.engine.locate(left, where), self), []
             elif (lookup := part.as_lookup) and in_windows:
                 start = self.engine.locate(left, where) if left else where

@@ -27,6 +27,7 @@ from warpcli.resample.part_in_view import part_in_view
 from warpcli.resample.planes_and_channels import Fill, in_parts
 from warpcli.resample.separable import is_separable
 from warpcli.resample.small_frames import warped_at_once
+from warpcli.resample.tabulation import tabulated
 from warpcli.resample.tiles import POSITION_BYTES, filled_by_tiles, for_each_tile
 from warpcli.resample.whole_voxels import Copier, WholeMove
 from warpcli.runtime.memory import Share, room_for
@@ -197,7 +198,8 @@ class Warp:
     def index_maps(self) -> Sequence[MapLike]:
         """From the output's indices to the input's."""
         shares = self.image.frames > 1 and not self._in_parts
-        return shared_once(self.unshared_maps, self.grid, self.locator) if shares else self.unshared_maps
+        maps = tabulated(self.unshared_maps, self.grid, self.locator)
+        return shared_once(maps, self.grid, self.locator) if shares else maps
 
     @cached_property
     def _in_parts(self) -> Fill | None:

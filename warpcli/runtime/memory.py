@@ -33,6 +33,8 @@ class Share:
     """The positions and factors of the tiles that are being worked on."""
     SHARED_POSITIONS = 1 / 4
     """Positions that every frame of a series uses."""
+    TABULATED = 1 / 8
+    """The coarse lattices of a smooth map."""
     SHARED_FACTORS = 1 / 8
     """Jacobian determinants that every frame of a series uses."""
     SLAB = 1 / 8

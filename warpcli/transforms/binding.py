@@ -192,7 +192,7 @@ class _KnownGrids:
             return None
         for known in self._grids:
             alike = (known.kind, known.unplaced) == (grid.kind, grid.unplaced) and known.same_as(grid)
-            if alike and known.right_handed == grid.right_handed:
+            if alike and (known.right_handed, known.stated_unit) == (grid.right_handed, grid.stated_unit):
                 stored_alike = known.stored_axes == grid.stored_axes
                 return known if stored_alike else replace(known, stored_axes=grid.stored_axes)
         self._grids.append(grid)

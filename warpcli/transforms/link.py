@@ -1,6 +1,6 @@
 """A link: one transform that has been read, and is not yet bound to the grids that it joins."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -142,6 +142,10 @@ class Link:
     """Which of `absolute`, `outside`, `order`, `components` and `key` apply to it. The others are refused."""
     fill: tuple[str, float] | None = None
     """The name and the value of the setting in its file for what its tool writes outside the image."""
+    needs_no_size: bool = False
+    """Whether it is no bare matrix, and yet can move points with no image named."""
+    facts: Mapping[str, Any] | None = None
+    """What `info` says of it, besides how it moves the image."""
     array_axes: str | None = None
     """For a field that is a bare array: how its axes were read, as in "tzyxc"."""
     for_scan: "Callable[[Scan], Link] | None" = None

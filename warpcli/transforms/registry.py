@@ -7,12 +7,15 @@ from warpcli.transforms.tool import DirectionLayout, Tool
 from warpcli.transforms.tools import (
     afni,
     array_libraries,
+    bigwarp,
     elastix,
     fieldmap,
     freesurfer,
     fsl,
     inline,
     itk,
+    landmarks,
+    lens,
     minc,
     mrtrix,
     niftyreg,
@@ -53,7 +56,10 @@ def register_tools(*tools: Tool) -> None:
             WRITABLE.update(dict.fromkeys((tool.name, *tool.aliases), tool.name))
         LAYOUTS.update(tool.layouts)
         FLAGS.extend(name for name, values in tool.options.items() if values is None)
-        KEYS.update({name: values for name, values in tool.options.items() if values is not None})
+        for name, values in tool.options.items():
+            # Tools may share a key. `Transform` holds each to its own values.
+            if values is not None:
+                KEYS[name] = tuple(dict.fromkeys((*KEYS.get(name, ()), *values)))
 
 
 # The order decides ties: `identify` names a map after the first tool that gives it.
@@ -63,6 +69,7 @@ register_tools(*array_libraries.TOOLS)
 register_tools(itk.TOOL, freesurfer.TOOL, spm.TOOL, elastix.TOOL, x5.TOOL)
 register_tools(fieldmap.TOOL)
 register_tools(minc.TOOL)
+register_tools(landmarks.TOOL, bigwarp.TOOL, lens.TOOL)
 
 
 def format_named(name: str) -> str:

@@ -129,7 +129,7 @@ class Transform:
                 vars(self)[name] = axis_numbers(name, given[name], self.name)
         if steps is not None:
             vars(self)["steps"] = _step_count(steps, self.name)
-        for name, choices in KEYS.items():
+        for name, choices in {**KEYS, **(FORMATS[format].options if format else {})}.items():
             if choices and (value := given.get(name, tool_options.get(name))) not in (None, *choices):
                 raise InputError(f"{self}: {name} cannot be '{value}'.", did_you_mean(str(value), choices))
 

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from warpcli.transforms.link import Link, ReadContext
     from warpcli.transforms.syntax import Transform
 
+LANDMARK_MODELS = ("tps", "affine", "similarity", "rigid")
+"""What `landmark_fits.py` can fit, for the `model=` of tools that keep landmarks."""
+
 
 class FileMarks(NamedTuple):
     """What the start of a file says about the tool that wrote it. What does not apply is empty."""
@@ -66,18 +69,19 @@ class Tool(NamedTuple):
     """Turns the tool's file into pull maps in RAS mm."""
     aliases: tuple[str, ...] = ()
     options: Mapping[str, tuple[str, ...] | None] = {}
-    """Options of `-t` that only it has, with their values: `()` for any text, None for a flag."""
+    """Options of `-t` that not every tool has, with their values: `()` for any text, None for a flag."""
     inline: Literal["always", "unless a file", ""] = ""
     """Whether what follows `FORMAT:` is the transform itself, even if it does not look like a matrix."""
     edge: str | None = None
     """Its default for `outside=`, the rule beyond a field's edge. None if that depends on the file."""
 
     # What its numbers mean.
-    coordinates: Literal["tool", "world", "samples", "normalised", "centred", "shift"] = "tool"
+    coordinates: Literal["tool", "world", "samples", "calibrated", "normalised", "centred", "shift"] = "tool"
     """`tool` is the world in which another program placed the images, and `world` is warpcli's own.
 
     `samples` are indices, and `normalised` ones run from -1 to 1. `centred` transforms act about the image's
-    centre. A `shift` is in mm on a volume, and in samples on a picture.
+    centre. A `shift` is in mm on a volume, and in samples on a picture, as points are. `calibrated`
+    numbers are in the unit that each image states.
     """
     depends_on_grids: bool = False
     """Whether the same numbers are another map between other images."""

@@ -34,7 +34,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         if calibration.spacing:
             x, y, z = calibration.spacing
             spacing = (*upright_pair(x, y, orientation), z)[: len(sizes)]
-            grid = Grid.of_samples(sizes, spacing, calibrated=True)
+            grid = replace(Grid.of_samples(sizes, spacing, calibrated=True), stated_unit=calibration.unit)
         else:
             grid = Grid.of_samples(sizes, dpi and [MM_PER["inch"] / dots for dots in dpi])
         extras, grid = read_extras(file, page, grid, colour.channels)

@@ -35,6 +35,7 @@ def describe_transform(spec: Transform, options: ReadOptions) -> dict[str, Any]:
         else "takes the moving (source) image to the fixed (target) one",
         "source": grid_in_words(named.end if spec.invert else named.start),
         "target": grid_in_words(named.start if spec.invert else named.end),
+        **(link.facts or {}),
     }
     try:
         named, chain, notes = _bound(named)
@@ -52,7 +53,10 @@ def describe_transform(spec: Transform, options: ReadOptions) -> dict[str, Any]:
             maps = inverted(maps, spec.name)
             notes.append("The figures are of the field before it is inverted.")
         lowered = lower([as_map(part).thickened() for part in maps])
-        described |= _describe_field(lowered, named.start if spec.invert else named.end)
+        grid = named.start if spec.invert else named.end
+        described |= _describe_field(
+            lowered, grid if grid and grid.box.size > 1 else _domain(lowered) or grid
+        )
     return described | ({"note": " ".join(notes)} if notes else {})
 
 
@@ -99,9 +103,18 @@ def _describe_matrix(source_from_target: Array, chain: Chain) -> dict[str, Any]:
     }
 
 
+def _domain(maps: Sequence[Map]) -> Grid | None:
+    """A spline names no grid, so it is looked at between its own knots or landmarks."""
+    for at, part in enumerate(maps):
+        if nodes := part.domain:
+            before = as_matrix(maps[:at])
+            matrix = nodes.world_from_index if before is None else inverse(before) @ nodes.world_from_index
+            return Grid.in_world(nodes.sizes, matrix)
+    return None
+
+
 def _describe_field(maps: Sequence[Map], grid: Grid | None) -> dict[str, Any]:
-    # A spline names no grid, so it is looked at between its own knots.
-    if (grid := grid or next(filter(None, (part.domain for part in maps)), None)) is None:
+    if grid is None:
         return {"note": "It has no grid of its own. To measure it on one, add ,target=IMAGE."}
     locator, longest = Locator(choose_engine("auto", "cpu", None)), [0.0]
     from_index: list[MapLike] = [grid.world_from_index, *maps]

@@ -1,5 +1,8 @@
 """The whole command, start-up and files included."""
 
+import os
+import shlex
+import subprocess
 import sys
 from functools import partial
 
@@ -90,6 +93,22 @@ def _same_in_the_world(ours, theirs):
     close(0.05, 0.99)(np.roll(data.load(ours), shift.astype(int), (0, 1, 2)), data.load(theirs))
 
 
+def as_ants(image, interpolation, device, plain=False):
+    """ANTs' own arguments, and so its float64, through a launcher: beside ANTs, or the plain command."""
+    os.environ["WARPCLI_DEVICE"] = device
+    subprocess.run([*WARPCLI, "as", "--link", OUT / "bin"], check=True, capture_output=True)
+    words = ["-d", 3, "-i", image(), "-r", data.head(1), "-t", data.field(), "-t", data.itk_matrix()]
+    words += ["-n", interpolation, "-o"]
+    ours, theirs = OUT / "warpcli.nii.gz", OUT / "ants.nii.gz"
+    peer = Process("ANTs", ["antsApplyTransforms", *words, theirs], theirs)
+    if plain:
+        dry_run = [*WARPCLI, "as", "--dry-run", *map(str, peer.words)]
+        printed = shlex.split(subprocess.check_output(dry_run, text=True), comments=True)
+        peer = Process("`warpcli apply`", [*WARPCLI, *printed[1:]], theirs)
+    launcher = Process("warpcli", [OUT / "bin" / "antsApplyTransforms", *words, ours], ours)
+    return Contest(launcher, [peer], close(0.05, load=data.load))
+
+
 def photograph(extension, device):
     picture, opencv, vips = data.photograph(extension), OUT / f"cv.{extension}", OUT / f"vips.{extension}"
     cos, sin, centre = np.cos(np.radians(17)), np.sin(np.radians(17)), (1999.5, 1499.5)
@@ -128,6 +147,10 @@ JOBS = {
     "1 mm, affine + field, `bspline`": partial(chain, _HEAD, "bspline", ["-n", "BSpline"]),
     "100 labels, affine + field, `label`": partial(chain, data.atlas, "label", ["-n", "GenericLabel"]),
     "60 frames of 3 mm onto 2 mm, affine + field": partial(chain, data.series, "linear", ["-e", 3], mm=2),
+    "`as` ANTs, affine + field, `Linear`": partial(as_ants, _HEAD, "Linear"),
+    "`as` ANTs, affine + field, `LanczosWindowedSinc`": partial(as_ants, _HEAD, "LanczosWindowedSinc"),
+    "`as` ANTs, affine + field, `GenericLabel`": partial(as_ants, data.atlas, "GenericLabel"),
+    "a launcher, affine + field, `Linear`": partial(as_ants, _HEAD, "Linear", plain=True),
     "2 mm, affine, linear": partial(affine, 2),
     "300 DICOM slices of 512², affine, to `.nii`": ct,
     "drift of 200 planes of 1024², uint16 TIFF": drift,

@@ -20,6 +20,7 @@ IMAGES = [name for name in CALLS if name.endswith(".nii.gz")]
 INEXACT = (
     "time_index",
     "one_frame",
+    "half_turn",
     "tensor",
     "holes",
     "two_forms",
@@ -125,6 +126,7 @@ def test_itks_count_of_threads_is_heeded(cli, monkeypatch):
         ("-i series.nii.gz -e 3 --time-index 3", "3 frame(s)"),
         ("-i vectors.nii.gz -e 1 -t warp.nii.gz", "Jacobian"),
         ("-i vectors.nii.gz -e 6 -f 2", "-f 2"),
+        ("-i series.nii.gz -e 3 -o out.nrrd", "-e time-series"),
         ("-o out.zarr", "-o out.zarr"),
         ("-o CompositeTransform[all.h5]", "CompositeTransform"),
         ("-o Linear[all.h5] -t warp.nii.gz", "not one linear transform"),

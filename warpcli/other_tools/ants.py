@@ -123,16 +123,23 @@ def _open_reference(call: AntsCall, differences: list[str]) -> Image:
 
 def _write_image(call: AntsCall, dry_run: bool) -> Equivalent:
     ants_images.require_known_format("-o", call.output)
-    options = {"reference": call.reference, "interp": call.interp, "padding": "cutoff", "dtype": call.dtype}
+    options: dict[str, Any] = {
+        "reference": call.reference,
+        "interp": call.interp,
+        "padding": "cutoff",
+        "dtype": call.dtype,
+    }
     options |= ({"fill": call.fill} if call.fill else {}) | _DIRECTIONS.get(call.image_type, {})
     files = [str(call.input), call.output]
+    if call.image_type != "scalar":
+        ants_images.require_same_axes(call.image_type, files)
     equivalent = Equivalent("apply", files, _texts(call.transforms), options | _threads())
     differences = equivalent.differences
     image = _of_image_type(ants_images.open_as_ants("-i", files[0], call.ndim, differences), call)
     image, reference = ants_images.with_finite_values(image, differences), _open_reference(call, differences)
     if call.fill and call.image_type.endswith("vector"):
         raise refusal(f"-f {call.fill:g}", "warpcli matches ANTs on vectors only with a default of 0")
-    if image.frames == 1 and "t" in image.axes:
+    if image.frames == 1 and image.axes == "xyzt":
         differences.append("ANTs writes a fourth axis, even of one frame.")
     if call.time_index is not None:
         differences.append(f"ANTs warps only frame {call.time_index}, counted from 0.")

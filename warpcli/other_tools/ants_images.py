@@ -1,10 +1,12 @@
 """Images as ANTs reads them, where that is not as warpcli does."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
+from nibabel.quaternions import quat2mat
 
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array, affine, transform
@@ -15,10 +17,11 @@ from warpcli.other_tools.equivalent import refusal
 from warpcli.other_tools.resampling import with_values
 from warpcli.runtime.context import dropping_warnings
 
-_EXTENSIONS = (
-    *(".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz", ".nrrd", ".nhdr", ".mha", ".mhd"),
-    *(".mgz", ".mgh", ".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp"),
-)
+_NIFTI = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp")
+_EXTENSIONS = (*_NIFTI, ".nrrd", ".nhdr", ".mha", ".mhd", ".mgz", ".mgh", ".tif", ".tiff", *_PICTURES)
+# In voxels, at the far corner.
+_SAME_PLACE = 1e-3
 # xx xy yy xz yz zz, as NIfTI keeps a tensor.
 _ROWS, _COLUMNS = np.tril_indices(3)
 # ANTs takes a tensor for empty below this sum of squares, and an eigenvalue as no less than this.
@@ -30,7 +33,25 @@ def require_known_format(flag: str, name: str) -> None:
         raise refusal(f"{flag} {name}", f"warpcli matches ANTs only on {' '.join(_EXTENSIONS)}")
 
 
-def placed_as_itk(argument: str, grid: Grid) -> Grid:
+def require_same_axes(image_type: str, files: Sequence[str]) -> None:
+    """In other formats, ITK and warpcli do not tell frames from components alike."""
+    families = [_NIFTI, _PICTURES] if image_type == "multichannel" else [_NIFTI]
+    if not any(all(name.lower().endswith(family) for name in files) for family in families):
+        raise refusal(f"-e {image_type}", "warpcli matches ANTs on it only from NIfTI to NIfTI")
+
+
+def _itks_qform(qform: Array, header: object) -> Array:
+    """ITK rounds a quaternion to a half turn only below this square of its real part; nibabel does sooner."""
+    if not (isinstance(header, Nifti1Header) and header["qform_code"]):
+        return qform
+    imaginary = [float(header[f"quatern_{name}"]) for name in "bcd"]
+    if (squared := 1 - sum(part**2 for part in imaginary)) < 1e-7:
+        return qform
+    sizes = voxel_sizes(qform) * (1, 1, np.sign(np.linalg.det(qform)))
+    return affine(quat2mat([squared**0.5, *imaginary]) * sizes, qform[:3, 3])
+
+
+def placed_as_itk(argument: str, grid: Grid, header: object = None) -> Grid:
     """Return the grid where ITK puts it. That is `grid` itself unless its header's entries disagree."""
     if grid.placed_by:
         raise refusal(argument, f"ANTs does not read {grid.placed_by}")
@@ -41,16 +62,14 @@ def placed_as_itk(argument: str, grid: Grid) -> Grid:
     by_sform = not placement.qform_code or (placement.sform_code == SCANNER and not grid.sheared)
     if by_sform and grid.sheared:
         raise refusal(argument, "its axes are sheared, and ANTs cannot read it", "Use warpcli apply.")
-    form = placement.matrix if by_sform else placement.qform
+    form = placement.matrix if by_sform else _itks_qform(placement.qform, header)
     # The voxel size is pixdim's, whichever form gives the directions.
     matrix = form @ affine(voxel_sizes(placement.qform) / voxel_sizes(form))
     if grid.ndim == 2:
         matrix = affine(matrix[:2, :2], matrix[:2, 3])
     corners = grid.corners()
     apart = np.abs(transform(grid.index_from_world @ matrix, corners) - corners).max()
-    # Forms that differ only by a quaternion's rounding count as one, and ITK then takes the sform.
-    rounding = np.allclose(matrix, grid.world_from_index, rtol=0, atol=1e-4)
-    return grid if rounding or apart < 1e-3 else replace(grid, world_from_index=matrix)
+    return grid if apart < _SAME_PLACE else replace(grid, world_from_index=matrix)
 
 
 def open_as_ants(flag: str, name: str, ndim: int, differences: list[str]) -> Image:
@@ -62,7 +81,7 @@ def open_as_ants(flag: str, name: str, ndim: int, differences: list[str]) -> Ima
         raise refusal(f"-d {ndim}", f"{name} is {image.grid.ndim}D", "Give its own dimension.")
     if image.meaning.complex or image.meaning.alpha or image.meaning.from_palette:
         raise refusal(f"{flag} {name}", "it holds complex values, opacity or a palette")
-    if (grid := placed_as_itk(f"{flag} {name}", image.grid)) is not image.grid:
+    if (grid := placed_as_itk(f"{flag} {name}", image.grid, image.meaning.header)) is not image.grid:
         differences.append(f"ANTs places the image of {flag} by its qform or pixdim, not as warpcli does.")
     if grid.placement:
         # As ITK writes it.

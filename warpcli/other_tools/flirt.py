@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -167,7 +168,9 @@ def _write_matrix(name: str, transforms: list[str], image: Image, target: Image,
     """With no search, `-omat` gets the matrix that was applied."""
     from warpcli.operations.convert import convert
 
-    convert(name, transforms, to="fsl", source=image, target=target, overwrite=True, dry_run=dry_run)
+    # The open images, since the files may have been replaced by now.
+    ends: dict[str, Any] = {"source": image, "target": target}
+    convert(name, transforms, to="fsl", **ends, overwrite=True, dry_run=dry_run)
     return Equivalent(
         "convert", [name], transforms, {"to": "fsl", "source": image.name, "target": target.name}
     )

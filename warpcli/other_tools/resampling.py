@@ -66,7 +66,9 @@ class Resampling:
         self._equivalent, self._dry_run = equivalent, dry_run
         self._path = Path(equivalent.files[1])
         with self._context():
-            self.job = open_job(image, equivalent.transforms, self._options() | {"reference": reference})
+            self.job = open_job(
+                cast(Any, image), equivalent.transforms, self._options() | {"reference": reference}
+            )
 
     def _options(self, **changes: Any) -> dict[str, Any]:
         given = self._equivalent.options | {"overwrite": True, "dry_run": self._dry_run} | changes

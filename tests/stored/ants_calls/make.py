@@ -57,6 +57,8 @@ def images():
     tensors[2:4, 3:6], tensors[5, 5] = 0, tensors[5, 5] - 3e-4 * np.eye(3)
     save("tensors", tensors[(..., *np.tril_indices(3))].astype(np.float32), moving, 1005)
     save("slice", noise(12, 10), placed((0, 0, 20), (1.5, 2, 1), (12, 10)))
+    # Its quaternion is just short of a half turn, to which nibabel rounds it and ITK does not.
+    save("half_turn", head, placed((20, 0, 0.06), (-2, -2, 2), SHAPE), codes=(0, 1))
     sitk.WriteImage(sitk.ReadImage(HERE / "moving.nii.gz"), HERE / "moving.nrrd")
     sitk.WriteImage(sitk.GetImageFromArray(noise(10, 12).astype(np.uint8)), HERE / "picture.png")
 

@@ -147,6 +147,7 @@ def test_a_batch_a_pipeline_and_a_dry_run_move_it_alike(head, cli):
         ("head.nii.gz o.nii -t scale:2 --modulate", "keeps every value"),
         ("head.nii.gz o.nii --dtype uint8", "--dtype converts"),
         ("head.nii.gz o.tif -t rotate:5", "o.tif cannot hold"),
+        ("head.nii.gz o.npy -t rotate:5", "o.npy cannot hold"),
         ("bare.npy o.nii -t rotate:5", "no header that places it"),
     ],
 )

@@ -219,3 +219,34 @@ def test_other_commands_follow_the_slices(rng, tmp_path, data):
     np.testing.assert_allclose(warpcli.splat(path, shifts).data[3, :, 3:], data[3, :, :-3], atol=1e-6)
     np.save(tmp_path / "scales.npy", scales)
     assert "5 matrices" in warpcli.info([f"pixel:{tmp_path}/scales.npy,per=slice"]).text
+
+
+@pytest.mark.parametrize(
+    ("link", "grid", "window"),
+    [
+        ("pixel:1,0,-2;0,1,-1", {"shape": (9, 6)}, np.s_[:, 1:7, 2:11]),
+        ("pixel:1,0,-2;0,1,-1,size=9,6", {"crop": "1:,:4"}, np.s_[:, 1:5, 3:11]),
+        (
+            Transform("pixel", np.full((Y, X, 2), (2.0, 1.0))),
+            {"crop": "1:5,1:4", "margin": 1},
+            np.s_[:, 1:6, 2:8],
+        ),
+    ],
+)
+def test_grid_options_leave_z_alone_on_a_stack_with_no_voxel_size(tmp_path, data, link, grid, window):
+    tifffile.imwrite(path := tmp_path / "in.tif", data, imagej=True, metadata={"axes": "ZYX"})
+    np.testing.assert_allclose(warpcli.apply(path, link, ndim=2, **grid).data, data[window], atol=1e-6)
+
+
+def test_points_need_no_z_where_every_slice_moves_alike(rng, tmp_path, data):
+    path, entries = stack_file(tmp_path / "in.tif", data), matrices(rng, Z, 0.003)
+    found = warpcli.points([[6, 5]], Transform("pixel", entries[0]), source=path, ndim=2, crop="2:,1:").data
+    u, v, w = entries[0] @ (6, 5, 1)
+    np.testing.assert_allclose(found, [[u / w - 2, v / w - 1]], atol=1e-5)
+    with pytest.raises(warpcli.errors.InputError, match="is 2D"):
+        warpcli.points([[6, 5]], Transform("pixel", entries, per="slice"), source=path)
+
+
+def test_a_2d_matrix_on_a_stack_is_refused_with_the_way_out(tmp_path, data, refused):
+    stack_file(tmp_path / "in.tif", data)
+    refused("apply in.tif out.tif -t pixel:1,0,2;0,1,1", "add --ndim 2")

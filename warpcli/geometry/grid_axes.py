@@ -34,7 +34,7 @@ def axes_towards(code: str, grid: Grid) -> tuple[list[int], list[bool]]:
     if not grid.anatomical or grid.ndim != 3:
         raise InputError(
             "--orient is for a 3D volume that lies in a scanner's space, as a NIfTI does, but the output's "
-            "grid is that of a picture, a stack or an array.",
+            f"grid is {'2D' if grid.anatomical else 'that of a picture, a stack or an array'}.",
             hint="Turn or mirror it with -t rotate:90 --fit or -t flip:x.",
         )
     if grid.unplaced:

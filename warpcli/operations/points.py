@@ -10,7 +10,7 @@ from warpcli.commands import FileName, PointsOptions, Transforms
 from warpcli.commands.parsing import flag_of
 from warpcli.errors import InputError
 from warpcli.geometry.grid_steps import grid_options_in
-from warpcli.geometry.maps import as_map
+from warpcli.geometry.maps import as_map, entry_count
 from warpcli.geometry.matrices import inverse
 from warpcli.io.arrays.in_memory import BareArray
 from warpcli.io.atomic_writes import check_output
@@ -80,7 +80,7 @@ def points(
         options["lps"], options["voxel"] = True, False
     options["target"] = named_target(options)
     chain = _open_chain(as_specs(transforms), given.ndim, options)
-    ndim = chain.stated_ndim or given.ndim
+    ndim = 2 if given.ndim == 2 and _needs_no_z(chain, options) else chain.stated_ndim or given.ndim
     if ndim != given.ndim:
         positions_in(given.points(), ndim, "the chain with its images")
     _refuse_frames(chain)
@@ -112,6 +112,13 @@ def points(
     moved = given.write(path, motion, options["overwrite"]) if path else given.moved(motion)
     read_back = partial(stored_positions, path.absolute()) if path and moved is None else None
     return Result(details | motion.details(), output=path, rows=moved, read_rows=read_back)
+
+
+def _needs_no_z(chain: Chain, options: PointsOptions) -> bool:
+    """Whether every slice moves alike, and points count in its samples."""
+    grids = (chain.source or chain.target, chain.target or chain.source)
+    in_samples = all(grid and grid.by_planes and (options["voxel"] or not grid.anatomical) for grid in grids)
+    return in_samples and not options["lps"] and entry_count(chain.maps, "slice") == 1
 
 
 def _names_an_image(specs: Sequence[Transform], options: PointsOptions) -> bool:

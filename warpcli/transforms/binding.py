@@ -221,15 +221,19 @@ def _placer(
     def placed(grid: Grid | None) -> Grid | None:
         if grid and grid.units and images and not stacks and fields.get(grid, "world") != "world":
             # Among pictures, a store's field in samples is placed as they are.
-            return Grid.of_samples(grid.sizes)
+            return _in_samples(grid)
         if grid is None or grid.kind != "plain":
             return grid
         if calibrated and fields.get(grid) == "world":
             return replace(grid, kind="calibrated")
         # A field in samples lies on the stack of its size, whatever its own header says.
-        return (stacks.get(grid.sizes) if grid in fields else None) or Grid.of_samples(grid.sizes)
+        return (stacks.get(grid.sizes) if grid in fields else None) or _in_samples(grid)
 
     return placed
+
+
+def _in_samples(grid: Grid) -> Grid:
+    return replace(Grid.of_samples(grid.sizes), by_planes=grid.by_planes)
 
 
 def _check_dimensions(links: Sequence[Unbound], source: Grid | None, reference: Grid | None) -> None:
@@ -237,13 +241,16 @@ def _check_dimensions(links: Sequence[Unbound], source: Grid | None, reference: 
     for spec, link, start, end in links:
         parts.append((spec.name, link.ndim))
         parts += [(f"a grid of {spec.name}", grid.ndim) for grid in (start, end) if grid]
+    has_solid_link = any(link.link.ndim == 3 for link in links)
     (first, ndim), *others = [(name, ndim) for name, ndim in parts if ndim] or [("", 0)]
     for name, other in others:
         if other != ndim:
             raise InputError(
                 f"The dimensions differ: {first} is {ndim}D, but {name} is {other}D.",
-                hint="A 2D image takes 2x3 or 3x3 matrices and two components; a volume, even of one slice, "
-                "takes 3x4 or 4x4 and three. For an array, say which it is with --ndim.",
+                hint="To move each plane of a stack or volume by a 2D chain, add --ndim 2."
+                if source and (ndim, other) == (3, 2) and not (source.by_planes or has_solid_link)
+                else "A 2D image takes 2x3 or 3x3 matrices and two components; a 3D chain takes 3x4 or 4x4 "
+                "and three. For an array, say which it is with --ndim.",
             )
 
 

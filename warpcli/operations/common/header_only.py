@@ -92,7 +92,7 @@ def require_place_kept(path: Path | None, image: Image) -> None:
     if path is None:
         return
     family = require_family(path)
-    if "place" not in family.keeps(path, image):
+    if family.holds_only_values or "place" not in family.keeps(path, image):
         raise InputError(
             f"--header-only moves a placement, which the header of {path} cannot hold.", hint="Write NIfTI."
         )

@@ -56,13 +56,26 @@ class Modulated:
         fits = warp.grid.box.size * 8 <= room_for(Share.SHARED_FACTORS)
         self._shared = warp.image.frames > 1 and frame_count(chain.maps) == 1 and fits
         self._kept: dict[Box, Array] = {}
+        # Where frames move apart, the links that follow their motion still stretch them all alike.
+        parts = [part for span in self._spans for part in span if part.same_for_frames]
+        fits = len(parts) * warp.grid.box.size * 8 <= room_for(Share.SHARED_FACTORS)
+        self._alike: dict[Jacobians, dict[Box, Array]] = (
+            {part: {} for part in parts} if fits and frame_count(chain.maps) > 1 else {}
+        )
+
+    def _determinants(self, part: Jacobians, frame: int, box: Box) -> Array:
+        kept = self._alike.get(part, {})
+        if box not in kept:
+            kept[box] = part.determinants(frame, box)
+        return kept[box]
 
     def _factors(self, frame: int, box: Box) -> Array:
         if box in self._kept:
             return self._kept[box]
         with np.errstate(all="ignore"):
             ratios = [
-                end.determinants(frame, box) / start.determinants(frame, box) for end, start in self._spans
+                self._determinants(end, frame, box) / self._determinants(start, frame, box)
+                for end, start in self._spans
             ]
             factors = np.abs(np.prod(ratios, axis=0))[..., None]
         # The fill is no part of the image's total.

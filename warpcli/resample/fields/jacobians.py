@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from warpcli.geometry.grid import Box, Grid
-from warpcli.geometry.maps import MapLike, as_map, of_frame
+from warpcli.geometry.maps import MapLike, as_map, frame_count, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.resample.fields.finite_differences import determinants, index_jacobians
 from warpcli.resample.locator import Locator
@@ -28,6 +28,10 @@ class Jacobians:
             maps = [as_map(part).thickened() for part in maps]
         self._locator, self._grid, self._maps = locator, grid, [grid.world_from_index, *maps]
         self._scale = volume_unit(grid) / volume_unit(source or grid) / np.linalg.det(grid.world_from_index)
+
+    @property
+    def same_for_frames(self) -> bool:
+        return frame_count(self._maps) == 1
 
     def _by_index(self, frame: int, box: Box, *, whole: bool) -> Array:
         lowered = lower(of_frame(self._maps, frame))

@@ -11,6 +11,10 @@ struct Matrix {
     double row(int r, double x, double y, double z) const {
         return m[r][0] * x + (m[r][1] * y + m[r][2] * z + m[r][3]);
     }
+    bool is_zero() const {
+        const auto zeros = [](const double (&r)[4]) { return r[0] == 0 && r[1] == 0 && r[2] == 0 && r[3] == 0; };
+        return zeros(m[0]) && zeros(m[1]) && zeros(m[2]);
+    }
     bool projective() const { return m[3][0] != 0 || m[3][1] != 0 || m[3][2] != 0 || m[3][3] != 1; }
 };
 
@@ -43,25 +47,37 @@ CLONED inline void apply_matrix(const Matrix matrix, Run& run) {
     }
 }
 
+// Only the loads go position by position. The loops before and after them are vectorised.
 template <class T>
 inline void read_linear(const View& field, const Run& nodes, Run& vectors) {
-    const Index components = field.shape[3];
-    for (int i = 0; i < nodes.count; ++i) {
-        const char* first = field.data;
-        double t[3];
-        Index next[3];
-        for (int a = 0; a < 3; ++a) {
-            const Index node = Index(nodes.at[a][i]);
-            t[a] = nodes.at[a][i] - double(node);
-            first += node * field.stride[a];
+    const int count = nodes.count;
+    // Offsets are far below 2^53, and only AVX-512 converts whole vectors of doubles to 64-bit integers.
+    alignas(64) double t[3][RUN], offset[RUN] = {};
+    alignas(64) Index next[3][RUN];
+    for (int a = 0; a < 3; ++a) {
+        const Index stride = field.stride[a];
+        for (int i = 0; i < count; ++i) {
+            const double node = std::floor(nodes.at[a][i]);
+            t[a][i] = nodes.at[a][i] - node;
+            offset[i] += node * double(stride);
             // A node of weight 0 is not read: it may be NaN, or beyond the array.
-            next[a] = t[a] > 0 ? field.stride[a] : 0;
+            next[a][i] = t[a][i] > 0 ? stride : 0;
         }
-        const auto mix = [](double a, double b, double t) { return a + t * (b - a); };
-        const auto line = [&](const char* p) { return mix(load<T>(p), load<T>(p + next[0]), t[0]); };
-        const auto plane = [&](const char* p) { return mix(line(p), line(p + next[1]), t[1]); };
-        for (int c = 0; c < components; ++c, first += field.stride[3])
-            vectors.at[c][i] = mix(plane(first), plane(first + next[2]), t[2]);
+    }
+    const auto mix = [](double a, double b, double t) { return a + t * (b - a); };
+    for (int c = 0; c < field.shape[3]; ++c) {
+        alignas(64) T corner[8][RUN];
+        for (int i = 0; i < count; ++i) {
+            const char* first = field.data + c * field.stride[3] + Index(offset[i]);
+            const Index x = next[0][i], y = next[1][i], z = next[2][i];
+            const Index apart[8] = {0, x, y, y + x, z, z + x, z + y, z + y + x};
+            for (int k = 0; k < 8; ++k) corner[k][i] = load<T>(first + apart[k]);
+        }
+        for (int i = 0; i < count; ++i) {
+            const auto line = [&](int k) { return mix(corner[k][i], corner[k + 1][i], t[0][i]); };
+            const auto plane = [&](int k) { return mix(line(k), line(k + 2), t[1][i]); };
+            vectors.at[c][i] = mix(plane(0), plane(4), t[2][i]);
+        }
     }
 }
 
@@ -148,6 +164,18 @@ CLONED void apply_lookup(const EngineMap map, Run& run) {
         read_spline<T>(map.field, nodes, vectors);
     else
         read_linear<T>(map.field, nodes, vectors);
+    // Most runs lie within the field, and need neither the excess nor the rule for beyond.
+    Index strays = 0;
+    for (int i = 0; i < count; ++i) strays |= outside[i];
+    if (!strays && map.from_excess.is_zero()) {
+        for (int i = 0; i < count; ++i) {
+            const double x = run.at[0][i], y = run.at[1][i], z = run.at[2][i];
+            for (int a = 0; a < 3; ++a)
+                run.at[a][i] = map.matrix.row(a, x, y, z) +
+                               map.from_vector.row(a, vectors.at[0][i], vectors.at[1][i], vectors.at[2][i]);
+        }
+        return;
+    }
     for (int i = 0; i < count; ++i) {
         const double x = run.at[0][i], y = run.at[1][i], z = run.at[2][i];
         for (int a = 0; a < 3; ++a) {

@@ -131,6 +131,16 @@ def test_each_frame_has_its_own_velocity_and_each_slice_a_2d_one(rng):
     assert_close(warpcli.apply(stack, flow_link(flows, per="slice", **options)).data, expected)
 
 
+def test_one_2d_velocity_serves_every_plane_of_a_stack(engine, rng):
+    stack, velocity = noise(rng, (3, 12, 14)), smooth_field(rng, (12, 14))
+    volume = nifti(stack.T, np.diag([2.0, 2, 3, 1]))
+    result = warpcli.apply(
+        volume, Transform("pixel", velocity.transpose(1, 0, 2), order="zyx", velocity=True), ndim=2, **engine
+    )
+    positions = indices((12, 14)) + integrated(velocity)
+    assert_close(result.data.T, np.stack([scipy_at(plane, positions) for plane in stack]))
+
+
 def test_convert_writes_the_integrated_and_resized_flow(rng, tmp_path):
     image, flow = noise(rng, (12, 14)), smooth_field(rng, (6, 7))
     link = flow_link(flow, velocity=True, resize=True)

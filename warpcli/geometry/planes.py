@@ -42,6 +42,11 @@ class InPlanes(Map):
         alone = len(self.entries) == len(self.entries[0]) == 1
         return as_map(self.entries[0][0]).as_lookup if alone else None
 
+    def worked_out(self, locator: MapLocator) -> "InPlanes":
+        if len(self.entries) > 1:
+            return self
+        return replace(self, entries=[[as_map(part).worked_out(locator) for part in self.entries[0]]])
+
     def entry_count(self, axis: EntryAxis) -> int:
         return len(self.entries) if axis == "slice" else 1
 

@@ -36,7 +36,7 @@ def bind(
     bound = [_bound(link, its_grids) for link, its_grids in zip(links, grids.of_links, strict=True)]
     for at, link in enumerate(links):
         if link.link.for_scan:
-            whole = link.link.for_scan(_scan_of(at, bound, grids, images))
+            whole = link.link.for_scan(_scan_of(at, links, bound, grids, images))
             bound[at] = _bound(link._replace(link=whole), grids.of_links[at])
     maps = [part for link in reversed(bound) for part in link.maps]
     if not links and grids.first and grids.last:
@@ -152,33 +152,38 @@ def _bound(unbound: Unbound, its_grids: _LinkGrids) -> Bound:
     return Bound(spec, link, start, assumed_end if end or is_last else None, maps)
 
 
-def _scan_of(at: int, links: Sequence[Bound], grids: _MeetingGrids, images: tuple[Any, Any]) -> Scan:
-    """Find the scan of one link. It lies at the chain's start, or for an inverted link at its end."""
-    spec = links[at].spec
+def _scan_of(
+    at: int, links: Sequence[Unbound], bound: Sequence[Bound], grids: _MeetingGrids, images: tuple[Any, Any]
+) -> Scan:
+    """Find the scan of one link. It lies at the chain's start, or for an inverted link at its end.
+
+    Only a named grid will do, since any other has other voxels and axes to shift along.
+    """
+    spec, (source, reference) = links[at].spec, images
     if spec.invert:
-        between, outer, job_grid = links[at + 1 :], links[-1].spec, grids.last
+        between, outer = bound[at + 1 :], links[-1].spec
         maps: list[MapLike] = [part for link in between for part in inverted(link.maps, link.spec.name)]
-        own_grid, own_image = grids.of_links[-1].end, outer.source if outer.invert else outer.target
-        # With no reference, the output lies on a link's grid or else on the input's.
-        job_image = images[0] if images[1] is None and job_grid is grids.first else images[1]
+        by_link = links[-1].end and grids.of_links[-1].end, outer.source if outer.invert else outer.target
+        by_job = (grids.first, source) if reference is None and at == 0 else (grids.last, reference)
     else:
-        between, outer, job_grid = links[:at], links[0].spec, grids.first
+        between, outer = bound[:at], links[0].spec
         maps = [part for link in reversed(between) for part in link.maps]
-        own_grid, own_image = grids.of_links[0].start, outer.target if outer.invert else outer.source
-        job_image = images[0]
+        by_link = links[0].start and grids.of_links[0].start, outer.target if outer.invert else outer.source
+        by_job = grids.first, source
     if other := next((link for link in between if link.link.for_scan), None):
         raise InputError(
-            f"Only linear links may lie between {spec.name} and the scan, but {other.spec.name} does.",
-            hint=f"Give one {other.link.kind.partition(',')[0]}.",
+            f"Only linear links may lie between {spec.name} and its scan, but {other.spec.name} does.",
+            hint="Give only one of the two.",
         )
-    named_by_link = job_grid is None or (not between and spec.source is not None)
-    if (grid := own_grid if named_by_link else job_grid) is None:
+    link_wins = by_link[0] and (not between or (spec.invert and reference is None))
+    grid, image = by_link if link_wins or by_job[1] is None else by_job
+    if grid is None:
         raise InputError(
             f"{spec.name} needs the grid of the scan that it corrects.",
-            hint=f"Name the scan with {'--target' if spec.invert else '--source'}, or add ,source=IMAGE to "
-            "the transform.",
+            hint=f"Name the scan with {'-r' if spec.invert else '--source'}"
+            f"{'' if between else ', or add ,source=IMAGE to the transform'}.",
         )
-    return Scan(grid, own_image if named_by_link or job_image is None else job_image, maps)
+    return Scan(grid, image, maps)
 
 
 class _KnownGrids:

@@ -136,6 +136,18 @@ def test_modulate_is_the_true_determinant_under_rotation(engine, rng):
     assert_close(result.data, np.full(scan.shape, 1 + 0.03 * slope @ turn[:3, :3] @ scan.affine[:3, 0]))
 
 
+def test_modulate_differs_by_frame_and_leaves_out_the_links_that_follow(rng):
+    series = nifti(np.ones((9, 11, 10, 3), np.float32), random_affine(rng, (9, 11, 10)))
+    motion = np.stack([random_matrix(rng) for _ in range(3)])
+    slope, wide = np.array([2.0, -3, 1]), np.diag([9.0, 9, 9, 1]) @ random_affine(rng, (9, 9, 9))
+    link = Transform(
+        "fieldmap", nifti(world_points((9, 9, 9), wide) @ slope, wide), pe="k", readout=0.03, modulate=True
+    )
+    result = warpcli.apply(series, [Transform("world", motion), link, "scale:1.3"], padding="border")
+    factors = 1 + 0.03 * slope @ motion[:, :3, :3] @ series.affine[:3, 2]
+    assert_close(result.data, np.broadcast_to(factors, series.shape))
+
+
 def test_points_move_out_of_the_scan_and_back_into_it(engine, rng, epi, hertz):
     matrix, points = random_matrix(rng), rng.uniform(-5, 5, (20, 3))
     seen = move(epi.affine, voxels_read(epi, hertz, points, np.linalg.inv(matrix)))
@@ -157,6 +169,10 @@ def test_convert_writes_the_shifts_as_a_field(epi, hertz):
     warpcli.convert("shifts.nii", "fieldmap:hz.nii.gz", to="pixel", source="epi.nii.gz")
     read = voxels_read(epi, hertz, world_points(epi.shape, epi.affine))
     assert_close(nib.load("shifts.nii").get_fdata().reshape(read.shape), read - indices(epi.shape))
+
+
+def test_a_jacobian_does_not_take_its_own_grid_for_the_scans(refused, epi, hertz):
+    refused("jacobian j.nii -t fieldmap:hz.nii.gz,pe=j,readout=0.03 -r hz.nii.gz", "with --source")
 
 
 def test_it_hands_the_scans_grid_on_to_a_flirt_matrix(rng, epi, hertz):
@@ -191,6 +207,7 @@ def test_a_map_that_lies_elsewhere_draws_a_warning(epi, hertz):
         ("-t world:warp.nii -t fieldmap:hz.nii.gz", {}, "Only linear links may come before"),
         ("-t fieldmap:hz.nii.gz,invert -t world:warp.nii -r epi.nii.gz", {}, "may come after"),
         ("-t fieldmap:hz.nii.gz -t fieldmap:hz.nii.gz", {}, "Only linear links"),
+        ("-t rotate:9 -t fieldmap:hz.nii.gz,invert,pe=j,readout=0.1", {}, "Name the scan with -r"),
         ("-t fieldmap:warp.nii", {}, "one real number"),
         ("-t fieldmap:bare.npy", {}, "where it lies"),
         ("-t fieldmap:1,2", {}, "where it lies"),

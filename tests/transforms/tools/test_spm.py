@@ -58,7 +58,7 @@ def test_it_is_linear_between_nodes_and_blank_past_the_last(engine, rng):
 
 @pytest.mark.parametrize("description", ["Flow Field", "Velocity"])
 def test_dartels_and_shoots_velocities_are_refused(rng, tmp_path, description):
-    with pytest.raises(InputError, match="does not integrate"):
+    with pytest.raises(InputError, match="DARTEL or Shoot"):
         warpcli.apply(random_volume(rng), [f"spm:{unmarked(tmp_path, description)}"])
 
 

@@ -46,8 +46,11 @@ def _check_link(job: CheckedJob, link: Bound, source: Grid, target: Grid) -> Non
     scaled = difference != 0
     if (moves.mean(0)[scaled] / difference[scaled] < _SHARE_OF_DIFFERENCE).all():
         effect = "reads only a corner of it" if difference.max() > 0 else "fills only a corner of the output"
+        advice = rescaling_advice(source.sizes, target.sizes)
+        if link.spec.resize:
+            advice = "It is resized to its target, so name the image itself as that: add ,target=IMAGE."
         warn(
             "field-grid",
             f"{link.spec.name} counts in samples of a {show_shape(target.sizes)} grid, but the image is "
-            f"{show_shape(source.sizes)}, so it {effect}. {rescaling_advice(source.sizes, target.sizes)}",
+            f"{show_shape(source.sizes)}, so it {effect}. {advice}",
         )

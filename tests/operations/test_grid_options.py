@@ -385,3 +385,15 @@ def test_gradients_reach_only_what_a_crop_keeps():
         cropped = warpcli.nn.warp(batch, **options)
         torch.testing.assert_close(cropped, batch[..., 2:5, 4:9])
         torch.testing.assert_close(torch.autograd.grad(cropped.sum(), batch)[0], mask.expand_as(batch))
+
+
+def test_a_crop_of_a_palette_mask_keeps_its_classes(rng, tmp_path):
+    classes = rng.integers(1, 5, (9, 11), np.uint8)
+    mask = Image.fromarray(classes)
+    mask.putpalette(range(15))
+    mask.save(path := tmp_path / "mask.png")
+    warpcli.apply(path, output=tmp_path / "out.png", crop="3:,:5", canvas=(10, 5))
+    with Image.open(tmp_path / "out.png") as found:
+        assert found.getpalette()[:15] == list(range(15))
+        np.testing.assert_array_equal(found, np.pad(classes[:5, 2:], [(0, 0), (0, 1)]))
+    assert warpcli.apply(path, margin=1, fill=(9, 8, 7)).data[0, 0].tolist() == [9, 8, 7]

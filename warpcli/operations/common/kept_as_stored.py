@@ -31,6 +31,14 @@ def asks_for_copy(options: Mapping[str, Any]) -> bool:
     return bool(options.get("header_only") or _ASKING_FOR_A_COPY.intersection(grid_options_in(options)))
 
 
+def copies_indices(options: Mapping[str, Any]) -> bool:
+    """Whether a job with no transform only cuts or adds pixels, and names no colour or type for them."""
+    asked = {*grid_options_in(options)}
+    if not asked or asked - {*WINDOW_OPTIONS} or options.get("reference") is not None:
+        return False
+    return tuple(options.get("fill", (0,))) == (0,) and not any(map(options.get, ("dtype", "modulate")))
+
+
 def kept_as_stored(output: Output, warped: Image, warp: Warp, job: "ImageJob") -> Image:
     """Tell `output` what stays true if `warp` is a copy, and return the image to deliver for `warped`."""
     source, grid, options = warp.image, warp.grid, output.options

@@ -17,7 +17,7 @@ from warpcli.io.image import Image
 from warpcli.operations.common.entry_counts import check_entries, refuse_mixed_slices, refuse_per_channel
 from warpcli.operations.common.header_only import moved_grid, refuse_other_options
 from warpcli.operations.common.inputs import as_specs, open_inputs
-from warpcli.operations.common.kept_as_stored import asks_for_copy
+from warpcli.operations.common.kept_as_stored import asks_for_copy, copies_indices
 from warpcli.operations.common.output_grid import with_output_grid
 from warpcli.operations.common.sampling_options import locator_for, modulates, read_options, sampling_for
 from warpcli.resample import cpu_time
@@ -49,11 +49,12 @@ def open_job(
     """
     if header_only := options.get("header_only"):
         refuse_other_options(options)
+    specs, reading = as_specs(transforms), read_options(options)
     opened, links, reference = open_inputs(
         image,
-        as_specs(transforms),
+        specs,
         options.get("reference"),
-        read_options(options),
+        replace(reading, keep_indices=True) if not specs and copies_indices(options) else reading,
         align_corners=options.get("align_corners", False),
         ndim_hint=ndim_hint or axes_counted(options),
         # A copy may want the stored values, not the real ones.

@@ -6,6 +6,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+import tifffile
 import zarr
 from helpers import (
     assert_close,
@@ -101,6 +102,15 @@ def test_a_store_takes_a_shift_but_no_turn(rng):
     assert_same(group[level["path"]][...], values.T)
     with pytest.raises(InputError, match="oblique"):
         warpcli.apply("in.ome.zarr", "rotate:10", "turned.ome.zarr", header_only=True)
+
+
+def test_a_stack_that_only_its_orientation_mirrors_says_so(rng):
+    sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 2}
+    tifffile.imwrite("in.ome.tif", noise(rng, SHAPE), metadata={"axes": "ZYX", **sizes})
+    warpcli.apply("in.ome.tif", (), "in.ome.zarr")
+    assert not warpcli.apply("in.ome.zarr", "translate:1,2,0", "a.ome.zarr", header_only=True).warnings
+    (said,) = warpcli.apply("in.ome.zarr", "flip:x", "b.ome.zarr", header_only=True).warnings
+    assert "orientation" in said
 
 
 @pytest.mark.parametrize("handedness", [1, -1])

@@ -12,10 +12,11 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, Placement
 from warpcli.geometry.grid_steps import grid_options_in
 from warpcli.geometry.maps import entry_count
-from warpcli.geometry.matrices import Array, inverse, is_affine
+from warpcli.geometry.matrices import LPS_FROM_RAS, Array, inverse, is_affine
 from warpcli.io.image import Image
 from warpcli.io.image_files import require_family
 from warpcli.resample.lowering import as_matrix, lower
+from warpcli.runtime.context import warn
 from warpcli.transforms.chain import Chain
 
 _RESAMPLE = "Leave out --header-only, to resample the image."
@@ -101,3 +102,13 @@ def require_place_kept(path: Path | None, image: Image) -> None:
             f"--header-only makes the grid oblique, which the header of {path} cannot say.",
             hint="Write NIfTI, or leave out --header-only.",
         )
+    grid = image.grid
+    # The store's writer says so of a volume, whose axes may run any way.
+    if family.is_store and not grid.anatomical:
+        axes = (LPS_FROM_RAS @ grid.world_from_index)[: grid.ndim, : grid.ndim] / grid.spacing[: grid.ndim]
+        if not np.array_equal(axes.round(), np.eye(grid.ndim)):
+            warn(
+                "viewers",
+                f"{path} is mirrored or turned only by its axes' 'orientation', which a viewer that knows "
+                "only scale and translation passes over. Leave out --header-only, to move the samples.",
+            )

@@ -9,7 +9,7 @@ from warpcli.geometry.maps import Map, MapLocator
 from warpcli.geometry.matrices import Array, affine
 
 # Pairs of a point and a centre that are worked on at once: what the processor's cache holds.
-_PAIRS = 1 << 15
+_PAIRS = 1 << 16
 # A multiple of every vector width, so that no point falls in a loop's tail and is rounded otherwise.
 _LANES = 64
 _DOMAIN_NODES = {2: 128, 3: 32}

@@ -6,6 +6,7 @@ the grid's own indices, so tiles, threads and what the cache has dropped change 
 """
 
 import itertools
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -29,13 +30,15 @@ _FEWEST_POSITIONS = 1 << 18
 # side of the blocks of nodes that are kept, and the estimated error, in voxels, at which a cell is computed.
 _STEPS = {1: (1, 8, 32), 2: (1, 8, 32), 3: (1, 2, 4, 8)}
 _BLOCK_SIDE = {1: 4096, 2: 192, 3: 40}
-_TOLERANCE = {1: 1e-3, 2: 1e-3, 3: 3e-3}
+_TOLERANCE = {1: 1e-3, 2: 1e-3, 3: 4e-3}
 _SHORTEST_AXIS = 9
 _ERROR_OF_DIFFERENCE = 3 / 128
 # Central differences look this far past the grid.
 _MARGIN = 2
 # Up to this many voxels, float32 rounds a displacement by far less than the tolerance.
 _MOST_IN_FLOAT32 = 500
+# Not the module's own generator, which the caller may have seeded.
+_ORDER = random.Random()
 
 
 def tabulated(maps: Sequence[MapLike], grid: Grid, locator: Locator) -> Sequence[MapLike]:
@@ -160,7 +163,10 @@ class Tabulated(Map):
         """Put a box of a level's nodes or cells together, from blocks that are computed once."""
         out = None
         spans = box.within(whole).slices
-        for z, y, x in itertools.product(*(chunks_along(span, self._side) for span in spans)):
+        blocks = list(itertools.product(*(chunks_along(span, self._side) for span in spans)))
+        # Neighbouring tiles need the same blocks. In one order, each thread would wait for the first.
+        _ORDER.shuffle(blocks)
+        for z, y, x in blocks:
             first = np.array([x[0], y[0], z[0]]) * self._side
             block = Box(as_shape(whole.start + first), as_shape(np.minimum(self._side, whole.shape - first)))
             values = self._cache.get((compute, level, block), partial(compute, level, block))
@@ -211,10 +217,14 @@ class Tabulated(Map):
             lines = nodes
             for other in set(axes) - {axis}:
                 lines = lines[:, *_along(other, 2, -2)]
-            differences += np.abs(np.diff(lines, 4, axis=3 - axis)).max(0)
+            fourth = np.diff(lines, 4, axis=3 - axis)
+            differences += np.sqrt((fourth * fourth).sum(0))
         rough: Array = ~(differences <= self._most_difference)
         for axis in axes:
             rough = rough[_along(axis, None, -1)] | rough[_along(axis, 1, None)]
-        kinks = _inside(np.floor(self._kinks / self._steps[level]).astype(int), cells)
+        # Beside a kink, differences understate the error: so every cell that meets at its nearest node.
+        nearest = np.rint(self._kinks / self._steps[level]).astype(int)
+        meeting = np.indices(tuple(self._long + 1)).reshape(3, -1).T
+        kinks = _inside((nearest[:, None] - meeting).reshape(-1, 3), cells)
         rough[kinks[:, 2], kinks[:, 1], kinks[:, 0]] = True
         return rough

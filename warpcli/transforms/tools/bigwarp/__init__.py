@@ -11,4 +11,5 @@ TOOL = Tool(
     options={"model": LANDMARK_MODELS},
     coordinates="calibrated",
     depends_on_grids=True,
+    recognises=lambda marks: marks.has_line('"[^"]*","(true|false)","'),
 )

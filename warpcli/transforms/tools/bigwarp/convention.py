@@ -21,7 +21,7 @@ _HINT = (
     'Expected the rows of BigWarp\'s "Export landmarks", as in "Pt-0","true","12.5","8","13","7.5". '
     "A table with columns source_x, target_x and so on is landmarks:FILE."
 )
-_ROW_OF_NUMBERS = re.compile(r'(?:[,;\t]["\s]*[-+.\d][-+.\deE]*["\s]*){4}')
+_ROW_OF_NUMBERS = re.compile(r'(?:[,;\t]["\s]*(?:[-+.\d][-+.\deE]*|Infinity)["\s]*){4}')
 
 
 def _active_rows(path: Path) -> Table:

@@ -5,4 +5,10 @@ from warpcli.transforms.tool import LANDMARK_MODELS, Tool
 
 _convention = LazyModule(f"{__name__}.convention")
 
-TOOL = Tool("landmarks", _convention.read, options={"model": LANDMARK_MODELS}, coordinates="shift")
+TOOL = Tool(
+    "landmarks",
+    _convention.read,
+    options={"model": LANDMARK_MODELS},
+    coordinates="shift",
+    recognises=lambda marks: marks.has_line(r"(?i:(?=.*\bsource_x\b).*\btarget_x\b)"),
+)

@@ -11,4 +11,5 @@ TOOL = Tool(
     options={"model": ("pinhole", "fisheye")},
     coordinates="samples",
     depends_on_grids=True,
+    recognises=lambda marks: marks.has_line('"?camera_matrix"?:'),
 )

@@ -47,8 +47,8 @@ def _entries(path: Path) -> dict[str, yaml.Node]:
     text = read_text(path, MOST_MATRIX_BYTES)
     if text.lstrip().startswith("<"):
         raise InputError(f"{path} is XML.", "Write it again with cv2.FileStorage, as .yml or .json.")
-    # OpenCV's `%YAML:1.0` is no YAML. JSON is, but for its tabs.
-    text = re.sub(r"(?m)^[ \t]*%YAML.*", "", text).replace("\t", "    ")
+    # OpenCV's `%YAML:1.0` is no YAML. JSON is, but for its tabs and the comments that OpenCV adds.
+    text = re.sub(r"(?m)^[ \t]*(?:%YAML|//).*", "", text).replace("\t", "    ")
     try:
         roots = [root for root in yaml.compose_all(text, yaml.BaseLoader) if root.value]
     except (yaml.YAMLError, RecursionError) as error:

@@ -63,6 +63,19 @@ def picture(interp, device):
     return Contest(Call("warpcli", ours), [Call("OpenCV", by_opencv, needs="cv2")], close(1))
 
 
+def undistorted_picture(device):
+    array, (camera, matrix, coefficients) = data.photograph_array(), (data.camera(), *data.CAMERA)
+    ours = Call("warpcli", lambda: warpcli.apply(array, f"lens:{camera}", ndim=2, device=device).data)
+
+    def by_opencv():
+        import cv2
+
+        return cv2.undistort(array, matrix, coefficients)
+
+    # OpenCV rounds positions to 1/32 pixel.
+    return Contest(ours, [Call("`cv2.undistort`", by_opencv, needs="cv2")], close(2))
+
+
 def shrunk_picture(device):
     from PIL import Image
 
@@ -84,6 +97,7 @@ JOBS = {
     "1 mm array, cubic B-spline": partial(volume, "bspline"),
     "8-bit RGB array, linear": partial(picture, "linear"),
     "8-bit RGB array, cubic": partial(picture, "cubic"),
+    "8-bit RGB array, `lens:`": undistorted_picture,
     "8-bit RGB array, `resize` to 40%": shrunk_picture,
     "2 mm array, `resize` to 1 mm": zoomed_volume,
 }

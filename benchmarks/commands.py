@@ -75,6 +75,14 @@ def chain(image, interp, theirs, device, mm=1):
     return Contest(_ours(device, image, *options), [peer], close(0.05, load=data.load))
 
 
+def spline(device):
+    """Beside warpcli's own job on the same map as a dense field."""
+    head, output = data.head(1), OUT / "dense.nii.gz"
+    dense = [*WARPCLI, "apply", head, output, "-t", data.spline_field(), "--device", device]
+    ours = _ours(device, head, "-t", f"landmarks:{data.landmark_pairs()}")
+    return Contest(ours, [Process("its dense field", dense, output)], close(1, load=data.load))
+
+
 def conform(image, device):
     head, output = image(), OUT / "nibabel.nii.gz"
     peer = Process("nibabel", [sys.executable, "-c", _NIBABEL, head, output], output, needs="nibabel")
@@ -151,6 +159,7 @@ JOBS = {
     "`as` ANTs, affine + field, `LanczosWindowedSinc`": partial(as_ants, _HEAD, "LanczosWindowedSinc"),
     "`as` ANTs, affine + field, `GenericLabel`": partial(as_ants, data.atlas, "GenericLabel"),
     "a launcher, affine + field, `Linear`": partial(as_ants, _HEAD, "Linear", plain=True),
+    "1 mm, thin-plate spline of 200 landmarks": spline,
     "2 mm, affine, linear": partial(affine, 2),
     "300 DICOM slices of 512², affine, to `.nii`": ct,
     "drift of 200 planes of 1024², uint16 TIFF": drift,

@@ -1,5 +1,6 @@
 """The benchmarks' files, made on first use from the MNI152 template that nilearn ships."""
 
+import json
 from functools import cache, wraps
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
+from scipy.interpolate import RBFInterpolator
 from scipy.spatial.transform import Rotation
 
 DATA = Path(__file__).resolve().parent / "data"
@@ -129,6 +131,39 @@ def streamlines(path):
 def itk_matrix(path):
     lps = np.diag([-1.0, -1, 1])
     sitk.WriteTransform(sitk.AffineTransform((lps @ TURN @ lps).ravel(), lps @ SHIFT), path)
+
+
+CAMERA = (
+    np.array([[3100, 0, 2010.5], [0, 3090, 1492.3], [0, 0, 1]]),
+    np.array([-0.25, 0.1, 1e-3, -5e-4, -0.02]),
+)
+
+
+@made("camera.json")
+def camera(path):
+    names = "camera_matrix", "distortion_coefficients"
+    Path(path).write_text(json.dumps({name: part.tolist() for name, part in zip(names, CAMERA, strict=True)}))
+
+
+@made("pairs.csv")
+def landmark_pairs(path):
+    """200 landmarks in the middle of the 1 mm head, each moved on its own by 2 mm along each axis."""
+    (clean, affine), rng = template(1), np.random.default_rng(0)
+    target = nib.affines.apply_affine(affine, rng.uniform(0.1, 0.9, (200, 3)) * clean.shape)
+    header = "source_x,source_y,source_z,target_x,target_y,target_z"
+    pairs = np.hstack([target + rng.normal(0, 2, target.shape), target])
+    np.savetxt(path, pairs, "%.3f", ",", header=header, comments="")
+
+
+@made("spline_field.nii.gz")
+def spline_field(path):
+    """SciPy's thin-plate spline through `landmark_pairs`, as a dense field of ITK's."""
+    clean, affine = template(1)
+    source, target = np.hsplit(np.loadtxt(landmark_pairs(), delimiter=",", skiprows=1), 2)
+    spline = RBFInterpolator(target, source - target, kernel="thin_plate_spline")
+    nodes = nib.affines.apply_affine(affine, np.indices(clean.shape).reshape(3, -1).T)
+    vectors = (spline(nodes) * [-1, -1, 1]).astype(np.float32)
+    _save(path, vectors.reshape(*clean.shape, 1, 3), affine, intent=1007)
 
 
 @made("affine.txt")

@@ -17,6 +17,7 @@ import pydicom
 import SimpleITK as sitk
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
+from scipy.interpolate import RBFInterpolator
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
@@ -113,6 +114,42 @@ def write_pictures() -> None:
         Image.fromarray(photo).save(folder / f"{name}.jpg", quality=88)
         header = f"pixel matrix: {name}.jpg to the flat card of {right + 1} x {bottom + 1}"
         np.savetxt(folder / f"{name}_homography.txt", card_from_photo, fmt="%.10g", header=header)
+
+
+CAMERA = """%YAML:1.0
+---
+image_width: {}
+image_height: {}
+camera_matrix: !!opencv-matrix
+   rows: 3
+   cols: 3
+   dt: d
+   data: [ 520., 0., 281.5, 0., 520., 208., 0., 0., 1. ]
+distortion_coefficients: !!opencv-matrix
+   rows: 5
+   cols: 1
+   dt: d
+   data: [ -0.24, 0.08, 0.001, -0.0005, 0. ]
+"""
+KEYPOINTS = {
+    "digit_1": (25, 25),
+    "digit_2": (375, 25),
+    "digit_3": (375, 275),
+    "digit_4": (25, 275),
+    "arrow_tip": (200, 40),
+}
+
+
+def write_camera_and_keypoints() -> None:
+    folder = HERE / "photos"
+    (folder / "camera.yml").write_text(CAMERA.format(*PHOTO_SIZE))
+    for name in PHOTOS:
+        photo_from_card = np.linalg.inv(np.loadtxt(folder / f"{name}_homography.txt"))
+        rows = ["name,x,y"]
+        for point, place in KEYPOINTS.items():
+            x, y, w = photo_from_card @ (*place, 1)
+            rows.append(f"{point},{x / w:.3f},{y / w:.3f}")
+        (folder / f"{name}_keypoints.csv").write_text("\n".join(rows) + "\n")
 
 
 # The head
@@ -439,9 +476,34 @@ def write_voxels():
     np.savetxt(HERE / "voxels.csv", rows, "%d", ",", header="batch,x,y,z", comments="")
 
 
+def write_sections() -> None:
+    """Two sections of the template, one turned and stretched as on a slide, and landmarks that align them."""
+    volume = nib.load(HERE / "template.nii.gz").get_fdata()
+    plane = ndimage.zoom(volume[:, ::-1, volume.shape[2] * 3 // 5].T, 2, order=1)
+    rng, size = np.random.default_rng(0), np.array(plane.shape[::-1])
+    target = (np.array(list(product((0.25, 0.5, 0.75), (0.2, 0.4, 0.6, 0.8)))) * size).round()
+    turn = Rotation.from_euler("z", 12, degrees=True).as_matrix()[:2, :2]
+    source = ((target - size / 2) @ turn + size / 2 + rng.normal(0, 2, target.shape)).round(2)
+    # Each pixel of the moving section shows the point that the spline takes there.
+    spline, pixels = RBFInterpolator(target, source), np.indices(plane.shape)[::-1].reshape(2, -1).T
+    shown = pixels.astype(float)
+    for _ in range(40):
+        shown -= spline(shown) - pixels
+    moving = ndimage.map_coordinates(plane, shown.T[::-1], order=1).reshape(plane.shape)
+    folder = HERE / "sections"
+    folder.mkdir(exist_ok=True)
+    for name, section in (("fixed", plane), ("moving", moving)):
+        grey = np.rint(section * 255 / plane.max()).astype(np.uint8)
+        Image.fromarray(grey).save(folder / f"{name}.png", optimize=True)
+    header = "source_x,source_y,target_x,target_y"
+    np.savetxt(folder / "pairs.csv", np.hstack([source, target]), "%g", ",", header=header, comments="")
+
+
 if __name__ == "__main__":
     write_pictures()
+    write_camera_and_keypoints()
     write_volumes()
+    write_sections()
     write_ct()
     write_voxels()
     write_surface(SUBJECTS[0], HERE / "subjects" / "sub-01")

@@ -226,7 +226,7 @@ NEVER_NOTED = {
     "batch and run speak of these themselves": "out_dir out_name schema",
 }
 NEVER_NOTED_IN_LINK = {"invert", "absolute", "outside", "order", "per", "center", "size"}
-NEVER_NOTED_IN_LINK |= {"velocity", "steps", "resize", "pe", "readout"}
+NEVER_NOTED_IN_LINK |= {"velocity", "steps", "resize", "pe", "readout", "model"}
 
 
 def test_every_option_has_been_considered():

@@ -3,8 +3,10 @@
 import os
 from pathlib import Path
 
+import nibabel as nib
 import PIL.Image
 import pytest
+import SimpleITK as sitk
 from dicom_files import samples, write_enhanced, write_series
 
 import warpcli
@@ -95,3 +97,37 @@ def test_a_slice_that_changes_during_the_job_fails_it(monkeypatch):
     with pytest.raises(warpcli.InputError, match=f"{first.name} changed while"):
         warpcli.apply("ct", "translate:0.5,0,0", "out.nii")
     assert not Path("out.nii").exists()
+
+
+@pytest.mark.parametrize("extension", ["", ".dcm"])
+@pytest.mark.parametrize("given", ["study/ct/*", "study/**/IM*", "study/{scan}/IM*", "by the shell"])
+def test_a_glob_of_slices_is_their_series(given, extension):
+    slices = [path.rename(f"{path}{extension}") for path in write_series("study/ct")]
+    warpcli.batch(slices if given == "by the shell" else given, out_dir="out", jobs=1, strict=True)
+    assert outputs() == ["ct.nii.gz"]
+    assert nib.load("out/ct.nii.gz").shape == samples().shape[::-1]
+
+
+def test_some_of_a_series_slices_are_refused_unless_their_names_are_captured(refused):
+    write_series("ct")
+    refused("batch ct/IM700[0-2] --out-dir out", "leave out IM7003")
+    warpcli.batch("ct/{slice}", out_dir="out", jobs=1)
+    assert outputs() == [f"IM700{z}.nii.gz" for z in range(5)]
+
+
+def test_dicom_files_that_are_whole_images_stay_apart():
+    write_enhanced("a.dcm", samples(), [0, 1])
+    write_enhanced("b.dcm", samples(), [2, 3])
+    for series in (1, 2):
+        write_series(".", samples()[:1], series=series)
+    warpcli.batch("*", out_dir="out", jobs=1)
+    assert outputs() == ["IM1000.nii.gz", "IM2000.nii.gz", "a.nii.gz", "b.nii.gz"]
+
+
+@pytest.mark.parametrize(("header", "compressed"), [("a.nhdr", False), ("a.nhdr", True), ("a.mhd", True)])
+def test_a_data_file_is_no_image_beside_its_header(header, compressed, refused):
+    sitk.WriteImage(sitk.GetImageFromArray(samples()), header, compressed)
+    (data,) = {path.name for path in Path().iterdir()} - {header}
+    refused(f"apply {data} out.nii", f"Name its header, {header}")
+    warpcli.batch([data, header], out_dir="out", out_name="{stem}.nii", jobs=1)
+    assert outputs() == ["a.nii"]

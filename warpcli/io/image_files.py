@@ -1,6 +1,7 @@
 """Open, check and write an image, by the family that its name belongs to."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,8 +17,10 @@ from warpcli.io.atomic_writes import check_output
 from warpcli.io.dicom import DICOM
 from warpcli.io.dicom.recognising import is_dicom
 from warpcli.io.family import Family
+from warpcli.io.file_names import DETACHED_HEADERS
 from warpcli.io.image import ArrayReader, HoldsImage, Image, OpenedImage, ReadOptions, WriteOptions
 from warpcli.io.losses import warn_of_losses
+from warpcli.io.point_files.registry import TABLE, kind_of
 from warpcli.io.registry import FAMILY_OF, family_of, is_store, is_store_name
 from warpcli.io.zarr import ZARR
 from warpcli.runtime.read_cache import once_per_job
@@ -57,9 +60,23 @@ def input_family(path: Path) -> Family:
             f"{path} is a folder, but no DICOM series and no stack of pictures.",
             hint="Name a file, or the folder in which the slices lie; warpcli batch takes many images.",
         )
+    if not family_of(path):
+        _refuse_with_way_out(path)
+    return require_family(path)
+
+
+def _refuse_with_way_out(path: Path) -> None:
+    """Refuse a name that is no image's, where it is plain what was meant."""
+    if (kind := kind_of(path)) and kind is not TABLE:
+        raise InputError(f"{path} is a {kind.name}, not an image.", "Move it with warpcli points.")
+    # AFNI's programs take a dataset's name without its extension.
+    headers = [f"{str(path).removesuffix('.')}.HEAD"]
+    stem = re.sub(r"\.(raw|raw\.gz|zraw)$", "", str(path))
+    headers += [stem + suffix for suffix in DETACHED_HEADERS if stem != str(path)]
+    for header in filter(os.path.isfile, headers):
+        raise InputError(f"{path} is not the name of an image.", f"Name its header, {header}.")
     if not path.suffix and not os.path.lexists(path):
         raise InputError(f"{path} does not exist.", hint="Check the path.")
-    return require_family(path)
 
 
 def open_header(image: Any, options: ReadOptions) -> OpenedImage:

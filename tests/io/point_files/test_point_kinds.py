@@ -136,3 +136,8 @@ def test_a_mutated_header_is_refused_or_read_as_others_read_it(name, target, tmp
             ours, atol = np.reshape(read(output), (-1, 3)), 1e-3 + 1e-5 * np.abs(theirs).max(initial=0)
             assert np.allclose(ours, move(MOTION, theirs), atol=atol), seed
     assert refusals
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_apply_sends_them_to_points(name, refused, tmp_path):
+    refused(f"apply {made(tmp_path, name)} out.nii", "warpcli points")

@@ -40,6 +40,13 @@ def has_dicom_extension(name: str) -> bool:
     return name.lower().endswith(DICOM.extensions)
 
 
+def is_dicom_file(path: str) -> bool:
+    """Whether a file is named as DICOM, or has no other format's extension and starts as a DICOM image."""
+    if family := family_of(path):
+        return family is DICOM and not os.path.isdir(path)  # noqa: PTH112
+    return is_image(start_of(path))
+
+
 def holds_series(folder: str | os.PathLike[str], names: Iterable[str]) -> bool:
     """Whether one of these files of a folder is a DICOM image, or a damaged one by its name."""
     for name in names:

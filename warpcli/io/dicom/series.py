@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from warpcli.errors import InputError
@@ -29,6 +31,19 @@ def _headers(path: Path) -> list[Header]:
                 raise ValueError("it does not start as DICOM does")
     headers = (read_header(file, starts[file]) for file in images)
     return [header for header in headers if has_pixels(header) or not header.is_private]
+
+
+def slices_of_one_series(files: Iterable[Path]) -> tuple[Path, Path] | None:
+    """Return two of these files that are slices of one series. X-rays and files of many frames are none."""
+    first: dict[str, Path] = {}
+    for file in files:
+        # A damaged file is refused when it is read.
+        with suppress(InputError):
+            header = read_header(file, start_of(file))
+            is_slice = header.has("ImagePositionPatient") and header.whole("NumberOfFrames", 1) == 1
+            if is_slice and (other := first.setdefault(header.text("SeriesInstanceUID"), file)) != file:
+                return other, file
+    return None
 
 
 def modality_of(header: Header) -> str | None:

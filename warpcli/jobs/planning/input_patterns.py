@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
-from warpcli.io.dicom.recognising import has_dicom_extension, holds_series
+from warpcli.io.dicom.recognising import has_dicom_extension, holds_series, is_dicom_file
 from warpcli.io.file_names import natural_order
 from warpcli.io.registry import FIRST_CHOICE, image_extension
 from warpcli.jobs.planning.placeholders import Template, tidy
@@ -100,7 +100,7 @@ class Pattern:
         others = [
             path
             for path in dict.fromkeys(others)
-            if (os.path.dirname(path) or ".") not in folders or not has_dicom_extension(path)
+            if (os.path.dirname(path) or ".") not in folders or not is_dicom_file(path)
         ]
         if first_choice := [one for one in found if _is_first_choice(one.path)]:
             _note_passed_over(self.shown(values), others)
@@ -178,7 +178,7 @@ class Pattern:
         if self._images and not _is_first_choice(path) and self._files.is_folder(path):
             for folder in self._folders_below(path):
                 yield from (Match(tidy(image), values, True) for image in self._images_in(folder))
-        elif not searched or (image_extension(path) if self._images else not self._files.is_folder(path)):
+        elif not searched or (_is_image(path) if self._images else not self._files.is_folder(path)):
             yield Match(path, values, searched)
 
     def _images_in(self, folder: str) -> Iterator[str]:
@@ -194,6 +194,10 @@ class Pattern:
                 yield path
         if holds_series(folder, unknown):
             yield folder
+
+
+def _is_image(path: str) -> bool:
+    return bool(image_extension(path)) or is_dicom_file(path)
 
 
 def _is_first_choice(name: str) -> bool:

@@ -14,9 +14,10 @@ from warpcli.io.file_names import header_of, split_extension, split_path
 from warpcli.io.registry import family_of, image_extension
 from warpcli.jobs.job import Job
 from warpcli.jobs.planning.foreach_rows import OnlyFilter, Row, crossed
-from warpcli.jobs.planning.input_patterns import Pattern
+from warpcli.jobs.planning.input_patterns import Match, Pattern
 from warpcli.jobs.planning.placeholders import FOLDER, MIRRORED, LinkTemplate, Template, escaped, refusal_at
 from warpcli.jobs.planning.planned_files import PlannedFiles
+from warpcli.jobs.planning.whole_images import whole_images
 
 
 class Destination(NamedTuple):
@@ -127,16 +128,16 @@ class Step:
         ]
         root = common_root(pattern.root for pattern in patterns)
         for row in rows:
-            seen = set[str]()
+            seen, matches = set[str](), list[Match]()
             for pattern in patterns:
-                matches = pattern.matches(row)
-                if not matches:
+                if not (own := pattern.matches(row)):
                     yield self._missing(pattern, row, root)
-                for path, captured, searched in matches:
-                    values = self._with_built_in(path, root, captured)
-                    if (image := header_of(path)) not in seen and only.keeps(values):
-                        seen.add(image)
-                        yield self.job(path, values, searched)
+                matches += own
+            for path, captured, searched in whole_images(matches) if self.command.reads_image else matches:
+                values = self._with_built_in(path, root, captured)
+                if (image := header_of(path)) not in seen and only.keeps(values):
+                    seen.add(image)
+                    yield self.job(path, values, searched)
 
     def _missing(self, pattern: Pattern, row: Mapping[str, str], root: str) -> Job:
         shown = pattern.shown(row)

@@ -90,3 +90,12 @@ def test_samples_go_to_a_table_with_tabs(tmp_path):
     image = np.array([[1.0, np.nan]])
     result = warpcli.sample(image, [[0, 0], [1, 0]], output=tmp_path / "a.tsv", interp="nearest")
     assert result.output.read_text() == "x\ty\tvalue\n0.0\t0.0\t1.0\n1.0\t0.0\tn/a\n"
+
+
+@pytest.mark.parametrize("schema", [{}, {"@schema": "https://example.org/markups-schema-v1.0.0.json#"}])
+def test_markups_in_a_plain_json_are_known_by_their_start(schema, tmp_path):
+    markup = {"coordinateSystem": "RAS", "controlPoints": [{"position": [1, 2, 3]}]}
+    (tmp_path / "a.json").write_text(json.dumps(schema | {"markups": [markup]}, indent=4))
+    warpcli.points(tmp_path / "a.json", transform_file(tmp_path), output=tmp_path / "b.json")
+    (moved,) = json.loads((tmp_path / "b.json").read_text())["markups"][0]["controlPoints"]
+    assert_close(np.array([moved["position"]]), move(MOTION, np.array([[1.0, 2, 3]])))

@@ -150,3 +150,11 @@ def test_the_sample_surface_is_a_sphere_in_the_template(sample_data):
         subject / "ball.surf.gii", [subject / "0GenericAffine.mat", subject / "1Warp.nii.gz"]
     )
     assert_close(np.linalg.norm(moved.data - (33, -2, 20), axis=1), np.full(400, 6.0), 0.06)
+
+
+def test_info_describes_values_at_vertices(tmp_path):
+    arrays = [nib.gifti.GiftiDataArray(np.zeros(7, np.float32)) for _ in range(2)]
+    meta = nib.gifti.GiftiMetaData(AnatomicalStructurePrimary="CortexRight")
+    nib.save(nib.GiftiImage(darrays=arrays, meta=meta), tmp_path / "a.func.gii")
+    (told,) = warpcli.info(tmp_path / "a.func.gii").details["files"]
+    assert (told["vertices"], told["arrays"], told["structure"]) == (7, 2, "CortexRight")

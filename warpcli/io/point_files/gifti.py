@@ -54,11 +54,32 @@ def _warn_of_offset(path: Path, meta: dict[str, str]) -> None:
         )
 
 
+def _parsed(path: Path) -> ElementTree.Element:
+    require_room_to_parse(path, hint="Check that it is a surface.")
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        return ElementTree.parse(file).getroot()
+
+
+def describe_values(path: Path) -> dict[str, Any] | None:
+    """What `info` says of values or labels at a surface's vertices. None if the file holds a surface."""
+    with reading(path, "a GIFTI file"):
+        root = _parsed(path)
+        arrays = list(root.iter("DataArray"))
+        if not arrays or any(array.get("Intent") == "NIFTI_INTENT_POINTSET" for array in arrays):
+            return None
+        meta = {entry.findtext("Name"): entry.findtext("Value") for entry in root.iter("MD")}
+        labelled = arrays[0].get("Intent") == "NIFTI_INTENT_LABEL"
+        return {
+            "kind": f"GIFTI {'labels' if labelled else 'values'} at vertices",
+            "vertices": int(arrays[0].attrib["Dim0"]),
+            "arrays": len(arrays),
+            "structure": meta.get(STRUCTURE),
+        }
+
+
 class Gifti(Surface):
     def __init__(self, path: Path) -> None:
-        require_room_to_parse(path, hint="Check that it is a surface.")
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            self._root = ElementTree.parse(file).getroot()
+        self._root = _parsed(path)
         self._elements = list(self._root.iter("DataArray"))
         if int(self._root.get("NumberOfDataArrays", len(self._elements))) != len(self._elements):
             raise ValueError(f"it holds {len(self._elements)} arrays, which is not its NumberOfDataArrays")

@@ -36,7 +36,7 @@ def stored_positions(path: Path) -> Array:
 
 def _check_name(path: Path, kind: PointKind) -> None:
     extension = point_extension(path)
-    if extension in (*kind.extensions, *kind.also_writes):
+    if (extension or path.suffix.lower()) in (*kind.extensions, *kind.also_writes):
         return
     if kind.extensions:
         *others, last = kind.extensions

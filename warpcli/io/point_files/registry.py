@@ -1,6 +1,7 @@
 """The kinds of point file, and which one a file is. This loads no numpy."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -20,21 +21,23 @@ class PointKind(NamedTuple):
     """In lower case, the longer first."""
     open: "Callable[[Path], PointFile]"
     magic: bytes = b""
-    """How a file starts, for a kind whose names have no fixed extension."""
+    """The pattern of a file's first bytes, for a kind whose names need not have its extension."""
     also_writes: tuple[str, ...] = ()
-    """The extensions of other kinds, as which its moved points may be written."""
+    """The other extensions that its moved points may be written with."""
 
 
 def _class(module: str, name: str) -> LazyFunction:
     return LazyFunction(f"{__package__}.{module}", name)
 
 
+_MARKUPS = rb'(\xef\xbb\xbf)?\s*\{\s*"(@schema"\s*:\s*"[^"]*markups-schema|markups")'
 TABLE = PointKind("table of points", (".csv", ".tsv", ".npy"), _class("table", "open_table"))
+GIFTI = PointKind("GIFTI surface", (".surf.gii.gz", ".surf.gii", ".gii.gz", ".gii"), _class("gifti", "Gifti"))
 POINT_KINDS = [
     TABLE,
     PointKind("Slicer point list", (".fcsv",), _class("fcsv", "Fcsv"), also_writes=TABLE.extensions),
-    PointKind("Slicer markups file", (".mrk.json",), _class("markups", "Markups")),
-    PointKind("GIFTI surface", (".surf.gii.gz", ".surf.gii", ".gii.gz", ".gii"), _class("gifti", "Gifti")),
+    PointKind("Slicer markups file", (".mrk.json",), _class("markups", "Markups"), _MARKUPS, (".json",)),
+    GIFTI,
     PointKind("FreeSurfer surface", (), _class("freesurfer", "FreeSurferSurface"), magic=b"\xff\xff"),
     PointKind(".tck tractogram", (".tck",), _class("tck", "Tck")),
     PointKind(".trk tractogram", (".trk",), _class("trk", "Trk")),
@@ -60,5 +63,5 @@ def kind_of(path: Path) -> PointKind | None:
         # A pipe can be read only once.
         if path.is_file():
             with path.open("rb") as file:
-                start = file.read(64)
-    return next((kind for kind in POINT_KINDS if kind.magic and start.startswith(kind.magic)), None)
+                start = file.read(512)
+    return next((kind for kind in POINT_KINDS if kind.magic and re.match(kind.magic, start)), None)

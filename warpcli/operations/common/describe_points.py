@@ -7,7 +7,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.io.point_files.opening import open_point_file
-from warpcli.io.point_files.registry import TABLE, kind_of
+from warpcli.io.point_files.registry import GIFTI, TABLE, kind_of
 from warpcli.io.registry import family_of
 from warpcli.operations.common.describe import numbers
 
@@ -16,6 +16,11 @@ def describe_points(path: Path) -> dict[str, Any] | None:
     """None for a file of another sort. An `.npy` counts as an image, and a table may be a transform."""
     if family_of(path) or not (kind := kind_of(path)):
         return None
+    if kind is GIFTI and ".surf." not in path.name.lower():
+        from warpcli.io.point_files.gifti import describe_values
+
+        if values := describe_values(path):
+            return {"file": str(path)} | values
     try:
         file = open_point_file(path)
     except InputError:

@@ -122,6 +122,8 @@ class Grid:
     """Whether this job moves each plane within itself, so that options with two numbers leave z alone."""
     stored_axes: tuple[tuple[int, bool], ...] = ()
     """In a `.mif`, the axes from the fastest in the file, and whether each is stored from its far end."""
+    converter: str = ""
+    """For DICOM and MINC, the program that makes a NIfTI of it. It gives the axes another order or sense."""
     window_shift: tuple[float, float, float] | None = None
     """How far a crop or a margin has moved the first sample, in RAS mm. `world_from_index` includes it."""
     uncropped: Box | None = None

@@ -198,8 +198,9 @@ class _KnownGrids:
         for known in self._grids:
             alike = (known.kind, known.unplaced) == (grid.kind, grid.unplaced) and known.same_as(grid)
             if alike and (known.right_handed, known.stated_unit) == (grid.right_handed, grid.stated_unit):
-                stored_alike = known.stored_axes == grid.stored_axes
-                return known if stored_alike else replace(known, stored_axes=grid.stored_axes)
+                if (known.stored_axes, known.converter) == (grid.stored_axes, grid.converter):
+                    return known
+                return replace(known, stored_axes=grid.stored_axes, converter=grid.converter)
         self._grids.append(grid)
         return grid
 

@@ -70,15 +70,30 @@ def field_link(spec: Transform, field: Array, grid: Grid, *, absolute: bool, mar
     return Link(str(spec.format), kind, fixed([lookup]), grid.ndim, target=grid, options=options)
 
 
-def looks_absolute(field: Array, point_from_index: Array) -> bool:
-    """Whether a field varies less as positions than as displacements, which is how FSL tells them apart."""
+def _some_vectors(field: Array, point_from_index: Array) -> tuple[Array, Array]:
+    """Return the finite vectors of a coarse lattice, and the points at which they lie."""
     strides = [max(1, n // 16) for n in field.shape[2::-1]]
     vectors = field[:: strides[2], :: strides[1], :: strides[0]].astype(float)
     nodes = np.moveaxis(np.indices(vectors.shape[:3])[::-1], 0, -1) * strides
     finite = np.isfinite(vectors).all(axis=-1)
-    vectors, points = vectors[finite], transform(point_from_index, nodes[finite])
+    return vectors[finite], transform(point_from_index, nodes[finite])
+
+
+def _spread(vectors: Array) -> float:
     with np.errstate(all="ignore"):
-        return bool(finite.any() and (vectors - points).std(axis=0).sum() < vectors.std(axis=0).sum())
+        return float(vectors.std(axis=0).sum()) if len(vectors) else 0.0
+
+
+def looks_absolute(field: Array, point_from_index: Array) -> bool:
+    """Whether a field varies less as positions than as displacements, which is how FSL tells them apart."""
+    vectors, points = _some_vectors(field, point_from_index)
+    return _spread(vectors - points) < _spread(vectors)
+
+
+def looks_relative(field: Array, grid: Grid) -> bool:
+    """Whether, as positions, it would gather its grid into under half of its width, however it turns it."""
+    vectors, points = _some_vectors(field, grid.world_from_index)
+    return _spread(vectors) < _spread(points) / 2
 
 
 def read_flo(path: Path) -> Array:

@@ -165,8 +165,19 @@ def test_a_series_is_a_reference_a_source_and_a_target():
     twin = saved(nifti(HOUNSFIELD, ras_from_index()), "twin.nii")
     np.savetxt("flirt.mat", np.eye(4) + 0.4 * np.eye(4, k=3))
     link = "fsl:flirt.mat,source={0},target={0}"
-    got = warpcli.apply(twin, link.format("ct"), reference="ct", dtype="float32")
+    got = warpcli.apply(twin, link.format("ct"), reference="ct", dtype="float32", ignore="convention")
     assert_close(got.data, warpcli.apply(twin, link.format(twin), dtype="float32").data, atol=0.2)
+
+
+def test_under_fsl_a_series_warns_unless_the_nifti_that_fsl_saw_is_named(refused):
+    write_series("ct")
+    saved(nifti(HOUNSFIELD, ras_from_index()), "twin.nii")
+    np.savetxt("flirt.mat", np.eye(4))
+    refused("apply ct out.nii -t fsl:flirt.mat -r twin.nii --strict", "dcm2niix")
+    refused("apply twin.nii out.nii -t fsl:flirt.mat -r ct --strict", "dcm2niix")
+    refused("convert out.mat -t translate:1,2,3 --to fsl --source twin.nii --target ct --strict", "dcm2niix")
+    named = warpcli.apply("ct", "fsl:flirt.mat,source=twin.nii,target=twin.nii", strict=True)
+    assert_same(named.data, HOUNSFIELD)
 
 
 def test_a_missing_slice_is_refused_with_its_neighbours(refused):

@@ -202,3 +202,20 @@ def test_a_cut_or_mutated_header_is_refused_or_read(tmp_path, name):
         except InputError:
             refused += 1
     assert 0 < refused < 60
+
+
+def test_minc_under_fsl_warns_that_its_nifti_has_other_axes(refused, tmp_path):
+    shutil.copy(DATA / "tiny.mnc", tmp_path)
+    np.savetxt("flirt.mat", np.eye(4))
+    refused("apply tiny.mnc out.nii -t fsl:flirt.mat -r tiny.mnc --strict", "mnc2nii")
+
+
+def test_gzipped_minc_2_is_not_called_damaged(refused, tmp_path):
+    (tmp_path / "a.mnc.gz").write_bytes(gzip.compress((DATA / "small.mnc").read_bytes()))
+    refused("apply a.mnc.gz out.nii", "gunzip")
+
+
+@pytest.mark.parametrize("name", ["scaled+tlrc", "scaled+tlrc."])
+def test_a_datasets_name_as_afni_takes_it_points_to_the_head(name, refused, tmp_path):
+    shutil.copy(DATA / "scaled+tlrc.HEAD", tmp_path)
+    refused(f"apply {name} out.nii", "Name its header, scaled+tlrc.HEAD")

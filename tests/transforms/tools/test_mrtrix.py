@@ -86,3 +86,16 @@ def test_a_field_is_written_as_mrtrix_wrote_it_with_its_nan(tmp_path):
     written, expected = nib.load(tmp_path / "out.nii"), nib.load(WARP)
     assert_close(written.get_fdata(), expected.get_fdata())
     assert_close(written.affine, expected.affine)
+
+
+def test_a_mif_of_displacements_warns_and_one_of_turned_positions_does_not(refused, tmp_path):
+    affine = nib.load(MOVING).affine
+    places = nib.affines.apply_affine(affine, np.moveaxis(np.indices(nib.load(MOVING).shape), 0, -1))
+    centre = places.mean(axis=(0, 1, 2))
+    fields = {"shifts": 0.05 * (places - centre) + 1, "turned": centre + (places - centre) * (-1, -1, 1)}
+    for name, field in fields.items():
+        warpcli.apply(nifti(field.astype(np.float32), affine), output=f"{name}.mif")
+    refused(f"apply {MOVING} out.nii -t shifts.mif --strict", "world:shifts.mif")
+    assert not warpcli.apply(MOVING, "turned.mif").warnings
+    moved = warpcli.points([centre], "world:shifts.mif,invert", strict=True).data
+    assert_close(moved[0], centre + 1)

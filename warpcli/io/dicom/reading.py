@@ -40,9 +40,10 @@ def read(path: Path, options: ReadOptions) -> Image:
     planes, encoding = [planes[at] for at in order], planes[0].frame.encoding
     shape, dtype = (encoding.columns, encoding.rows, len(planes)), _real_type(path, planes)
     in_parts = not any(plane.frame.encoding.codec for plane in planes)
+    placement = Placement(matrix, matrix, _SCANNER, _SCANNER)
     return Image(
         name=str(path),
-        grid=Grid(shape, matrix, 3, "anatomical", Placement(matrix, matrix, _SCANNER, _SCANNER)),
+        grid=Grid(shape, matrix, 3, "anatomical", placement, converter="dcm2niix"),
         dtype=dtype,
         reader=SliceReader(path, shape, encoding.channels, dtype, partial(_rows, planes, dtype), in_parts),
         axes="xyz" if encoding.channels == 1 else "xyzc",

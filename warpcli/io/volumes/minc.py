@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -48,6 +48,8 @@ def read(path: Path, options: ReadOptions) -> Image:
     with reading(path, _WHAT), np.errstate(all="ignore"):
         with open_stream(path) as stream:
             first_version = stream.read(3) == b"CDF"
+        if is_gzipped(path) and not first_version:
+            raise InputError(f"{path} is gzipped, but not MINC 1.", "If it is MINC 2, unpack it with gunzip.")
         contents = _netcdf_contents(path) if first_version else _hdf5_contents(path)
         with contents.opened() as file:
             shape, stored, matrix = file.get_data_shape(), file.get_data_dtype(), file.get_affine()
@@ -56,6 +58,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         axes = "".join(_OTHER_AXES.get(name) or next(letters) for name in contents.dimensions)
         sizes = dict(zip(axes, shape, strict=True))
         grid = placed_grid(str(path), tuple(sizes[a] for a in "xyz"), in_scanner(matrix))
+        grid = replace(grid, converter="mnc2nii")
         dtype = np.dtype(np.float32) if _is_scaled(contents, stored) else stored_values.real_type(stored)
         time = contents.dimensions.get("time", {})
         step = float(time.get("step", 0)) if time.get("spacing", _REGULAR) == _REGULAR else 0

@@ -59,7 +59,19 @@ def _radiological(shape: Shape, voxel_sizes: Array) -> Grid:
 def _conversions(ends: Ends) -> tuple[Array, Array]:
     """Return `fsl_from_target` and `source_from_fsl`."""
     source, target = ends.certain("source"), ends.certain("target")
+    _warn_of_conversion(source, target)
     return _fsl_from_world(target), inverse(_fsl_from_world(source))
+
+
+def _warn_of_conversion(*grids: Grid) -> None:
+    """FSL can only have seen a copy of such an image, and nothing says along which axes that ran."""
+    if converters := " and ".join(sorted({grid.converter for grid in grids} - {""})):
+        warn(
+            "convention",
+            "FSL counts along the voxels of a NIfTI file, but here a DICOM or MINC image stands for one, and "
+            f"a copy from {converters} has its axes in another order or sense. Name the NIfTI files that FSL "
+            "is given as the source and the target. If warpcli wrote those, add --ignore convention.",
+        )
 
 
 def read(spec: Transform, context: ReadContext) -> Link:
@@ -135,7 +147,7 @@ def _doubt_of_reference(path: Path, grid: Grid, reference: Grid) -> str | None:
 
 def check_export(export: Export) -> None:
     require_nifti_or_text(export)
-    export.ends.certain("source")
+    _warn_of_conversion(export.ends.certain("source"), *filter(None, [export.ends.assumed["target"]]))
     if not export.field:
         export.ends.certain("target")
     elif (grid := export.ends.assumed["target"]) and not np.allclose(

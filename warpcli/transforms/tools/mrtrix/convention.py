@@ -8,10 +8,12 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import show_shape
+from warpcli.io.image_files import require_family
 from warpcli.io.registry import is_volume
 from warpcli.io.volume_marks import volume_marks
+from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, write_text_matrix
-from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
+from warpcli.transforms.field_files import looks_relative, read_nifti_field, write_nifti_field
 from warpcli.transforms.link import Link, ReadContext, fixed
 from warpcli.transforms.matrix_files import SHAPES_3D, read_text_matrix
 from warpcli.transforms.syntax import Transform
@@ -42,6 +44,13 @@ def _require_deformation(path: Path) -> None:
 def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
     _require_deformation(path)
     field, grid = read_nifti_field(path, context)
+    # Only a .mif is taken for MRtrix's with no word from the user.
+    if require_family(path).fields_of == "mrtrix" and not spec.absolute and looks_relative(field, grid):
+        warn(
+            "convention",
+            f"{path} is read as positions, as mrtransform reads it, but looks like displacements. For those, "
+            f"give world:{path}; if it does hold positions, add ,absolute.",
+        )
     lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside, absolute=True)
     if spec.outside == "fill":
         # In the outer half voxel MRtrix keeps the edge's position, not its displacement. Across a single

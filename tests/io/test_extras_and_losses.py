@@ -130,6 +130,15 @@ def test_origin_follows_the_grid(tmp_path):
         flipped(source, "c.nii")
 
 
+def test_a_cropped_reference_warns_with_the_shift_that_lines_it_up(tmp_path):
+    source = imagej(tmp_path, noise(12, 16), entries={"unit": "um", "xorigin": -40}, resolution=(2, 2))
+    warpcli.apply(source, output=(part := tmp_path / "part.tif"), crop="4:10,3:8")
+    with pytest.raises(StrictError, match="translate:-4,-3"):
+        warpcli.apply(source, reference=part, strict=True)
+    lined_up = warpcli.apply(source, "translate:-4,-3", reference=part, strict=True)
+    assert np.array_equal(lined_up.data, noise(12, 16)[3:8, 4:10])
+
+
 def test_tiff_warns_only_of_a_place_that_it_does_not_have(tmp_path):
     nib.save(nib.Nifti1Image(noise(4, 5, 6), np.diag([-2.0, -2, 3, 1])), tmp_path / "lps.nii")
     nib.save(nib.Nifti1Image(noise(4, 5, 6), np.diag([2.0, 2, 3, 1])), tmp_path / "ras.nii")

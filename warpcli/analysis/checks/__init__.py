@@ -14,6 +14,7 @@ from warpcli.analysis.checks import (
     sheared,
     shrinking,
     spreading_nan,
+    tiff_origins,
     voxel_size,
 )
 from warpcli.analysis.checks.checked_job import CheckedJob
@@ -26,6 +27,7 @@ _CHECKS = (
     ("shape", matrix_output_size.check, ("apply", "splat")),
     ("voxel-size", voxel_size.check, ("apply", "splat")),
     ("sheared", sheared.check, ("apply", "splat")),
+    ("placement", tiff_origins.check, ("apply",)),
     ("overlap", overlap.check, ("apply",)),
     ("inversion", inverse_gap.check, ("apply",)),
     ("directions", directions.check, ("apply", "splat")),

@@ -9,7 +9,7 @@ import itertools
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from warpcli.runtime.memory import Share, room_for
 _FEWEST_POSITIONS = 1 << 18
 # By the number of axes that are long enough to thin out: the samples between the nodes of each lattice, the
 # side of the blocks of nodes that are kept, and the estimated error, in voxels, at which a cell is computed.
-_STEPS = {1: (1, 8, 32), 2: (1, 8, 32), 3: (1, 2, 4, 8)}
+_STEPS = {1: (1, 16, 64), 2: (1, 16, 64), 3: (1, 2, 4, 8)}
 _BLOCK_SIDE = {1: 4096, 2: 192, 3: 40}
 _TOLERANCE = {1: 1e-3, 2: 1e-3, 3: 4e-3}
 _SHORTEST_AXIS = 9
@@ -55,10 +55,13 @@ def tabulated(maps: Sequence[MapLike], grid: Grid, locator: Locator) -> Sequence
     return [Tabulated(lower(smooth), grid, locator, ends_in_voxels=not rest), *rest]
 
 
-def _cubic_weights(fractions: Array) -> Array:
-    """Lagrange's, for the nodes at -1, 0, 1 and 2."""
-    a, b, c, d = (fractions - node for node in (-1, 0, 1, 2))
-    return np.column_stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6])
+@lru_cache(maxsize=16)
+def _cubic_taps(phase: int, count: int, ratio: int) -> tuple[Array, Array]:
+    """Lagrange's reads and weights for `count` nodes. The first lies `phase` nodes past the coarse node 1."""
+    cells, within = np.divmod(phase + np.arange(count), ratio)
+    a, b, c, d = (within / ratio - node for node in (-1, 0, 1, 2))
+    weights = np.column_stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6])
+    return cells[:, None] + np.arange(4), weights
 
 
 def _grown(box: Box, before: Array, after: Array) -> Box:
@@ -195,9 +198,7 @@ class Tabulated(Map):
         coarse = self._kept(self._computed, level + 1, self._nodes[level + 1], around)
         ratio, passes = self._steps[level + 1] // self._steps[level], []
         for axis in np.flatnonzero(self._long).tolist():
-            cell, within = np.divmod(box.start[axis] + np.arange(box.shape[axis]), ratio[axis])
-            reads = (cell - around.start[axis])[:, None] + np.arange(-1, 3)
-            weights = _cubic_weights(within / ratio[axis])
+            reads, weights = _cubic_taps(box.start[axis] % ratio[axis], box.shape[axis], ratio[axis])
             if axis == 2:
                 # The components lie one after the other along z.
                 reads = np.concatenate([reads + at * around.shape[2] for at in range(len(coarse))])

@@ -209,7 +209,8 @@ def _note_passed_over(searched: str, paths: list[str]) -> None:
     warn(
         "passed-over",
         f"{searched} has NIfTI, MGH, pictures, TIFF, Zarr or .npy, so other formats are not taken: "
-        f"{', '.join(paths[:_MOST_LISTED])}{more}. To warp those too, name them as inputs.",
+        f"{', '.join(paths[:_MOST_LISTED])}{more}. To warp those too, name them as inputs; or a DICOM "
+        "series' slices, by a glob.",
     )
 
 

@@ -20,7 +20,7 @@ def whole_images(matches: Sequence[Match]) -> list[Match]:
     for path, values, _ in matches:
         if is_dicom_file(path):
             alike[split_path(path)[0], tuple(values.items())].append(path)
-    folder_of = {}
+    folder_of: dict[str, str] = {}
     for (folder, _), paths in alike.items():
         if len(paths := list(dict.fromkeys(paths))) > 1 and _are_whole_series(folder or ".", paths):
             folder_of |= dict.fromkeys(paths, folder or ".")

@@ -88,6 +88,11 @@ def test_flirt_goes_on_past_the_edge_as_far_as_it_is_told(run, image, more, marg
     assert_close(run(f"{FLIRT} -applyxfm -init a.mat {more}"), expected, 1e-4)
 
 
+def test_a_spline_that_only_stretches_each_axis_has_the_same_edge(run, image):
+    expected = read_at(image, back(OTHER, fsl_mm()), order=3, mode="mirror")
+    assert_close(run(f"{APPLYWARP} --premat=b.mat --interp=spline"), expected, 1e-4)
+
+
 def test_each_frame_has_its_own_background(run, image):
     series = save("in", np.stack([image, image * 3], -1), INPUT[1])
     frames = [read_at(each, fsl_mm(), fill=background(each)) for each in np.moveaxis(series, -1, 0)]

@@ -74,6 +74,8 @@ class PaddedImage:
     cutoff: bool = False
     ties_even: bool = False
     origin: Shape = (0, 0, 0)
+    margin: float = 0.5
+    """How far past the last sample the cutoff lies, if that is to be less than half a sample."""
 
 
 class AxisTaps(NamedTuple):

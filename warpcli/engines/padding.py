@@ -42,6 +42,6 @@ def nearest_tap(xp: Any, padded: PaddedImage, axis: int, x: Any) -> Any:
     return xp.asarray(k.clip(0, n - 1) if mirrored else k, dtype=xp.int64)
 
 
-def covered(x: Any, n: Any) -> Any:
-    """Whether positions lie on an axis of `n` samples, which reaches half a sample past its ends."""
-    return (x >= -0.5 - TIE) & (x < n - 0.5 - TIE)
+def covered(x: Any, n: Any, margin: float = 0.5) -> Any:
+    """Whether positions lie on an axis of `n` samples, which reaches `margin` past its ends."""
+    return (x >= -margin - TIE) & (x < n - (1 - margin) - TIE)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.engines.dtypes import sum_type
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import as_map
@@ -158,7 +157,7 @@ def run(words: Sequence[str], dry_run: bool) -> list[Equivalent]:
     resampling = Resampling(equivalent, image, target, dry_run)
     resampling.check()
     job = _with_spline_as_field(resampling.job, "--postmat" in given, equivalent.differences)
-    warped = resampling.warped(fsl.with_fsls_edge(job, interp == "nearest"), dtype=sum_type(image.dtype))
+    warped = fsl.with_fsls_edge(resampling, job, interp == "nearest")
     if "--mask" in given:
         equivalent.differences.append("applywarp then multiplies by --mask.")
         warped = _masked(warped, given["--mask"])

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from warpcli.engines.dtypes import sum_type
 from warpcli.geometry.grid import Grid, as_shape
 from warpcli.geometry.maps import frame_count
 from warpcli.geometry.matrices import Array, affine
@@ -139,14 +138,12 @@ def _write_image(
     if frame_count(resampling.job.chain.maps) > 1:
         raise refusal(f"-init {given['-init']}", "it holds several matrices", "Use applywarp --premat.")
     fill = number("-setbackground", given["-setbackground"]) if stated else _background(one_frame(image, 0))
-    job = fsl.with_fsls_edge(resampling.job, interp == "nearest", margin)
     # Past the edge flirt repeats it, unless it is told the background.
     padding = "cutoff" if not margin else "zeros" if stated else "border"
 
     def warp(frames: Image, fill: float) -> Image:
-        return resampling.warped(
-            job._replace(image=frames), fill=fill, padding=padding, dtype=sum_type(image.dtype)
-        )
+        job = resampling.job._replace(image=frames)
+        return fsl.with_fsls_edge(resampling, job, interp == "nearest", margin, fill=fill, padding=padding)
 
     equivalent.options["fill"] = fill
     resampling.check()

@@ -5,20 +5,22 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from warpcli.engines.dtypes import cast
+from warpcli.engines.dtypes import cast, sum_type
 from warpcli.errors import InputError
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, Grid
+from warpcli.geometry.maps import MapLike
 from warpcli.geometry.matrices import affine
 from warpcli.io.image import Image
 from warpcli.io.image_files import open_image
 from warpcli.io.volumes.placement import placement_of, voxel_sizes
 from warpcli.operations.common.set_up import ImageJob
 from warpcli.other_tools.equivalent import chosen, refusal
-from warpcli.other_tools.resampling import with_values
+from warpcli.other_tools.resampling import Resampling, with_values
 from warpcli.resample.value_range import value_range
 
 IDENTITY = "fsl:1,0,0,0;0,1,0,0;0,0,1,0;0,0,0,1"
@@ -74,15 +76,23 @@ def pixdim(grid: Grid) -> np.ndarray:
     return voxel_sizes(placement_of(grid).qform).astype(np.float32)
 
 
-def with_fsls_edge(job: ImageJob, nearest: bool, margin: float = 0.0) -> ImageJob:
-    """Make a position blank, so that it gives the fill, from `margin` voxels past the last one's centre."""
+def with_fsls_edge(
+    resampling: Resampling, job: ImageJob, nearest: bool, margin: float = 0.0, **changes: Any
+) -> Image:
+    """Return the result as floats, with the fill from `margin` voxels past the last one's centre."""
     grid, reach = job.image.grid, margin + _ROUNDING
-    unmoved = Lookup.of(np.zeros((1, 1, 1, 3), np.float32), np.eye(4), outside="fill")
-    edge = replace(unmoved, low=(-reach,) * 3, high=tuple(n - 1 + reach for n in grid.shape))
-    # FSL rounds halves up, but counts a right-handed image's first axis from its other end.
-    ties = affine(shift=(-1e-6 * (nearest and grid.right_handed), 0, 0))
-    maps = [*job.chain.maps, grid.index_from_world, edge, ties, grid.world_from_index]
-    return job._replace(chain=replace(job.chain, maps=maps))
+    in_voxels: list[MapLike] = []
+    if margin:
+        # A cutoff lies no further out than half a voxel, so a map makes these positions blank.
+        unmoved = Lookup.of(np.zeros((1, 1, 1, 3), np.float32), np.eye(4), outside="fill")
+        in_voxels.append(replace(unmoved, low=(-reach,) * 3, high=tuple(n - 1 + reach for n in grid.shape)))
+    if nearest and grid.right_handed:
+        # FSL rounds halves up, but counts such an image's first axis from its other end.
+        in_voxels.append(affine(shift=(-1e-6, 0, 0)))
+    if in_voxels:
+        maps = [*job.chain.maps, grid.index_from_world, *in_voxels, grid.world_from_index]
+        job = job._replace(chain=replace(job.chain, maps=maps))
+    return resampling.cut_off(job, _ROUNDING, dtype=sum_type(job.image.dtype), **changes)
 
 
 def spans(image: Image, least: float) -> bool:

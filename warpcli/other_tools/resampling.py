@@ -16,6 +16,7 @@ from warpcli.io.image import Image, Reader, SequentialReader
 from warpcli.operations.common.outputs import Output
 from warpcli.operations.common.set_up import ImageJob, open_job, warped_image
 from warpcli.other_tools.equivalent import Equivalent
+from warpcli.resample.warped_image import Warp
 from warpcli.runtime.context import job_context
 
 Derivation = Callable[[Reader, int, Box], Array]
@@ -87,6 +88,13 @@ class Resampling:
         """Return the result of `job`, which is this one or a variant, under changed options."""
         with self._context():
             return warped_image(job, cast(ApplyOptions, self._options(**changes)))[0]
+
+    def cut_off(self, job: ImageJob, margin: float, **changes: Any) -> Image:
+        """As `warped`, with the cutoff `margin` voxels past the last one's centre."""
+        with self._context():
+            _, warp = warped_image(job, cast(ApplyOptions, self._options(**changes)))
+            sampling = replace(warp.sampling, margin=margin)
+            return Warp(job.image, job.grid, warp.maps, sampling, job.locator).as_image()
 
     def write(self, image: Image) -> None:
         with self._context():

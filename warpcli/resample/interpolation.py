@@ -33,6 +33,8 @@ class Sampling:
     alpha: bool = False
     limits: Sequence[Array] | None = None
     """The whole frame's range, for clipping where a block is only a window of it."""
+    margin: float = 0.5
+    """As that of `PaddedImage`."""
 
     def padded(self, block: Array, grid: Grid) -> PaddedImage:
         padding = self.padding
@@ -40,7 +42,15 @@ class Sampling:
             padding = _UNDER_CUTOFF.get(self.kernel.family, "border")
         cutoff = self.padding == "cutoff"
         return PaddedImage(
-            block, grid.shape, grid.ndim, self.kernel, padding, self.fill, cutoff, self.ties_even
+            block,
+            grid.shape,
+            grid.ndim,
+            self.kernel,
+            padding,
+            self.fill,
+            cutoff,
+            self.ties_even,
+            margin=self.margin,
         )
 
 

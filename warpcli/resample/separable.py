@@ -58,7 +58,7 @@ def resample_axes(
             inside = inside * (1 - (weights_of_one * outside).sum(1)).reshape(along)
             weights[outside] = 0
         if padded.cutoff:
-            lost = lost | ~covered(x, padded.size[axis]).reshape(along)
+            lost = lost | ~covered(x, padded.size[axis], padded.margin).reshape(along)
         window[2 - axis] = slice(reads.min(), reads.max() + 1)
         passes.append(AxisTaps(axis, reads - reads.min(), weights))
     # Whole rows filter fastest, so x comes when there are fewest rows: after what shrinks, before what grows.

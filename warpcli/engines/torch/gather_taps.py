@@ -19,7 +19,7 @@ def gives_fill(padded: PaddedImage, points: Tensor) -> Tensor:
     readable = points[:, : padded.ndim].isfinite().all(1)
     if padded.cutoff:
         for axis in range(padded.ndim):
-            readable &= covered(points[:, axis], padded.size[axis])
+            readable &= covered(points[:, axis], padded.size[axis], padded.margin)
     return ~readable
 
 

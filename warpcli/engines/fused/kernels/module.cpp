@@ -118,6 +118,7 @@ PaddedImage padded_image_of(py::handle object, const py::array& block, const py:
     padded.taps = object.attr("kernel").attr("taps").cast<int>();
     padded.padding = paddings.at(object.attr("padding").cast<std::string>());
     padded.cutoff = object.attr("cutoff").cast<bool>();
+    padded.margin = object.attr("margin").cast<double>();
     padded.ties_even = object.attr("ties_even").cast<bool>();
     padded.fill = static_cast<const char*>(fill.data());
     return padded;

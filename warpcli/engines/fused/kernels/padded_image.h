@@ -20,6 +20,7 @@ struct PaddedImage {
     Kernel kernel;
     Padding padding;
     bool cutoff, ties_even;
+    double margin;
     const char* fill;  // one value for each channel: the block's type for copying kernels, else the sums'
 
     // The byte offset that tap `k` of an axis reads, or -1 for the fill.
@@ -55,11 +56,11 @@ struct PaddedImage {
 
     // Outside these bounds a position gives the fill; `reach` is how far the kernel looks.
     double lowest(double reach) const {
-        if (cutoff) return -0.5 - TIE;
+        if (cutoff) return -margin - TIE;
         return ends_in_fill() ? -reach - 1 : std::numeric_limits<double>::lowest();
     }
     double highest(int axis, double reach) const {
-        if (cutoff) return double(size[axis]) - 0.5 - TIE;
+        if (cutoff) return double(size[axis] - 1) + margin - TIE;
         return ends_in_fill() ? double(size[axis]) + reach : std::numeric_limits<double>::max();
     }
 };
@@ -105,8 +106,9 @@ inline void find_interior(const PaddedImage& padded, const Run& run, Index span,
 CLONED inline void find_footprint(const PaddedImage& padded, const Run& run, Index span, Footprint& __restrict footprint) {
     padded.ndim == 2 ? find_interior<2>(padded, run, span, footprint) : find_interior<3>(padded, run, span, footprint);
     footprint.edges = 0;
-    // A block that holds its own padding has an interior beyond the cutoff.
-    if (footprint.interiors == run.count && padded.padding != Padding::held) return;
+    // A block that holds its own padding has an interior beyond the cutoff, and so has `nearest` under a short margin.
+    const bool interior_cut = padded.padding == Padding::held || (padded.taps == 1 && padded.margin < 0.5);
+    if (footprint.interiors == run.count && !interior_cut) return;
     const int reach = padded.taps / 2, z = padded.ndim - 1;
     const double low = padded.lowest(reach);
     const double high[3] = {padded.highest(0, reach), padded.highest(1, reach), padded.highest(z, reach)};

@@ -48,7 +48,7 @@ def reoriented(image, code):
     return image.as_reoriented(ornt_transform(io_orientation(image.affine), axcodes2ornt(code)))
 
 
-@pytest.mark.parametrize(("dtype", "interp"), list(zip(DTYPES, KERNELS, strict=True)))
+@pytest.mark.parametrize(("dtype", "interp"), list(zip(DTYPES * 2, KERNELS, strict=False)))
 def test_every_type_keeps_its_bits_under_any_kernel(rng, engine, dtype, interp):
     image = nifti(any_bits(rng, (5, 6, 7, 2), dtype), TILTED)
     result = warpcli.apply(image, orient="LIA", crop="1:,:4,2:5", margin=2, fill=7, interp=interp, **engine)

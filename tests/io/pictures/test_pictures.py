@@ -436,7 +436,7 @@ def test_threads_share_one_decoding(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "unused"), [("a.png", "imageio"), ("a.jpg", "imagecodecs")])
-def test_only_the_libraries_for_the_file_are_loaded(tmp_path, name, unused):
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_only_the_libraries_for_the_file_are_loaded(tmp_path, name):
     loaded = read_in_new_process(written(tmp_path / name, picture(noise(3)))).stdout.split()
-    assert not {unused, "tifffile", "nibabel", "torch"} & set(loaded)
+    assert not {"imageio", "tifffile", "nibabel", "torch"} & set(loaded)

@@ -1,5 +1,7 @@
 """Open a PNG, JPEG, WebP, BMP or GIF file as an image. Its content decides the format, not its name."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,7 +16,7 @@ from warpcli.io.chunk_cache import ChunkCache
 from warpcli.io.extras import Extras
 from warpcli.io.image import Image, Meaning, ReadOptions
 from warpcli.io.picture_metadata import stated_dpi, upright, upright_pair, warn_of_cmyk_profile
-from warpcli.io.pictures import png
+from warpcli.io.pictures import jpeg, png
 from warpcli.io.pictures.bmp import MaskedBmp
 from warpcli.io.pictures.pillow_files import open_picture
 from warpcli.io.read_errors import reading, require_memory_to_decode
@@ -22,7 +24,6 @@ from warpcli.io.units import MM_PER
 
 _START_BYTES = 30
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-_BAND = 32
 _ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 274, 282, 283, 296
 
 
@@ -37,6 +38,8 @@ class _PictureReader:
     dtype: np.dtype[Any]
     indexed: bool
     orientation: int
+    decoder: Callable[[bytes], Array | None] | None
+    """The quick way from the file's bytes to its samples. Pillow reads, or refuses, what this leaves."""
     _decoded: ChunkCache = field(default_factory=lambda: ChunkCache(0))
 
     def read(self, frame: int, box: Box) -> Array:
@@ -45,18 +48,21 @@ class _PictureReader:
 
     def _decode(self) -> Array:
         width, height = self.size
-        pixel_bytes = self.channels * self.dtype.itemsize
-        by_libpng = self.format == "PNG" and not self.indexed
-        if not by_libpng:
-            # Pillow holds its own copy, with four bytes to a colour, and exports through a third.
-            pixel_bytes = 2 * pixel_bytes + (4 if self.channels > 1 else 1)
-        require_memory_to_decode(self.path, self.size, width * height * pixel_bytes)
         with reading(self.path, "a picture"), self.path.open("rb") as file:
-            samples = png.decode(file.read()) if by_libpng else self._decode_by_pillow(file)
+            pixel_bytes = self.channels * self.dtype.itemsize
+            self._require_memory(pixel_bytes)
+            if (samples := self.decoder(file.read()) if self.decoder else None) is None:
+                # Pillow holds its own copy, with four bytes to a colour, and exports through a third.
+                self._require_memory(2 * pixel_bytes + (4 if self.channels > 1 else 1))
+                samples = self._decode_by_pillow(file)
             samples = samples.reshape(1, 1, height, width, self.channels)
         return upright(samples, self.orientation)
 
+    def _require_memory(self, pixel_bytes: int) -> None:
+        require_memory_to_decode(self.path, self.size, math.prod(self.size) * pixel_bytes)
+
     def _decode_by_pillow(self, file: BinaryIO) -> Array:
+        file.seek(0)
         start, mode = file.read(_START_BYTES), "P" if self.indexed else _MODES[self.channels]
         if self.format == "PNG":
             # Decoding alone stops at the last row, and reads no checksum.
@@ -68,21 +74,7 @@ class _PictureReader:
         picture = open_picture(file, start)
         if isinstance(picture, MaskedBmp):
             return picture.samples(file)
-        if self.format != "JPEG":
-            return _samples(picture, mode)
-        # In bands, since two whole copies of a JPEG would cost as much as decoding it.
-        width, height = self.size
-        samples = np.empty((height, width, self.channels), np.uint8)
-        band = PIL.Image.new(picture.mode, (width, _BAND))
-        for top in range(0, height, _BAND):
-            # Unlike `crop`, this does not check Pillow's size guard.
-            band.paste(picture, (0, -top))
-            samples[top : top + _BAND] = _samples(band, mode).reshape(_BAND, width, -1)[: height - top]
-        return samples
-
-
-def _samples(picture: PIL.Image.Image, mode: str) -> Array:
-    return np.asarray(picture if picture.mode == mode else picture.convert(mode))
+        return np.asarray(picture if picture.mode == mode else picture.convert(mode))
 
 
 def read(path: Path, options: ReadOptions) -> Image:
@@ -114,6 +106,8 @@ def read(path: Path, options: ReadOptions) -> Image:
         if scale := png.stated_scale(extras):
             # ITK keeps its spacing there, as it stands, though the chunk says metres.
             spacing = list(upright_pair(*scale, orientation))
+    by_pillow = indexed or picture.mode == "CMYK"
+    decoder = None if by_pillow else {"PNG": png.decode, "JPEG": jpeg.decode}.get(picture.format or "")
     grid = Grid.of_samples(upright_pair(*picture.size, orientation), spacing)
     if orientation in range(2, 9):
         grid = replace(grid, placed_by=f"the EXIF orientation of {path}")
@@ -121,7 +115,9 @@ def read(path: Path, options: ReadOptions) -> Image:
         name=str(path),
         grid=grid,
         dtype=dtype,
-        reader=_PictureReader(path, picture.format, picture.size, channels, dtype, indexed, orientation),
+        reader=_PictureReader(
+            path, picture.format, picture.size, channels, dtype, indexed, orientation, decoder
+        ),
         axes="yx" if channels == 1 else "yxc",
         channels=channels,
         meaning=Meaning(

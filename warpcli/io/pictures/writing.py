@@ -10,10 +10,10 @@ import numpy as np
 import PIL.Image
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import show_shape
+from warpcli.geometry.grid import Box, show_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import replacing
-from warpcli.io.image import Image, Meaning, WriteOptions
+from warpcli.io.image import Computed, Image, Meaning, WriteOptions
 from warpcli.io.parallel_deflate import Bytes
 from warpcli.io.picture_metadata import (
     check_indices,
@@ -22,7 +22,7 @@ from warpcli.io.picture_metadata import (
     kept_as_colours,
     with_table_as_palette,
 )
-from warpcli.io.pictures import bmp, png
+from warpcli.io.pictures import bmp, jpeg, png
 from warpcli.runtime.context import warn
 
 
@@ -101,31 +101,49 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
     if image.channels in (2, 4) and not image.meaning.alpha:
         warn("colours", f"{path}: the last of the {image.channels} channels of {image.name} becomes opacity.")
     meaning = _storable_meaning(form, path, image)
-    plain_png = form is _PNG and meaning.palette is None
     with replacing(path, options.overwrite) as partial, partial.open("wb") as file:
-        pieces: Iterable[Bytes] = (
-            png.encode(image, meaning, options) if plain_png else [_by_pillow(path, image, meaning, options)]
-        )
+        pieces: Iterable[Bytes]
+        if form is _JPEG:
+            pieces = jpeg.encode(_in_colours(path, image, meaning.palette), meaning, options)
+        elif form is _PNG and meaning.palette is None:
+            pieces = png.encode(image, meaning, options)
+        else:
+            pieces = [_by_pillow(path, image, meaning, options)]
         if form is _PNG:
             pieces = png.with_carried_chunks(pieces, meaning.extras, image.grid.spacing)
         file.writelines(pieces)
 
 
+def _in_colours(path: Path, image: Image, palette: Array | None) -> Image:
+    """Return the image with its indices looked up, if it has a palette."""
+    if palette is None:
+        return image
+    colours = palette if has_transparency(palette) else palette[:, :3]
+
+    def read(frame: int, box: Box) -> Array:
+        indices = image.read(frame, box)
+        check_indices(path, indices, palette)
+        return np.asarray(colours[indices[..., 0]])
+
+    return replace(image, channels=colours.shape[1], reader=Computed(read))
+
+
 def _by_pillow(path: Path, image: Image, meaning: Meaning, options: WriteOptions) -> memoryview:
-    form, samples, palette = _format(path), image.read()[0], meaning.palette
+    form, palette = _format(path), meaning.palette
     if palette is not None:
-        check_indices(path, samples, palette)
         unfit = (form is _GIF and not _fits_gif(palette)) or (form is _BMP and has_transparency(palette))
         if unfit or not form.palette:
-            colours = palette if has_transparency(palette) else palette[:, :3]
-            samples, palette = colours[samples[..., 0]], None
+            image, palette = _in_colours(path, image, palette), None
+    samples = image.read()[0]
+    if palette is not None:
+        check_indices(path, samples, palette)
     if form is _BMP and samples.shape[2] in (2, 4):
         return bmp.encode_with_alpha(samples, meaning.dpi)
     if form is _GIF and palette is None:
         samples, palette = _gif_indices(path, samples)
     settings = _settings(form, meaning, palette, options)
     if form is _WEBP:
-        # imageio cannot give the other formats a palette, and a JPEG job cannot wait for it to load.
+        # imageio cannot give the other formats a palette, and takes long to load.
         import imageio.v3 as iio
 
         grey_or_colour = samples[..., 0] if samples.shape[2] == 1 else samples
@@ -178,9 +196,7 @@ def _settings(
     # Unless it is given zeros, Pillow says that a BMP has 96 DPI.
     if meaning.dpi or form is _BMP:
         settings["dpi"] = meaning.dpi or (0, 0)
-    if form is _JPEG:
-        settings.update(quality=options.quality, subsampling="4:4:4")
-    elif form is _WEBP:
+    if form is _WEBP:
         # In lossless WebP `quality` is effort, and `exact` keeps the colour of transparent pixels.
         effort = options.compression or 0
         settings.update(lossless=True, exact=True, method=effort * 6 // 9, quality=effort * 10)

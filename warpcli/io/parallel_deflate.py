@@ -15,9 +15,9 @@ _WINDOW_BYTES = 1 << 15
 _LAST_BLOCK = b"\x03\x00"
 
 
-def deflate_block(block: Bytes, history: bytes, library: Any, level: int, strategy: int = 0) -> bytes:
+def deflate_block(block: Bytes, history: bytes, library: Any, level: int) -> bytes:
     """Deflate a block that follows `history`, ending on a byte boundary so that blocks can be joined."""
-    compressor = library.compressobj(level, zlib.DEFLATED, -zlib.MAX_WBITS, strategy=strategy, zdict=history)
+    compressor = library.compressobj(level, zlib.DEFLATED, -zlib.MAX_WBITS, zdict=history)
     deflated: bytes = compressor.compress(block) + compressor.flush(library.Z_SYNC_FLUSH)
     return deflated
 

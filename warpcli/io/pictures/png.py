@@ -6,7 +6,6 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -16,7 +15,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.extras import Extras
 from warpcli.io.image import Image, Meaning, WriteOptions
 from warpcli.io.library_logs import caught_log
-from warpcli.io.parallel_deflate import Bytes, deflate_block, deflated
+from warpcli.io.parallel_deflate import Bytes, deflated
 from warpcli.io.units import MM_PER
 
 # The signature and IHDR, which always come first.
@@ -122,10 +121,7 @@ def encode(image: Image, meaning: Meaning, options: WriteOptions) -> Iterator[By
 
 
 def _fast_pixel_chunks(image: Image, threads: int) -> Iterator[bytes]:
-    """Yield the IDAT and IEND chunks, compressed on every core as the rows are made.
-
-    The settings are those at which libpng is quickest: the "up" filter, and run-length encoding.
-    """
+    """Yield the IDAT and IEND chunks, with the "up" filter, compressed on every core as the rows are made."""
     checksum = 1
 
     def filtered() -> Iterator[Bytes]:
@@ -140,9 +136,15 @@ def _fast_pixel_chunks(image: Image, threads: int) -> Iterator[bytes]:
             checksum = isal_zlib.adler32(lines.data, checksum)
             yield lines.reshape(-1).data
 
-    pieces = deflated(filtered(), partial(deflate_block, library=zlib, level=1, strategy=zlib.Z_RLE), threads)
+    pieces = deflated(filtered(), _deflate, threads)
     yield from (_chunk(b"IDAT", piece) for piece in itertools.chain([_ZLIB_HEADER], pieces))
     yield _chunk(b"IDAT", struct.pack(">I", checksum)) + _chunk(b"IEND", b"")
+
+
+def _deflate(block: Bytes, history: bytes) -> bytes:
+    """In a photograph, a distant match costs more bits than it saves. So this looks only 512 bytes back."""
+    compressor = isal_zlib.compressobj(2, zlib.DEFLATED, -9)
+    return compressor.compress(block) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
 
 
 def _chunk(kind: bytes, body: bytes) -> bytes:

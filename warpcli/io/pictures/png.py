@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
+import imagecodecs
 import numpy as np
 from isal import isal_zlib
 
@@ -16,12 +17,11 @@ from warpcli.io.extras import Extras
 from warpcli.io.image import Image, Meaning, WriteOptions
 from warpcli.io.library_logs import caught_log
 from warpcli.io.parallel_deflate import Bytes, deflated
+from warpcli.io.pictures.png_bands import decode_in_bands
+from warpcli.io.pictures.png_chunks import HEADER_BYTES, chunk, header
 from warpcli.io.units import MM_PER
 
-# The signature and IHDR, which always come first.
-_HEADER_BYTES = 33
-_SIGNATURE, _ZLIB_HEADER = b"\x89PNG\r\n\x1a\n", b"\x78\x01"
-_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+_ZLIB_HEADER = b"\x78\x01"
 _FILTER_UP = 2
 # The chunks that say which colours the numbers stand for, and what each holds for sRGB.
 _SRGB = {
@@ -48,7 +48,7 @@ def stated_scale(extras: Extras) -> tuple[float, float] | None:
 
 def read_extras(file: BinaryIO, has_profile: bool) -> Extras:
     """Find the chunks that say which colours the numbers stand for, and how large a pixel is."""
-    found, scale, at = {}, b"", _HEADER_BYTES
+    found, scale, at = {}, b"", HEADER_BYTES
     while file.seek(at) and len(start := file.read(8)) == 8 and (kind := start[4:]) != b"IDAT":
         size = int.from_bytes(start[:4])
         if kind in _SRGB and size <= 32:
@@ -66,7 +66,7 @@ def read_extras(file: BinaryIO, has_profile: bool) -> Extras:
 
     overruled = has_profile or b"sRGB" in found
     gamma = differs(b"cICP") or (not overruled and (differs(b"gAMA") or differs(b"cHRM")))
-    chunks = b"".join(itertools.starmap(_chunk, found.items()))
+    chunks = b"".join(itertools.starmap(chunk, found.items()))
     return Extras(gamma=gamma, verbatim={"png": chunks, "png scale": scale})
 
 
@@ -74,24 +74,24 @@ def with_carried_chunks(pieces: Iterable[Bytes], extras: Extras, spacing: Array)
     """Put the input's chunks behind the header, which the first piece holds. sCAL gets the new `spacing`."""
     chunks = extras.verbatim.get("png", b"")
     if stated_scale(extras):
-        chunks += _chunk(b"sCAL", extras.verbatim["png scale"][:1] + b"%.12g\0%.12g" % tuple(spacing[:2]))
+        chunks += chunk(b"sCAL", extras.verbatim["png scale"][:1] + b"%.12g\0%.12g" % tuple(spacing[:2]))
     rest = iter(pieces)
     first = next(rest)
-    yield from (first[:_HEADER_BYTES], chunks, first[_HEADER_BYTES:])
+    yield from (first[:HEADER_BYTES], chunks, first[HEADER_BYTES:])
     yield from rest
 
 
 def check_end(data: bytes) -> None:
     """Raise if the closing chunk is missing. Decoders stop at the last row, and would not notice."""
-    if data.rfind(_chunk(b"IEND", b"")) < 0:
+    if data.rfind(chunk(b"IEND", b"")) < 0:
         raise ValueError("it is truncated")
 
 
 def decode(data: bytes) -> Array:
     """Return colours as `[y, x]` or `[y, x, channel]`; a palette is applied, and a colour key is alpha."""
-    import imagecodecs
-
     check_end(data)
+    if (samples := decode_in_bands(data)) is not None:
+        return samples
     # libpng remarks on sound files, such as every interlaced one, and Python would print that.
     with caught_log("imagecodecs"):
         return imagecodecs.png_decode(data)
@@ -100,23 +100,21 @@ def decode(data: bytes) -> Array:
 def encode(image: Image, meaning: Meaning, options: WriteOptions) -> Iterator[Bytes]:
     """Yield the pieces of the file."""
     if options.compression is None:
-        form = 8 * image.dtype.itemsize, _COLOUR_TYPES[image.channels], 0, 0, 0
-        yield _SIGNATURE + _chunk(b"IHDR", struct.pack(">II5B", *image.grid.shape[:2], *form))
+        width, height, _ = image.grid.shape
+        yield header(width, height, 8 * image.dtype.itemsize, image.channels)
         body: Iterable[Bytes] = _fast_pixel_chunks(image, options.threads)
     else:
-        import imagecodecs
-
         samples = image.read()[0]
         # Flattened and back, since imagecodecs minds the stride even of an axis of one sample.
         data = memoryview(imagecodecs.png_encode(samples.ravel().reshape(samples.shape), options.compression))
-        yield data[:_HEADER_BYTES]
-        body = [data[_HEADER_BYTES:]]
+        yield data[:HEADER_BYTES]
+        body = [data[HEADER_BYTES:]]
     # imagecodecs writes neither chunk, and Pillow, which does, cannot write 16-bit colour.
     if meaning.icc_profile:
-        yield _chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(meaning.icc_profile))
+        yield chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(meaning.icc_profile))
     if meaning.dpi:
         per_metre = (round(dots * 1000 / MM_PER["inch"]) for dots in meaning.dpi)
-        yield _chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1))
+        yield chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1))
     yield from body
 
 
@@ -137,15 +135,11 @@ def _fast_pixel_chunks(image: Image, threads: int) -> Iterator[bytes]:
             yield lines.reshape(-1).data
 
     pieces = deflated(filtered(), _deflate, threads)
-    yield from (_chunk(b"IDAT", piece) for piece in itertools.chain([_ZLIB_HEADER], pieces))
-    yield _chunk(b"IDAT", struct.pack(">I", checksum)) + _chunk(b"IEND", b"")
+    yield from (chunk(b"IDAT", piece) for piece in itertools.chain([_ZLIB_HEADER], pieces))
+    yield chunk(b"IDAT", struct.pack(">I", checksum)) + chunk(b"IEND", b"")
 
 
 def _deflate(block: Bytes, history: bytes) -> bytes:
     """In a photograph, a distant match costs more bits than it saves. So this looks only 512 bytes back."""
     compressor = isal_zlib.compressobj(2, zlib.DEFLATED, -9)
     return compressor.compress(block) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
-
-
-def _chunk(kind: bytes, body: bytes) -> bytes:
-    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", isal_zlib.crc32(kind + body))

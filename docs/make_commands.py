@@ -66,7 +66,7 @@ def row(*cells):
 
 def page():
     sections = [section(main.commands[name], command.examples) for name, command in COMMANDS.items()]
-    own = "It has none of the options below: see [Other tools' command lines](as.md).\n"
+    own = "It has none of the options below: see [From other tools](from-other-tools.md#warpcli-as).\n"
     return "\n".join([HEAD, *sections, section(as_command, EXAMPLES), own, "## Options\n", *option_tables()])
 
 

@@ -176,7 +176,7 @@ def test_the_schema_takes_the_examples_and_marks_mistakes(cli):
     schema = json.loads(cli("run", "--schema").stdout)
     jsonschema.Draft7Validator.check_schema(schema)
     validator = jsonschema.Draft7Validator(schema)
-    manual = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/pipelines.md").read_text(), re.DOTALL)
+    manual = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/batches.md").read_text(), re.DOTALL)
     for text in (*(path.read_text() for path in CONFIGS), manual[0], STEP + "    align_corners: yes"):
         validator.validate(yaml.safe_load(text))
     for line in (

@@ -286,7 +286,7 @@ def test_it_works_in_a_data_loaders_workers():
 
 
 def test_the_manuals_registration_finds_the_transform():
-    page = (PROJECT / "docs/tensors.md").read_text(encoding="utf-8")
+    page = (PROJECT / "docs/python.md").read_text(encoding="utf-8")
     code, names = re.search(r"## A registration\n.*?```python\n(.*?)```", page, re.DOTALL)[1], {}
     exec(code, names)
     assert_close(names["theta"], names["truth"], atol=0.01, rtol=0)

@@ -135,6 +135,6 @@ def test_an_output_that_would_not_fit_in_memory_is_refused():
 
 
 def test_the_manual_states_every_limit():
-    manual = (PROJECT / "docs/limits.md").read_text()
+    manual = (PROJECT / "docs/large-volumes.md").read_text()
     for name, value in vars(limits).items():
         assert not name.isupper() or f"| {value:,} " in manual, name

@@ -1,6 +1,10 @@
 """Make a click command from its declaration."""
 
 import json
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,8 +14,12 @@ import warpcli
 from warpcli.cli.messages import conclude_run, reporting
 from warpcli.cli.option_suggestions import suggesting_options
 from warpcli.commands import GROUPS, RUNNING, TRANSFORM, Command
-from warpcli.commands.parsing import Choice, Option, declared, flag, flag_of
+from warpcli.commands.parsing import Choice, Option, declared, flag, flag_of, settle
+from warpcli.errors import InputError
+from warpcli.io.head_start import start_inflating
+from warpcli.runtime.context import job_context
 from warpcli.runtime.printable import printable
+from warpcli.transforms.syntax import parse_transform
 
 _PRINTING = {
     "quiet": flag(RUNNING, "Print only warnings and errors."),
@@ -60,11 +68,31 @@ class _GroupedOption(click.Option):
         )
 
 
+def _give_head_start(command: Command, values: Mapping[str, Any]) -> None:
+    """Start inflating the files whose samples the job will read. The job itself reports what is mistyped."""
+    if command.own_options or "memory" not in values or values.get("dry_run") or values.get("header_only"):
+        return
+    with suppress(InputError):
+        given = settle(command.options, {key: values.get(key) for key in ("memory", "threads")}, {})
+        images = [Path(values["image"])] if command.reads_image else []
+        transforms = [parse_transform(text).path for text in values.get("transforms", ())]
+        with job_context(memory=given["memory"]):
+            start_inflating(images, filter(None, transforms), given["threads"])
+
+
 class DeclaredCommand(click.Command):
     """A click command that calls the Python function of the same name, and prints its result."""
 
     def __init__(self, command: Command) -> None:
         self.declaration = command
+        summary = command.help.partition("\n")[0]
+        super().__init__(command.name, help=command.help, short_help=summary, callback=self._run)
+        del self.params
+
+    @cached_property
+    def params(self) -> list[click.Parameter]:  # type: ignore[override]
+        """Made on first use, since a run needs those of one command only."""
+        command = self.declaration
         options = ({"transform": TRANSFORM} if command.takes_transforms else {}) | declared(command.options)
         params: list[click.Parameter] = [
             click.Argument(
@@ -80,10 +108,7 @@ class DeclaredCommand(click.Command):
             _GroupedOption(name, option, command.defaults.get(name, option.default))
             for name, option in (options | _PRINTING).items()
         ]
-        summary = command.help.partition("\n")[0]
-        super().__init__(
-            command.name, params=params, help=command.help, short_help=summary, callback=self._run
-        )
+        return params
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with suggesting_options(self, ctx, args):
@@ -103,6 +128,7 @@ class DeclaredCommand(click.Command):
         if self.declaration.takes_transforms:
             values["transforms"] = values.pop("transform")
         with reporting(quiet):
+            _give_head_start(self.declaration, values)
             result = getattr(warpcli, self.declaration.function)(**values)
         if as_json:
             click.echo(json.dumps(result.details))

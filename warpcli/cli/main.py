@@ -1,10 +1,5 @@
 """The `warpcli` command."""
 
-import gc
-import os
-import sys
-from importlib.util import LazyLoader, find_spec, module_from_spec
-
 import click
 
 from warpcli import __version__
@@ -13,6 +8,7 @@ from warpcli.cli.click_commands import DeclaredCommand
 from warpcli.commands import COMMANDS
 from warpcli.errors import did_you_mean
 from warpcli.runtime.process_exit import exiting_cleanly
+from warpcli.runtime.process_start import start_quickly
 
 
 class _Commands(click.Group):
@@ -47,27 +43,8 @@ def main() -> None:
     """Warp pictures and volumes by any tool's matrices and displacement fields."""
 
 
-def _import_lazily(name: str) -> None:
-    """Let `from package import module` succeed at once, and load the module only if it is used."""
-    package, _, module = name.rpartition(".")
-    if name not in sys.modules and (spec := find_spec(name)) and spec.loader:
-        spec.loader = LazyLoader(spec.loader)
-        sys.modules[name] = module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-        setattr(sys.modules[package], module, sys.modules[name])
-
-
 def run() -> None:
-    """The process's entry point. For a small image, starting and ending take longer than the work."""
-    # Only 4x4 matrices meet BLAS here, and starting its threads delays every run.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make many objects and no garbage.
-    gc.set_threshold(200_000)
-    # nibabel imports this for `from_url`, and with it a third of its own start-up.
-    _import_lazily("urllib.request")
-    try:
-        with exiting_cleanly():
-            main()
-    finally:
-        # The collection at exit would walk every object of every module.
-        gc.freeze()
+    """The process's entry point."""
+    start_quickly()
+    with exiting_cleanly():
+        main()

@@ -18,7 +18,7 @@ _FILES_LISTED, _FILES_WATCHED = 4096, 1 << 16
 _RUN_AGAIN = "Run it again once nothing else is writing or moving its inputs."
 
 
-def _state(name: str) -> _State:
+def file_state(name: str) -> _State:
     """Not the time of the last change of status, which a new hard link or a `chmod` would move."""
     try:
         status = os.stat(name)  # noqa: PTH116
@@ -56,20 +56,20 @@ class InputWatch:
 
     def add(self, name: str) -> None:
         if name not in self.inputs:
-            self.inputs[name] = _state(name)
+            self.inputs[name] = file_state(name)
 
     def add_store(self, folder: str) -> None:
         """Look at a store's chunks ahead of reading them, to see one that changes before its turn."""
         if folder not in self._stores:
             self._stores.add(folder)
             for name in islice(_files_below(folder), _FILES_LISTED):
-                self._chunks.setdefault(name, _state(name))
+                self._chunks.setdefault(name, file_state(name))
 
     @contextmanager
     def reading_chunks(self, folder: str, names: Iterable[str]) -> Iterator[None]:
         """Check at once, since a chunk that has gone reads as zeros, and may be back by the job's end."""
         self.add_store(folder)
-        before = {name: self._chunks[name] if name in self._chunks else _state(name) for name in names}
+        before = {name: self._chunks[name] if name in self._chunks else file_state(name) for name in names}
         if len(self._chunks) < _FILES_WATCHED:
             self._chunks.update(before)
         yield
@@ -86,12 +86,12 @@ class InputWatch:
     def accept_changes(self) -> None:
         """For when the job's own output has replaced a file, which may have been an input."""
         for states in (self.inputs, self._chunks):
-            states.update({name: _state(name) for name in list(states)})
+            states.update({name: file_state(name) for name in list(states)})
 
 
 def _require_unchanged(states: dict[str, _State]) -> None:
     for name, then in states.items():
-        if (now := _state(name)) != then:
+        if (now := file_state(name)) != then:
             what = "was moved or deleted" if now is None else "changed"
             raise InputError(f"{name} {what} while the job was reading it.", _RUN_AGAIN)
 

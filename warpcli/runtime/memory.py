@@ -19,6 +19,8 @@ class Share:
     """An input's frame, with its converted copy and the next frame. A larger one is read in windows."""
     PREFETCH = 1 / 4
     """An input's first frame, read while the transforms are."""
+    HEAD_START = 1 / 8
+    """The files that are inflated while the libraries load."""
     KEPT_FRAMES = 1 / 8
     """The first frames of a gzipped input, which a check has read before the job does."""
     INPUT_WINDOWS = 1 / 4

@@ -1,15 +1,12 @@
-"""How the command and its workers end when they are told to stop."""
+"""How the command and its workers end, on their own or when they are told to stop."""
 
 import atexit
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-
-from warpcli.runtime.threads import THREAD_NAME
 
 _SECONDS_TO_CLEAN_UP = 2.0
 
@@ -36,16 +33,16 @@ def exiting_cleanly() -> Iterator[None]:
     """Surround all that a process does, so that a signal leaves no partial file and ends in no crash."""
     status = 0
 
-    def leave_threads_behind() -> None:
-        # Python ends a thread that comes back from C++ while it shuts down, and C++ answers with SIGABRT.
-        if any(thread.name == THREAD_NAME for thread in threading.enumerate()):
-            for stream in filter(None, (sys.stdout, sys.stderr)):
-                with suppress(OSError, ValueError):
-                    stream.flush()
-            os._exit(status)
+    def skip_shutdown() -> None:
+        # Unloading the modules takes a twentieth of a small job. And Python ends a thread that comes back
+        # from C++ meanwhile, which C++ answers with SIGABRT.
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status)
 
     # Registered before the libraries load, and so called after they have tidied up.
-    atexit.register(leave_threads_behind)
+    atexit.register(skip_shutdown)
     _exit_on_signals()
     try:
         yield

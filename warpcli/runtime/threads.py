@@ -8,8 +8,6 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-THREAD_NAME = "warpcli-background"
-
 
 class Background(Generic[T]):
     """Work that starts now, on a thread of its own."""
@@ -17,7 +15,7 @@ class Background(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         self._error: BaseException | None = None
         self._thread = threading.Thread(
-            target=copy_context().run, args=(self._run, work), name=THREAD_NAME, daemon=True
+            target=copy_context().run, args=(self._run, work), name="warpcli-background", daemon=True
         )
         self._thread.start()
 

@@ -15,6 +15,7 @@ from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
 from warpcli.io.gzip_streams import BEST_RATIO, is_gzipped, open_stream
+from warpcli.io.head_start import take_inflated
 from warpcli.io.image import SLAB_BYTES, Image, Meaning, Reader
 from warpcli.io.parallel_deflate import BLOCK_BYTES
 from warpcli.io.read_errors import reading
@@ -206,6 +207,15 @@ class GzipReader:
             block: Array = self._held[within][box.slices]
         return block
 
+    def read_at_once(self) -> Array | None:
+        """All the frames where they were inflated, unless their values would have to be converted."""
+        layout = self._layout
+        if self._copy or layout.scaling or not layout.stored.isnative or not layout.frames_lie_apart:
+            return None
+        with reading(self._path, "a gzipped volume"):
+            stored = layout.from_bytes(next(self._inflate(layout.bytes)))
+            return stored_values.real_values(str(self._path), stored, None)
+
     def _advance(self, index: int) -> Array:
         """Inflate as far as piece `index`, and return its real values."""
         # The stream is put back only after success, so a read that failed fails again.
@@ -239,10 +249,28 @@ class GzipReader:
             return scratch.mapped()
 
 
+def _from_head_start(
+    path: Path, offset: int, size: int, footer: Callable[[bytes], None] | None, piece_bytes: int
+) -> list[Array]:
+    """The pieces of `_inflate`, the last first, if the file was inflated while the command started."""
+    if (content := take_inflated(path)) is None or len(content) < offset + size:
+        return []
+    if footer:
+        footer(content[offset + size : offset + size + FOOTER_BYTES])
+    return np.split(np.frombuffer(content, np.uint8, size, offset), range(piece_bytes, size, piece_bytes))[
+        ::-1
+    ]
+
+
 def _inflate(
     path: Path, offset: int, size: int, footer: Callable[[bytes], None] | None, piece_bytes: int
 ) -> Iterator[Array]:
     """Yield `size` bytes in pieces. The last comes only once the checksum has passed and the file is shut."""
+
+    if pieces := _from_head_start(path, offset, size, footer, piece_bytes):
+        while pieces:
+            yield pieces.pop()
+        return
 
     def next_piece(length: int) -> Array:
         piece = np.empty(length, np.uint8)

@@ -9,6 +9,7 @@ from warpcli.jobs.running.one_job import error_message, execute
 from warpcli.jobs.running.sharing import as_one_of, share_of
 from warpcli.runtime.context import job_context
 from warpcli.runtime.process_exit import exiting_cleanly
+from warpcli.runtime.process_start import start_quickly
 
 
 def _make_thumbnail(job: Job, threads: int) -> Outcome:
@@ -32,6 +33,7 @@ def work(job: Job, policy: Policy, at_once: int, rank: int) -> Outcome:
 
 @exiting_cleanly()
 def serve() -> None:
+    start_quickly()
     # What a library prints must not mix with the pickled answers.
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)

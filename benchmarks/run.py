@@ -16,7 +16,7 @@ GROUPS = ("commands", "arrays", "epi", "tensors", "scaling", "batches", "points"
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}; by default all")
+    parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}; by default all but large")
     parser.add_argument("-k", default="", help="only the jobs whose name holds this")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument(
@@ -31,7 +31,9 @@ def main():
     # As pip does on installing; a checkout may not have been.
     compileall.compile_dir(find_spec("warpcli").submodule_search_locations[0], quiet=1)
     print(HEADER)
-    for group in given.groups or [name for name in GROUPS if name != "gpu" or given.device != "cpu"]:
+    # The large group writes 13 GB.
+    left_out = {"large", "gpu"} if given.device == "cpu" else {"large"}
+    for group in given.groups or [name for name in GROUPS if name not in left_out]:
         for name, make in import_module(group).JOBS.items():
             if given.k in name:
                 print(make(given.device).hold(name, given.runs), flush=True)

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
+from uuid import UUID
 
 import nibabel as nib
 import numpy as np
 import pydicom
 import SimpleITK as sitk
+import tifffile
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from scipy.interpolate import RBFInterpolator
@@ -34,6 +36,7 @@ PHOTOS = {
     "wall": ([(70, 40), (470, 115), (480, 320), (60, 385)], (120, 135, 150)),
     "floor": ([(190, 30), (520, 150), (400, 395), (40, 230)], (85, 110, 80)),
 }
+FOCAL_LENGTH, LENS_CENTRE, LENS_COEFFICIENTS = 520, (281.5, 208), (-0.24, 0.08, 0.001, -0.0005)
 
 
 def draw_card() -> Image.Image:
@@ -74,12 +77,29 @@ def homography(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return np.append(np.linalg.solve(np.array(rows, float), ends.ravel()), 1).reshape(3, 3)
 
 
-def photograph(card: np.ndarray, card_from_photo: np.ndarray, table: tuple[int, int, int]) -> np.ndarray:
+def through_lens(ideal: np.ndarray) -> np.ndarray:
+    """Return where the lens of `CAMERA` shows these `[(x, y), ...]` pixels, by Brown's model."""
+    (cx, cy), (k1, k2, p1, p2) = LENS_CENTRE, LENS_COEFFICIENTS
+    x, y = (ideal[0] - cx) / FOCAL_LENGTH, (ideal[1] - cy) / FOCAL_LENGTH
+    r2 = x**2 + y**2
+    radial = 1 + k1 * r2 + k2 * r2**2
+    u = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x**2)
+    v = y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y**2)
+    return np.array([u * FOCAL_LENGTH + cx, v * FOCAL_LENGTH + cy])
+
+
+def photograph(
+    card: np.ndarray, card_from_photo: np.ndarray, table: tuple[int, int, int], has_lens: bool = False
+) -> np.ndarray:
     """Return the card as a camera sees it; each pixel averages four points of its area."""
     y, x = np.indices(PHOTO_SIZE[::-1], dtype=float)
     photo = np.zeros((*x.shape, 3))
     for dx, dy in product((-0.25, 0.25), repeat=2):
-        u, v, w = np.tensordot(card_from_photo, [x + dx, y + dy, np.ones_like(x)], 1)
+        ideal = seen = np.array([x + dx, y + dy])
+        # The bending's slope is below a third, so each pass gains a factor of three.
+        for _ in range(10 * has_lens):
+            ideal = ideal + seen - through_lens(ideal)
+        u, v, w = np.tensordot(card_from_photo, [*ideal, np.ones_like(x)], 1)
         for channel, colour in enumerate(table):
             photo[..., channel] += ndimage.map_coordinates(
                 card[..., channel], [v / w, u / w], float, order=1, mode="grid-constant", cval=colour
@@ -124,12 +144,12 @@ camera_matrix: !!opencv-matrix
    rows: 3
    cols: 3
    dt: d
-   data: [ 520., 0., 281.5, 0., 520., 208., 0., 0., 1. ]
+   data: [ {focal}., 0., {centre[0]}, 0., {focal}., {centre[1]}., 0., 0., 1. ]
 distortion_coefficients: !!opencv-matrix
    rows: 5
    cols: 1
    dt: d
-   data: [ -0.24, 0.08, 0.001, -0.0005, 0. ]
+   data: [ {}, {}, {}, {}, 0. ]
 """
 KEYPOINTS = {
     "digit_1": (25, 25),
@@ -140,16 +160,52 @@ KEYPOINTS = {
 }
 
 
-def write_camera_and_keypoints() -> None:
-    folder = HERE / "photos"
-    (folder / "camera.yml").write_text(CAMERA.format(*PHOTO_SIZE))
-    for name in PHOTOS:
-        photo_from_card = np.linalg.inv(np.loadtxt(folder / f"{name}_homography.txt"))
-        rows = ["name,x,y"]
-        for point, place in KEYPOINTS.items():
-            x, y, w = photo_from_card @ (*place, 1)
-            rows.append(f"{point},{x / w:.3f},{y / w:.3f}")
-        (folder / f"{name}_keypoints.csv").write_text("\n".join(rows) + "\n")
+def save_keypoints(path: Path, places: np.ndarray) -> None:
+    rows = [f"{name},{x:.3f},{y:.3f}" for name, x, y in zip(KEYPOINTS, *places, strict=True)]
+    path.write_text("\n".join(["name,x,y", *rows]) + "\n")
+
+
+def write_lens_and_keypoints() -> None:
+    """The calibration, each photo again as that lens bends it, and the keypoints in both."""
+    folder, bent, card = HERE / "photos", HERE / "wide_angle", np.asarray(draw_card())
+    bent.mkdir(exist_ok=True)
+    camera = CAMERA.format(*PHOTO_SIZE, *LENS_COEFFICIENTS, focal=FOCAL_LENGTH, centre=LENS_CENTRE)
+    (folder / "camera.yml").write_text(camera)
+    for name, (_, table) in PHOTOS.items():
+        card_from_photo = np.loadtxt(folder / f"{name}_homography.txt")
+        photo = photograph(card, card_from_photo, table, has_lens=True)
+        Image.fromarray(photo).save(bent / f"{name}.jpg", quality=88)
+        rays = np.linalg.solve(card_from_photo, np.array([(*place, 1) for place in KEYPOINTS.values()]).T)
+        save_keypoints(folder / f"{name}_keypoints.csv", rays[:2] / rays[2])
+        save_keypoints(bent / f"{name}_keypoints.csv", through_lens(rays[:2] / rays[2]))
+
+
+# A microscope's stack
+
+# x, y and z in samples. Both dyes show every bead.
+BEADS = [(18, 16, 2), (46, 14, 3), (31, 30, 2), (16, 44, 3), (47, 43, 2)]
+DRIFT = [(0, 0), (1.5, -0.5), (3.25, 1), (4.5, 2.75)]
+# The second dye's picture is 3% larger, and shifted.
+SEEN_BY_DYE = np.array([[[1, 0, 0], [0, 1, 0], [0, 0, 1]], [[1.03, 0, 0.75], [0, 1.03, -2.25], [0, 0, 1]]])
+
+
+def write_stack() -> None:
+    """Beads on a drifting stage in two colours, with the corrections of both faults."""
+    z, y, x = np.indices((6, 60, 68), dtype=float)
+    stack = np.zeros((len(DRIFT), len(SEEN_BY_DYE), *x.shape))
+    corrections = np.linalg.inv(SEEN_BY_DYE)
+    for (frame, (dx, dy)), (dye, matrix) in product(enumerate(DRIFT), enumerate(corrections)):
+        u, v, _ = np.tensordot(matrix, [x, y, np.ones_like(x)], 1)
+        for bx, by, bz in BEADS:
+            stack[frame, dye] += 1000 * np.exp(-((u - dx - bx) ** 2 + (v - dy - by) ** 2) / 6 - (z - bz) ** 2)
+    (folder := HERE / "stack").mkdir(exist_ok=True)
+    sizes = {"PhysicalSizeX": 0.2, "PhysicalSizeY": 0.2, "PhysicalSizeZ": 0.5}
+    # A fixed UUID, so that the file is the same each time.
+    metadata = {"axes": "TCZYX", "Channel": {"Name": ["green", "red"]}, "UUID": str(UUID(int=1)), **sizes}
+    samples = np.rint(stack).astype(np.uint16)
+    tifffile.imwrite(folder / "beads.ome.tif", samples, compression="zlib", metadata=metadata)
+    np.savetxt(folder / "drift.csv", 0.0 - np.array(DRIFT), "%g", ",", header="x,y", comments="")
+    np.save(folder / "dyes.npy", corrections[:, :2])
 
 
 # The head
@@ -372,22 +428,25 @@ def off_resonance(points: np.ndarray) -> np.ndarray:
 
 
 def write_distortion(subject: Subject, folder: Path) -> None:
-    """A field map, one frame that it distorts, and the sidecars that say along which axis."""
+    """A field map, the series and its first frame as that distorts them, and sidecars that say how."""
     readout, coarse = 0.04, grid((36, 40, 32), (6, 6, 6), centre=(6, -8, 12))
     per_hertz = -readout * BOLD.world_from_index[:3, 1]
 
-    def distorted_head(seen: np.ndarray) -> np.ndarray:
+    def distorted_head(seen: np.ndarray, still_from_frame: np.ndarray) -> np.ndarray:
         # The shift's slope is below a third, so each pass gains a factor of three.
         points = seen
         for _ in range(6):
-            points = seen - off_resonance(points)[..., None] * per_hertz
-        return subject.head(points)
+            points = seen - off_resonance(move(still_from_frame, points))[..., None] * per_hertz
+        return subject.head(points, still_from_frame)
 
     hertz = np.rint(off_resonance(coarse.points()) * 8) / 8 + 0.0
     save_volume(folder / "fieldmap.nii.gz", hertz.astype(np.float32), coarse)
-    save_volume(folder / "sbref.nii.gz", scan(distorted_head, BOLD, BOLD_CONTRAST).astype(np.int16), BOLD)
+    heads = [partial(distorted_head, still_from_frame=np.linalg.inv(affine(*motion))) for motion in MOTION]
+    series = np.stack([scan(frame, BOLD, BOLD_CONTRAST) for frame in heads], axis=-1).astype(np.int16)
+    save_volume(folder / "epi.nii.gz", series, BOLD)
+    save_volume(folder / "sbref.nii.gz", series[..., 0], BOLD)
     sidecar = {"RepetitionTime": BOLD_TR, "PhaseEncodingDirection": "j-", "TotalReadoutTime": readout}
-    for name in ("bold", "sbref"):
+    for name in ("bold", "epi", "sbref"):
         (folder / f"{name}.json").write_text(json.dumps(sidecar, indent=2) + "\n")
 
 
@@ -501,7 +560,8 @@ def write_sections() -> None:
 
 if __name__ == "__main__":
     write_pictures()
-    write_camera_and_keypoints()
+    write_lens_and_keypoints()
+    write_stack()
     write_volumes()
     write_sections()
     write_ct()

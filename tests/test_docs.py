@@ -62,10 +62,10 @@ def run_lines(cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_readme_and_then_the_tour_run_as_written(run_lines):
-    readme, tour = command_lines("README.md"), command_lines("docs/tour.md")
-    assert readme and tour
-    run_lines(readme + tour)
+def test_the_readme_runs_as_written(run_lines):
+    readme = command_lines("README.md")
+    assert readme
+    run_lines(readme)
 
 
 @pytest.mark.slow
@@ -83,7 +83,7 @@ def test_the_examples_in_help_run(cli, run_lines, name):
         page
         for page in DOCS
         if any(map(ON_SAMPLES.search, command_lines(page)))
-        and page not in ("docs/tour.md", "docs/commands.md")
+        and page not in ("docs/recipes.md", "docs/commands.md")
     ],
 )
 def test_a_pages_commands_on_the_samples_run(run_lines, page):

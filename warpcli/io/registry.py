@@ -7,7 +7,8 @@ from warpcli.io.dicom import DICOM
 from warpcli.io.family import Family
 from warpcli.io.pictures import PICTURES
 from warpcli.io.tiff import TIFF
-from warpcli.io.volumes import AFNI_BRIK, METAIMAGE, MGH, MIF, MINC, NIFTI, NRRD
+from warpcli.io.volumes import AFNI_BRIK, METAIMAGE, MGH, MIF, MINC, NIFTI
+from warpcli.io.volumes.nrrd import NRRD
 from warpcli.io.zarr import ZARR
 
 FAMILY_OF: dict[str, Family] = {}

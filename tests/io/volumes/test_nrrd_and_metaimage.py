@@ -13,6 +13,7 @@ import SimpleITK as sitk
 from helpers import DTYPES, assert_close, assert_same, homogeneous, peak_of_turning, random_directions
 
 import warpcli
+from warpcli.io.volumes import metaimage
 from warpcli.runtime.warning_names import name_of
 
 EXTENSIONS = [".nrrd", ".nhdr", ".mha", ".mhd"]
@@ -303,13 +304,11 @@ def test_a_pair_is_replaced_in_place(pair):
 
 
 def test_a_job_whose_data_file_changes_leaves_neither_file(pair, tmp_path, monkeypatch):
-    from warpcli.io.volumes import text_headers
-
-    def touching(image, little_endian=text_headers.little_endian):
+    def touching(image, little_endian=metaimage.little_endian):
         yield from little_endian(image)
         os.utime(tmp_path / "a.raw", (0, 0))
 
-    monkeypatch.setattr(text_headers, "little_endian", touching)
+    monkeypatch.setattr(metaimage, "little_endian", touching)
     with pytest.raises(warpcli.InputError, match=r"a\.raw"):
         warpcli.apply(pair, [], tmp_path / "b.mhd")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.mhd", "a.raw"]

@@ -5,7 +5,6 @@ from warpcli.runtime.lazy_module import LazyModule
 
 _nifti, _mgh = LazyModule(f"{__name__}.nifti"), LazyModule(f"{__name__}.mgh")
 _minc, _brik = LazyModule(f"{__name__}.minc"), LazyModule(f"{__name__}.afni_brik")
-_nrrd_reading, _nrrd_writing = LazyModule(f"{__name__}.nrrd_reading"), LazyModule(f"{__name__}.nrrd_writing")
 _metaimage, _mif = LazyModule(f"{__name__}.metaimage"), LazyModule(f"{__name__}.mif")
 _sidecar = LazyModule(f"{__name__}.spm_sidecar")
 
@@ -43,18 +42,6 @@ AFNI_BRIK = Family(
     _brik.read,
     None,
     fields_of="afni",
-    holds_transforms=True,
-    holds_voxel_size=True,
-)
-NRRD = Family(
-    (".seg.nrrd", ".nrrd", ".nhdr"),
-    _nrrd_reading.read,
-    _nrrd_writing.write,
-    _nrrd_writing.check,
-    _nrrd_reading.describe,
-    _nrrd_writing.keeps,
-    fields_of="itk",
-    with_compression=(".seg.nrrd", ".nrrd", ".nhdr"),
     holds_transforms=True,
     holds_voxel_size=True,
 )

@@ -13,9 +13,21 @@ from warpcli.io.extras import Extras
 from warpcli.io.family import VECTOR_INTENT
 from warpcli.io.image import Image, Meaning, ReadOptions, WriteOptions
 from warpcli.io.read_errors import reading
-from warpcli.io.volumes import text_headers
-from warpcli.io.volumes.encoded_samples import Encoding, Samples, samples_reader
-from warpcli.io.volumes.text_headers import as_header, numbers_in, show_numbers
+from warpcli.io.volumes.text_headers.encoded_samples import Encoding, Samples, samples_reader
+from warpcli.io.volumes.text_headers.reading import (
+    grid_in_space,
+    header_lines,
+    named_files,
+    numbers_in,
+    warn_of_unit,
+)
+from warpcli.io.volumes.text_headers.writing import (
+    as_header,
+    check_for_itk,
+    little_endian,
+    show_numbers,
+    write_with_header,
+)
 from warpcli.io.volumes.voxel_data import VoxelLayout
 from warpcli.runtime.context import warn
 
@@ -89,7 +101,7 @@ def _layout(path: Path, entries: _Entries) -> VoxelLayout:
 
 def _samples(path: Path, entries: _Entries, end: int, listed: Iterator[str]) -> Samples:
     local = entries[_LAST_KEY].lower() == "local"
-    files = [path] if local else text_headers.named_files(path, entries[_LAST_KEY], listed)
+    files = [path] if local else named_files(path, entries[_LAST_KEY], listed)
     encoding: Encoding = "zlib" if entries.flag("CompressedData") else "raw"
     offset = int(entries.get("HeaderSize", 0))
     if offset < (-1 if encoding == "raw" else 0):
@@ -101,7 +113,7 @@ def _samples(path: Path, entries: _Entries, end: int, listed: Iterator[str]) -> 
 
 def read(path: Path, options: ReadOptions) -> Image:
     with reading(path, "a MetaImage"), path.open("rb") as file:
-        entries = _read_entries(lines := text_headers.header_lines(file))
+        entries = _read_entries(lines := header_lines(file))
         layout = _layout(path, entries)
         count = int(entries["NDims"])
         ndim = min(3, count)
@@ -113,11 +125,11 @@ def read(path: Path, options: ReadOptions) -> Image:
         if steps[ndim:, :ndim].any() or steps[:ndim, ndim:].any():
             raise ValueError("its TransformMatrix mixes space with the fourth axis")
         origin = entries.numbers("Offset", np.zeros(count))
-        grid = text_headers.grid_in_space(str(path), layout.shape[:ndim], steps[:, :ndim], origin)
+        grid = grid_in_space(str(path), layout.shape[:ndim], steps[:, :ndim], origin)
         reader = samples_reader(_samples(path, entries, file.tell(), lines), layout)
         slope = entries.numbers("ElementToIntensityFunctionSlope", np.ones(1))
         intercept = entries.numbers("ElementToIntensityFunctionOffset", np.zeros(1))
-    text_headers.warn_of_unit(path, entries.get("DistanceUnits", ""))
+    warn_of_unit(path, entries.get("DistanceUnits", ""))
     if slope[0] != 1 or intercept[0]:
         warn(
             "calibration",
@@ -134,7 +146,7 @@ def read(path: Path, options: ReadOptions) -> Image:
 def check(path: Path, image: Image) -> None:
     if image.meaning.complex:
         raise InputError(f"{path} cannot hold complex values, with any --dtype.", hint="Write NRRD or NIfTI.")
-    text_headers.check_for_itk(path, image)
+    check_for_itk(path, image)
 
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:
@@ -165,5 +177,5 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
         }
         return as_header(f"{key} = {value}" for key, value in entries.items())
 
-    body = text_headers.little_endian(image)
-    text_headers.write_with_header(path, header, body, "zlib" if compressed else None, options)
+    body = little_endian(image)
+    write_with_header(path, header, body, "zlib" if compressed else None, options)

@@ -18,10 +18,16 @@ from warpcli.io.extras import Extras
 from warpcli.io.gzip_streams import is_gzipped, open_stream, write_stream
 from warpcli.io.image import Image, Meaning, ReadOptions, WriteOptions
 from warpcli.io.read_errors import reading
-from warpcli.io.volumes import text_headers
-from warpcli.io.volumes.encoded_samples import Samples, samples_reader
 from warpcli.io.volumes.placement import placement_of, voxel_sizes
-from warpcli.io.volumes.text_headers import ALIGNMENT, as_header, numbers_in, show_numbers
+from warpcli.io.volumes.text_headers.encoded_samples import Samples, samples_reader
+from warpcli.io.volumes.text_headers.reading import grid_in_space, header_lines, numbers_in
+from warpcli.io.volumes.text_headers.writing import (
+    ALIGNMENT,
+    as_header,
+    check_values,
+    little_endian,
+    show_numbers,
+)
 from warpcli.io.volumes.voxel_data import VoxelLayout
 from warpcli.runtime.context import warn
 
@@ -102,7 +108,7 @@ def _grid(path: Path, entries: _Entries, layout: VoxelLayout, spacing: Array) ->
     if len(rows) < 3 or any(list(row) != [0, 0, 0, 1] for row in rows[3:]):
         raise ValueError("its transform does not have three rows")
     matrix = np.array(rows[:3])
-    grid = text_headers.grid_in_space(str(path), sizes, matrix[:, :3] * spacing, matrix[:, 3], np.eye(4))
+    grid = grid_in_space(str(path), sizes, matrix[:, :3] * spacing, matrix[:, 3], np.eye(4))
     stored = (("xyz".index(axis), axis in layout.reversed) for axis in layout.order if axis in "xyz")
     return replace(grid, stored_axes=tuple(stored))
 
@@ -137,7 +143,7 @@ def _samples(path: Path, entries: _Entries, end: int) -> Samples:
 
 def read(path: Path, options: ReadOptions) -> Image:
     with reading(path, "an MRtrix image"), open_stream(path) as stream, np.errstate(all="ignore"):
-        entries = _read_entries(text_headers.header_lines(stream))
+        entries = _read_entries(header_lines(stream))
         layout = _layout(path, entries)
         spacing = np.array([float(size) for size in entries.one("vox").split(",")])
         grid = _grid(path, entries, layout, spacing)
@@ -154,7 +160,7 @@ def read(path: Path, options: ReadOptions) -> Image:
 def check(path: Path, image: Image) -> None:
     if image.meaning.complex and not stored_values.complex_type(image):
         raise InputError(f"{path} cannot hold complex {image.dtype} values.", hint="Pass --dtype float32.")
-    text_headers.check_values(path, image)
+    check_values(path, image)
 
 
 def _type_name(image: Image) -> str:
@@ -189,4 +195,4 @@ def _header(image: Image) -> bytes:
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:
     with replacing(path, options.overwrite) as partial:
-        write_stream(partial, itertools.chain([_header(image)], text_headers.little_endian(image)), options)
+        write_stream(partial, itertools.chain([_header(image)], little_endian(image)), options)

@@ -40,7 +40,7 @@ def _arrays(sidecar: Path) -> dict[str, Array]:
     # pathlib raises on an overlong name.
     if not os.path.isfile(sidecar) or sidecar.stat().st_size > _MOST_BYTES:  # noqa: PTH113
         return {}
-    from warpcli.io.volumes.matlab_files import read_arrays
+    from warpcli.io.matlab_files import read_arrays
 
     # Other tools' transforms have such names too, and the job does not depend on those.
     with job_context(files_read=None), reading(sidecar, "a MATLAB file"):

@@ -15,10 +15,10 @@ from warpcli.io.extras import Extras
 from warpcli.io.family import VECTOR_INTENT
 from warpcli.io.image import LABEL_INTENTS, Image, Meaning, ReadOptions
 from warpcli.io.read_errors import reading
-from warpcli.io.volumes import text_headers
-from warpcli.io.volumes.encoded_samples import Encoding, Samples, samples_reader
-from warpcli.io.volumes.nrrd_gradients import has_gradients, read_gradients
-from warpcli.io.volumes.slicer_segments import describe_segments, segment_keys
+from warpcli.io.volumes.nrrd.gradients import has_gradients, read_gradients
+from warpcli.io.volumes.nrrd.slicer_segments import describe_segments, segment_keys
+from warpcli.io.volumes.text_headers.encoded_samples import Encoding, Samples, samples_reader
+from warpcli.io.volumes.text_headers.reading import grid_in_space, header_lines, named_files, warn_of_unit
 from warpcli.io.volumes.voxel_data import VoxelLayout
 from warpcli.runtime.context import warn
 
@@ -96,12 +96,12 @@ def _split(lines: Iterator[str]) -> tuple[list[str], dict[str, str]]:
 
 def _read_header(path: Path) -> _Header:
     with path.open("rb") as file:
-        field_lines, keys = _split(lines := text_headers.header_lines(file))
+        field_lines, keys = _split(lines := header_lines(file))
         fields: dict[str, Any] = nrrd.read_header(field_lines)
         for name in sorted({"dimension", "type", "encoding", "sizes"} - fields.keys()):
             raise ValueError(f"its header has no '{name}'")
         detached = "data file" in fields
-        files = text_headers.named_files(path, fields["data file"], lines) if detached else [path]
+        files = named_files(path, fields["data file"], lines) if detached else [path]
         end = 0 if detached else file.tell()
     if (encoding := _ENCODINGS.get(fields["encoding"].lower())) is None:
         raise ValueError(f"its encoding, {fields['encoding'][:80]!r}, is unknown")
@@ -239,9 +239,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         layout = VoxelLayout.in_order(str(path), sizes, _stored_type(header))
         spatial = [axes.roles.index(role) for role in "xyz" if role in axes.roles]
         steps, origin = _steps_and_origin(path, fields, spatial)
-        grid = text_headers.grid_in_space(
-            str(path), layout.shape[: len(spatial)], steps, origin, _ras_from_space(fields)
-        )
+        grid = grid_in_space(str(path), layout.shape[: len(spatial)], steps, origin, _ras_from_space(fields))
         reader, kind = samples_reader(header.samples, layout), axes.kind_of("c")
         vectors = kind.endswith("vector") and layout.channels == grid.ndim and layout.dtype.kind == "f"
         meaning = Meaning(
@@ -256,7 +254,7 @@ def read(path: Path, options: ReadOptions) -> Image:
             *np.take(_per_axis(fields, "units", ""), spatial).tolist(),
         ]
     for unit in dict.fromkeys(units):
-        text_headers.warn_of_unit(path, unit)
+        warn_of_unit(path, unit)
     return layout.image(str(path), grid, reader, meaning)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from warpcli.geometry.matrices import LPS_FROM_RAS, Array
 from warpcli.io.extras import Gradients
-from warpcli.io.volumes.text_headers import numbers_in, show_numbers
+from warpcli.io.volumes.text_headers.reading import numbers_in
+from warpcli.io.volumes.text_headers.writing import show_numbers
 
 # MRtrix takes lengths that all lie this near to 1 for rounding, and otherwise scales b by their squares.
 _ROUNDING = 0.01

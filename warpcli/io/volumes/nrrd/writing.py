@@ -11,9 +11,15 @@ from warpcli.geometry.matrices import LPS_FROM_RAS
 from warpcli.io import stored_values
 from warpcli.io.extras import RED_GREEN_BLUE
 from warpcli.io.image import Image, WriteOptions
-from warpcli.io.volumes import text_headers
-from warpcli.io.volumes.nrrd_gradients import gradient_keys
-from warpcli.io.volumes.slicer_segments import Extents
+from warpcli.io.volumes.nrrd.gradients import gradient_keys
+from warpcli.io.volumes.nrrd.slicer_segments import Extents
+from warpcli.io.volumes.text_headers.writing import (
+    as_header,
+    check_for_itk,
+    frames_as_channels,
+    show_numbers,
+    write_with_header,
+)
 
 # Six indices of up to ten digits.
 _EXTENT_BYTES = 60
@@ -24,7 +30,7 @@ def _is_segmentation(path: Path) -> bool:
 
 
 def check(path: Path, image: Image) -> None:
-    text_headers.check_for_itk(path, image)
+    check_for_itk(path, image)
     if _is_segmentation(path) and (
         image.dtype.kind == "f" or image.grid.ndim != 3 or min(image.frames, image.channels) > 1
     ):
@@ -74,7 +80,7 @@ def _fields(image: Image, layers: bool) -> dict[str, str]:
         "space origin": nrrd.format_vector(lps_from_index[:ndim, 3]),
     }
     if series and meaning.time_step:
-        fields["spacings"] = text_headers.show_numbers([*[math.nan] * (len(axes) - 1), meaning.time_step])
+        fields["spacings"] = show_numbers([*[math.nan] * (len(axes) - 1), meaning.time_step])
     if meaning.extras.gradients or meaning.extras.measurement_frame:
         ras_from_measured = np.reshape(meaning.extras.measurement_frame or LPS_FROM_RAS[:3, :3], (3, 3))
         columns = (LPS_FROM_RAS[:3, :3] @ ras_from_measured + 0.0).T[:ndim, :ndim]
@@ -85,7 +91,7 @@ def _fields(image: Image, layers: bool) -> dict[str, str]:
 def write(path: Path, image: Image, options: WriteOptions) -> None:
     extras = image.meaning.extras
     layers = _is_segmentation(path) or bool(extras.segments)
-    image = text_headers.frames_as_channels(image) if layers else image
+    image = frames_as_channels(image) if layers else image
     compressed = layers if options.compression is None else options.compression > 0
     fields = _fields(image, layers) | {"encoding": "gzip" if compressed else "raw"}
     keys = gradient_keys(extras.gradients) if extras.gradients and not layers else dict(extras.segments)
@@ -99,9 +105,9 @@ def write(path: Path, image: Image, options: WriteOptions) -> None:
             *(f"{key}:={value}" for key, value in (keys | extents.as_keys()).items()),
             f"data file: {data_file}" if data_file else "",
         ]
-        return text_headers.as_header(lines)
+        return as_header(lines)
 
     slabs = extents.slabs(image) if extents.segments else image.slabs()
     body = (stored_values.raw_bytes(slab, image.dtype.newbyteorder("<")) for slab in slabs)
     growth = _EXTENT_BYTES * len(extents.segments)
-    text_headers.write_with_header(path, header, body, "gzip" if compressed else None, options, growth)
+    write_with_header(path, header, body, "gzip" if compressed else None, options, growth)

@@ -9,7 +9,7 @@ from PIL import Image, PngImagePlugin
 
 import warpcli
 from warpcli import InputError
-from warpcli.transforms.detect_tool import marked_format
+from warpcli.transforms.files.detect_tool import marked_format
 
 FIVE, FOUR = (4, 5, 6, 1, 3), (4, 5, 6, 3)
 AFNI_LABELS = (4, b'<AFNI_atr atr_name="BRICK_LABS" >\n "x_delta~y_delta~z_delta"\n</AFNI_atr>')

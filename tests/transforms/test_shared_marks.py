@@ -6,7 +6,7 @@ import pytest
 
 import warpcli
 from warpcli.analysis.identify import candidates
-from warpcli.transforms.detect_tool import marked_format
+from warpcli.transforms.files.detect_tool import marked_format
 
 
 def test_a_freesurfer_warp_that_kept_an_afni_extension_is_freesurfers(tmp_path):

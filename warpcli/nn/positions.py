@@ -24,7 +24,7 @@ from warpcli.nn.tensor_links import TensorLinks, TensorMatrices
 from warpcli.nn.tensors import all_finite, needs_gradient, per_row
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import frame_matrices, lower
-from warpcli.transforms.computed_fields import ComputedField, Recipe, shape_only
+from warpcli.transforms.computed_fields.recipe import ComputedField, Recipe, shape_only
 
 # Of a voxel: the step of the central differences through a map that has no formula in torch.
 _STEP = 1e-3

@@ -19,7 +19,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.arrays.in_memory import as_numpy
 from warpcli.nn.tensors import needs_gradient, numpy_type, require_tensor
 from warpcli.transforms.chain import Bound, Chain
-from warpcli.transforms.computed_fields import ComputedField
+from warpcli.transforms.computed_fields.recipe import ComputedField
 from warpcli.transforms.registry import FORMATS, formats_where
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tool import Tool

@@ -22,8 +22,8 @@ from warpcli.operations.common.sampling_options import read_options
 from warpcli.operations.common.unused_options import note_unused
 from warpcli.runtime.machine import usable_cores, usable_memory
 from warpcli.runtime.memory import show_size
-from warpcli.transforms.detect_tool import marked_format
-from warpcli.transforms.frame_folders import is_frame_folder
+from warpcli.transforms.files.detect_tool import marked_format
+from warpcli.transforms.files.frame_folders import is_frame_folder
 from warpcli.transforms.syntax import Transform
 
 

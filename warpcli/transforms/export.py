@@ -61,7 +61,7 @@ def write_text_matrix(export: Export) -> None:
     export.write_text(matrix_text(export.matrices[0]))
 
 
-def require_nifti_or_text(export: Export) -> None:
+def require_volume_or_text(export: Export) -> None:
     """Refuse a name that is not one of the tool's volumes for a field, or a text file's for a matrix."""
     path = export.path
     own = [name for name, family in FAMILY_OF.items() if family.fields_of == export.format and family.write]
@@ -132,4 +132,4 @@ def check_holdable(export: Export) -> None:
             )
     if tool.assumes_mm:
         export.ends.require_mm()
-    (tool.check_export or require_nifti_or_text)(export)
+    (tool.check_export or require_volume_or_text)(export)

@@ -7,13 +7,13 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.maps import entries_along
 from warpcli.io.registry import is_store
-from warpcli.transforms.detect_tool import implied_format, refuse_wrong_file, unmarked_refusal
-from warpcli.transforms.frame_folders import frame_files, is_frame_folder, joined
+from warpcli.transforms.computed_fields.resized_flows import as_resized
+from warpcli.transforms.computed_fields.velocity import as_velocity
+from warpcli.transforms.files.detect_tool import implied_format, refuse_wrong_file, unmarked_refusal
+from warpcli.transforms.files.frame_folders import frame_files, is_frame_folder, joined
 from warpcli.transforms.link import Link, ReadContext
 from warpcli.transforms.registry import FORMATS, formats_where
-from warpcli.transforms.resized_flows import as_resized
 from warpcli.transforms.syntax import Transform
-from warpcli.transforms.velocity import as_velocity
 
 _FOR_EVERY_LINK = {"invert", "modulate", "source", "target", "per"}
 _TAKEN_BY = {

@@ -15,8 +15,8 @@ from warpcli.analysis.chain_order.faults import (
     stage_of,
     unjoined,
 )
-from warpcli.transforms.bids_spaces import other_way, spaces_of
 from warpcli.transforms.chain import Bound
+from warpcli.transforms.files.bids_spaces import other_way, spaces_of
 
 _RULE = "warpcli lists transforms as the image travels"
 # Every order of the links is tried.

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise, permutations
 
-from warpcli.transforms.bids_spaces import may_be_same, spaces_of
 from warpcli.transforms.chain import Bound
+from warpcli.transforms.files.bids_spaces import may_be_same, spaces_of
 from warpcli.transforms.link import Stage
 
 

@@ -9,7 +9,7 @@ from warpcli.geometry.maps import as_map, of_frame
 from warpcli.resample.lowering import lower
 from warpcli.runtime.context import warn
 from warpcli.transforms.chain import Bound
-from warpcli.transforms.scaled_sizes import may_be_stretched, rescaling_advice, scale_between
+from warpcli.transforms.computed_fields.scaled_sizes import may_be_stretched, rescaling_advice, scale_between
 
 # A flow that spans both grids, or joins their centres, moves by half of their difference in size.
 _SHARE_OF_DIFFERENCE = 0.3

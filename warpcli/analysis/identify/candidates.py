@@ -3,8 +3,8 @@
 from dataclasses import replace
 from itertools import compress, product
 
-from warpcli.transforms.detect_tool import marked_format, no_transform
-from warpcli.transforms.frame_folders import frame_files, is_frame_folder
+from warpcli.transforms.files.detect_tool import marked_format, no_transform
+from warpcli.transforms.files.frame_folders import frame_files, is_frame_folder
 from warpcli.transforms.registry import FORMATS
 from warpcli.transforms.syntax import Transform
 

@@ -10,9 +10,9 @@ from warpcli.io.registry import is_store, is_volume
 from warpcli.operations.common.inputs import open_grid
 from warpcli.runtime.context import dropping_warnings, warn
 from warpcli.transforms.chain import Bound, Chain
-from warpcli.transforms.frame_folders import is_frame_folder
+from warpcli.transforms.files.frame_folders import is_frame_folder
+from warpcli.transforms.files.matrices import is_nibabel
 from warpcli.transforms.link import Ends, Link, Side
-from warpcli.transforms.matrix_files import is_nibabel
 
 
 class _Job(NamedTuple):

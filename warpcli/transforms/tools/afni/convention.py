@@ -14,9 +14,9 @@ from warpcli.io.read_errors import first_bytes
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, matrix_text
-from warpcli.transforms.field_files import read_volume_field, write_nifti_field
+from warpcli.transforms.files.fields import read_3d_field_volume, write_field_volume
+from warpcli.transforms.files.matrices import SHAPES_3D, matrix_link, pull_matrices, read_numbers
 from warpcli.transforms.link import Ends, Link, ReadContext, Side, fixed
-from warpcli.transforms.matrix_files import SHAPES_3D, matrix_link, pull_matrices, read_numbers
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.afni import AFNI_EXTENSION
 
@@ -87,7 +87,7 @@ def _matrix_link(spec: Transform) -> Link:
 
 
 def _field_link(spec: Transform, path: Path, context: ReadContext) -> Link:
-    field, grid = read_volume_field(path, context, "AFNI")
+    field, grid = read_3d_field_volume(path, context, "AFNI")
     index_from_afni = grid.index_from_world @ inverse(_afni_from_world(grid))
     lookup = Lookup.of(field, index_from_afni, outside=spec.outside)
     # AFNI saves with the obliquity dropped, so a plain header does not tell that the base was plain.
@@ -120,4 +120,4 @@ def write_field(export: Export) -> None:
     grid = export.ends.target
     vectors = export.vectors(_afni_from_world(export.ends.known("source")), _afni_from_world(grid))
     extension = AFNI_EXTENSION, _ATTRIBUTES.format(*grid.shape).encode()
-    write_nifti_field(export, vectors, extension=extension)
+    write_field_volume(export, vectors, extension=extension)

@@ -15,9 +15,9 @@ from warpcli.io.image_files import open_image, require_family
 from warpcli.io.registry import is_store, is_volume
 from warpcli.io.stored_values import READER_AXES, reordered
 from warpcli.runtime.context import warn
-from warpcli.transforms.field_files import field_of, read_flo, read_nifti_field
-from warpcli.transforms.link import Ends, Link, ReadContext
-from warpcli.transforms.matrix_files import (
+from warpcli.transforms.computed_fields.scaled_sizes import rescaling_advice, scale_between
+from warpcli.transforms.files.fields import field_of, read_field_volume
+from warpcli.transforms.files.matrices import (
     SHAPES_2D,
     SHAPES_3D,
     as_matrices,
@@ -25,7 +25,7 @@ from warpcli.transforms.matrix_files import (
     matrix_link,
     read_numbers,
 )
-from warpcli.transforms.scaled_sizes import rescaling_advice, scale_between
+from warpcli.transforms.link import Ends, Link, ReadContext
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.array_libraries.coordinates import (
     indexed_as_nibabel,
@@ -34,6 +34,7 @@ from warpcli.transforms.tools.array_libraries.coordinates import (
     space_from_world,
     world_from_space,
 )
+from warpcli.transforms.tools.array_libraries.flo_files import read_flo
 
 _SHAPES = SHAPES_2D + SHAPES_3D
 
@@ -59,11 +60,11 @@ def _read_in_own_coordinates(spec: Transform, context: ReadContext) -> Link:
         return _field_link(spec, context, [field], grid)
     if spec.path and name != "theta":
         if is_volume(spec.path):
-            field, grid = read_nifti_field(spec.path, context)
+            field, grid = read_field_volume(spec.path, context)
             return _field_link(spec, context, [field], grid)
         if is_store(spec.path):
             require_family(spec.path)
-            from warpcli.transforms.zarr_fields import read_zarr_fields
+            from warpcli.transforms.tools.array_libraries.zarr_fields import read_zarr_fields
 
             axes_of = partial(_field_axes, spec, context)
             stored = read_zarr_fields(

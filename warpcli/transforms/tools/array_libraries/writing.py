@@ -8,17 +8,15 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.matrices import Array, extract, inverse
 from warpcli.io.arrays.npy import save_array, save_parts
-from warpcli.io.atomic_writes import replacing
-from warpcli.io.image import SLAB_BYTES
-from warpcli.io.memory_maps import pieces_of
 from warpcli.io.registry import family_of
 from warpcli.transforms.export import Export, matrix_text
-from warpcli.transforms.field_files import FLO_MAGIC, write_nifti_field
+from warpcli.transforms.files.fields import write_field_volume
 from warpcli.transforms.tools.array_libraries.coordinates import (
     indexed_as_nibabel,
     reversed_axes,
     space_from_world,
 )
+from warpcli.transforms.tools.array_libraries.flo_files import write_flo
 
 
 def check_export(export: Export) -> None:
@@ -90,10 +88,7 @@ def write_field(export: Export) -> None:
     fields = (export.vectors(at_source, origin, frame)[..., ::step] for frame in range(export.frames))
     suffix, sizes = export.path.suffix.lower(), export.ends.target.shape[:ndim]
     if suffix == ".flo":
-        with replacing(export.path, export.options.overwrite) as partial, partial.open("wb") as file:
-            file.write(np.array(FLO_MAGIC, "<f4").tobytes() + np.array(sizes, "<i4").tobytes())
-            for piece in pieces_of(next(fields), SLAB_BYTES):
-                file.write(np.nan_to_num(piece, nan=1e10).astype("<f4").tobytes())
+        write_flo(export.path, next(fields), export.options.overwrite)
     elif suffix == ".npy":
         x_first = indexed_as_nibabel(name, export.context, export.order)
         batch = [export.frames] if name == "grid" or export.frames > 1 else []
@@ -101,4 +96,4 @@ def write_field(export: Export) -> None:
         parts = (field.swapaxes(3 - ndim, 2) if x_first else field for field in fields)
         save_parts(export.path, parts, np.dtype(np.float32), shape, export.options.overwrite)
     else:
-        write_nifti_field(export, next(fields), five_axes=False)
+        write_field_volume(export, next(fields), five_axes=False)

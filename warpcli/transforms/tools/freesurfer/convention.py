@@ -8,9 +8,14 @@ from warpcli.geometry.matrices import affine, inverse
 from warpcli.io.family import DISPLACEMENT_INTENT
 from warpcli.io.registry import is_volume
 from warpcli.runtime.context import warn
-from warpcli.transforms.detect_tool import marked_format
 from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import field_link, looks_absolute, read_volume_field, write_nifti_field
+from warpcli.transforms.files.detect_tool import marked_format
+from warpcli.transforms.files.fields import (
+    field_link,
+    looks_absolute,
+    read_3d_field_volume,
+    write_field_volume,
+)
 from warpcli.transforms.link import Ends, Link, ReadContext, Side
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.freesurfer.lta import Lta, lta_text, read_lta
@@ -22,7 +27,7 @@ def read(spec: Transform, context: ReadContext) -> Link:
     if not is_volume(path):
         return _lta_link(read_lta(path))
     require_ras_displacements(path)
-    field, grid = read_volume_field(path, context, "FreeSurfer")
+    field, grid = read_3d_field_volume(path, context, "FreeSurfer")
     if marked_format(path):
         return field_link(spec, field, grid, absolute=False)
     # Early SynthMorph's displacements and EasyReg's positions have the same header.
@@ -67,4 +72,4 @@ def write_field(export: Export) -> None:
     grid = export.ends.target
     extension = warp_extension(_stated(export, "source"), grid)
     vectors = export.vectors(affine(), affine())
-    write_nifti_field(export, vectors, extension=extension, intent_code=DISPLACEMENT_INTENT)
+    write_field_volume(export, vectors, extension=extension, intent_code=DISPLACEMENT_INTENT)

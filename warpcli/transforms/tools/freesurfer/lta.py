@@ -12,7 +12,7 @@ from warpcli.geometry.matrices import Array, affine, inverse, transform
 from warpcli.io.text import parse_numbers, read_text
 from warpcli.runtime.limits import MOST_MATRIX_BYTES
 from warpcli.transforms.export import matrix_text
-from warpcli.transforms.matrix_files import pull_matrices
+from warpcli.transforms.files.matrices import pull_matrices
 
 _VOXELS, _RAS = 0, 1
 _OTHER_TYPES = {2: "LINEAR_PHYSVOX_TO_PHYSVOX", 14: "REGISTER_DAT", 15: "FSLREG", 21: "LINEAR_COR_TO_COR"}

@@ -14,10 +14,10 @@ from warpcli.geometry.matrices import Array, affine, inverse, transform
 from warpcli.io.registry import is_volume
 from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
-from warpcli.transforms.export import Export, matrix_text, require_nifti_or_text
-from warpcli.transforms.field_files import looks_absolute, read_volume_field, write_nifti_field
+from warpcli.transforms.export import Export, matrix_text, require_volume_or_text
+from warpcli.transforms.files.fields import looks_absolute, read_3d_field_volume, write_field_volume
+from warpcli.transforms.files.matrices import matrix_link, pull_matrices, read_numbers
 from warpcli.transforms.link import Ends, Link, ReadContext
-from warpcli.transforms.matrix_files import matrix_link, pull_matrices, read_numbers
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.fsl.spline_coefficients import read_coefficients
 
@@ -76,14 +76,14 @@ def _warn_of_conversion(*grids: Grid) -> None:
 
 def read(spec: Transform, context: ReadContext) -> Link:
     if (path := spec.path) and is_volume(path):
-        return _read_nifti(spec, path, context).between(_conversions)
+        return _read_volume(spec, path, context).between(_conversions)
     matrices = pull_matrices(read_numbers(spec), spec.name)
     # FLIRT's matrix goes from source to target, the opposite of a pull map.
     link = matrix_link(spec, [inverse(matrix) for matrix in matrices], {"key"}).between(_conversions)
     return replace(link, stand_in=_radiological((1, 1, 1), np.ones(3)), stays=len(matrices) > 1)
 
 
-def _read_nifti(spec: Transform, path: Path, context: ReadContext) -> Link:
+def _read_volume(spec: Transform, path: Path, context: ReadContext) -> Link:
     intent = volume_marks(path).intent
     if intent in _OTHER_INTENTS:
         raise InputError(
@@ -108,7 +108,7 @@ def _coefficient_link(spec: Transform, path: Path) -> Link:
 
 
 def _field_link(spec: Transform, path: Path, context: ReadContext, *, marked: bool) -> Link:
-    field, grid = read_volume_field(path, context, "FSL")
+    field, grid = read_3d_field_volume(path, context, "FSL")
     if not (marked or spec.absolute) and looks_absolute(field, _fsl_from_world(grid) @ grid.world_from_index):
         warn(
             "convention",
@@ -146,7 +146,7 @@ def _doubt_of_reference(path: Path, grid: Grid, reference: Grid) -> str | None:
 
 
 def check_export(export: Export) -> None:
-    require_nifti_or_text(export)
+    require_volume_or_text(export)
     _warn_of_conversion(export.ends.certain("source"), *filter(None, [export.ends.assumed["target"]]))
     if not export.field:
         export.ends.certain("target")
@@ -169,4 +169,4 @@ def write_field(export: Export) -> None:
     subtracted = None if export.absolute else _fsl_from_world(export.ends.target)
     vectors = export.vectors(_fsl_from_world(export.ends.source), subtracted)
     intent = 0 if export.absolute else _FIELD_INTENT
-    write_nifti_field(export, vectors, five_axes=False, intent_code=intent)
+    write_field_volume(export, vectors, five_axes=False, intent_code=intent)

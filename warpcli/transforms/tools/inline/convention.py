@@ -9,8 +9,8 @@ from warpcli.geometry.grid import Grid, same_place
 from warpcli.geometry.maps import MapLike, for_frames
 from warpcli.geometry.matrices import Array, about, affine, embed, inverse, rotation, transform
 from warpcli.io.text import parse_numbers
+from warpcli.transforms.files.matrices import read_numbers
 from warpcli.transforms.link import Ends, Link, ReadContext
-from warpcli.transforms.matrix_files import read_numbers
 from warpcli.transforms.syntax import Transform
 
 # For each count of numbers that a format takes: the dimension that it needs, and the one that it suggests.

@@ -18,8 +18,8 @@ from warpcli.io.read_errors import first_bytes
 from warpcli.io.registry import is_volume
 from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
-from warpcli.transforms.export import Export, require_nifti_or_text
-from warpcli.transforms.field_files import read_nifti_field, write_nifti_field
+from warpcli.transforms.export import Export, require_volume_or_text
+from warpcli.transforms.files.fields import read_field_volume, write_field_volume
 from warpcli.transforms.link import Ends, Link, ReadContext, fixed
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.itk import is_motion_table
@@ -98,7 +98,7 @@ def _read_entry(entry: Entry, spec: Transform, context: ReadContext) -> tuple[Ma
 
 
 def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
-    field, grid = read_nifti_field(path, context)
+    field, grid = read_field_volume(path, context)
     field, grid = with_blanks(field), grid.at_origin()
     shape, intent, *_ = volume_marks(path)
     # In its own families ITK takes any extra axis for the components.
@@ -124,7 +124,7 @@ def check_export(export: Export) -> None:
             hint=f"End its name in one of {' '.join(WRITERS)}; for a field, pass --field.",
         )
     if export.field and export.path.suffix != ".h5":
-        require_nifti_or_text(export)
+        require_volume_or_text(export)
         in_nifti = not require_family(export.path).fields_of
         if in_nifti and (grid := export.ends.assumed["target"]) and grid.sheared:
             warn(
@@ -152,4 +152,4 @@ def write_field(export: Export) -> None:
     if export.path.suffix == ".h5":
         _write_entries(export, [Entry(f"{DENSE}_float_{n}_{n}", vectors.ravel(), numbers_of(grid))])
     else:
-        write_nifti_field(export, vectors, intent_code=VECTOR_INTENT)
+        write_field_volume(export, vectors, intent_code=VECTOR_INTENT)

@@ -12,8 +12,8 @@ from warpcli.io.hdf5 import create_hdf5, open_hdf5, write_dataset
 from warpcli.io.read_errors import first_bytes, reading
 from warpcli.io.text import parse_numbers, read_text
 from warpcli.runtime.limits import MOST_SPLINE_BYTES
-from warpcli.transforms.detect_tool import is_hdf5
 from warpcli.transforms.export import matrix_text
+from warpcli.transforms.files.detect_tool import is_hdf5
 from warpcli.transforms.tools.itk import TEXT_MARK, is_matlab
 
 # MATLAB 4's codes for a full numeric matrix: thousands for the byte order, tens for the precision.

@@ -11,9 +11,9 @@ from warpcli.geometry.maps import MapLike, inverted
 from warpcli.io.registry import is_volume
 from warpcli.io.text import parse_numbers, read_text
 from warpcli.runtime.limits import MOST_MATRIX_BYTES
-from warpcli.transforms.field_files import read_volume_field
+from warpcli.transforms.files.fields import read_3d_field_volume
+from warpcli.transforms.files.matrices import SHAPES_3D, pull_matrices
 from warpcli.transforms.link import Link, ReadContext, fixed
-from warpcli.transforms.matrix_files import SHAPES_3D, pull_matrices
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.minc import TEXT_MARK
 
@@ -68,7 +68,7 @@ def _stored_map(entry: dict[str, str], path: Path, spec: Transform, context: Rea
             f"{path} has an entry with no {key}, or a {_FLAG} that is not True or False.", _AGAIN
         )
     if entry[_TYPE] == _GRID:
-        field, grid = read_volume_field(path.parent / entry[key], context, "MINC")
+        field, grid = read_3d_field_volume(path.parent / entry[key], context, "MINC")
         return Lookup.of(field, grid.index_from_world, outside=spec.outside)
     numbers = np.array(parse_numbers(entry[key], f"{path}, {key}"))
     if len(numbers) != 12:

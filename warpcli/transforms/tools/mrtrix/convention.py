@@ -13,9 +13,9 @@ from warpcli.io.registry import is_volume
 from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, write_text_matrix
-from warpcli.transforms.field_files import looks_relative, read_nifti_field, write_nifti_field
+from warpcli.transforms.files.fields import looks_relative, read_field_volume, write_field_volume
+from warpcli.transforms.files.matrices import SHAPES_3D, read_text_matrix
 from warpcli.transforms.link import Link, ReadContext, fixed
-from warpcli.transforms.matrix_files import SHAPES_3D, read_text_matrix
 from warpcli.transforms.syntax import Transform
 
 
@@ -43,7 +43,7 @@ def _require_deformation(path: Path) -> None:
 
 def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
     _require_deformation(path)
-    field, grid = read_nifti_field(path, context)
+    field, grid = read_field_volume(path, context)
     # Only a .mif is taken for MRtrix's with no word from the user.
     if require_family(path).fields_of == "mrtrix" and not spec.absolute and looks_relative(field, grid):
         warn(
@@ -64,4 +64,4 @@ write_matrix = write_text_matrix
 
 
 def write_field(export: Export) -> None:
-    write_nifti_field(export, export.vectors(np.eye(4), None), five_axes=False)
+    write_field_volume(export, export.vectors(np.eye(4), None), five_axes=False)

@@ -15,12 +15,12 @@ from warpcli.io.family import VECTOR_INTENT
 from warpcli.io.image_files import volume_header
 from warpcli.io.read_errors import reading
 from warpcli.io.registry import is_volume
-from warpcli.transforms.computed_fields import ComputedField, recipe_for, shape_only
-from warpcli.transforms.detect_tool import marked_format
+from warpcli.transforms.computed_fields.recipe import ComputedField, recipe_for, shape_only
 from warpcli.transforms.export import Export, write_text_matrix
-from warpcli.transforms.field_files import field_link, read_nifti_field, write_nifti_field
+from warpcli.transforms.files.detect_tool import marked_format
+from warpcli.transforms.files.fields import field_link, read_field_volume, write_field_volume
+from warpcli.transforms.files.matrices import pull_matrices, read_text_matrix
 from warpcli.transforms.link import Ends, Link, ReadContext, fixed
-from warpcli.transforms.matrix_files import pull_matrices, read_text_matrix
 from warpcli.transforms.syntax import MOST_STEPS, Transform
 
 _DEFORMATION, _DISPLACEMENT, _CONTROL_POINTS = 0, 1, 2
@@ -52,7 +52,7 @@ def _read_nifti(spec: Transform, path: Path, context: ReadContext) -> Link:
             "which warpcli does not read.",
             hint=_MAKE_FIELD.format(path),
         )
-    field, grid = read_nifti_field(path, context)
+    field, grid = read_field_volume(path, context)
     if kind in _VELOCITIES:
         return _velocity_link(spec, path, header, field, grid)
     if kind != _CONTROL_POINTS:
@@ -130,6 +130,6 @@ write_matrix = write_text_matrix
 
 def write_field(export: Export) -> None:
     vectors = export.vectors(np.eye(4), None)
-    write_nifti_field(
+    write_field_volume(
         export, vectors, intent_code=VECTOR_INTENT, intent_name="NREG_TRANS", intent_p1=_DEFORMATION
     )

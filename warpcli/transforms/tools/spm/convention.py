@@ -12,7 +12,7 @@ from warpcli.io.registry import is_volume
 from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import field_link, read_nifti_field, write_nifti_field
+from warpcli.transforms.files.fields import field_link, read_field_volume, write_field_volume
 from warpcli.transforms.link import Link, ReadContext
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.spm.realignment import read_realignment
@@ -25,7 +25,7 @@ def read(spec: Transform, context: ReadContext) -> Link:
     if path.suffix.lower() == ".mat" and (link := read_realignment(spec)):
         return link
     _require_deformation(path)
-    return field_link(spec, *read_nifti_field(path, context), absolute=True, margin=0)
+    return field_link(spec, *read_field_volume(path, context), absolute=True, margin=0)
 
 
 def _require_deformation(path: Path) -> None:
@@ -55,6 +55,6 @@ def write_field(export: Export) -> None:
     if export.path.suffix.lower() == ".gz":
         warn("export", f"SPM works on uncompressed files, so gunzip {export.path} before it is used there.")
     vectors = export.vectors(np.eye(4), None)
-    write_nifti_field(
+    write_field_volume(
         export, vectors, intent_code=VECTOR_INTENT, intent_name="Mapping", descrip="Deformation field"
     )

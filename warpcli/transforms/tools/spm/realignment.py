@@ -6,8 +6,8 @@ from warpcli.geometry.matrices import inverse
 from warpcli.io.image_files import open_image
 from warpcli.io.volumes import NIFTI
 from warpcli.io.volumes.spm_sidecar import frame_placements
+from warpcli.transforms.files.matrices import matrix_link
 from warpcli.transforms.link import Link
-from warpcli.transforms.matrix_files import matrix_link
 from warpcli.transforms.syntax import Transform
 
 

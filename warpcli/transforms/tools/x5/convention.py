@@ -10,9 +10,9 @@ from warpcli.geometry.matrices import Array, inverse
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.hdf5 import create_hdf5, open_hdf5, write_dataset
 from warpcli.transforms.export import Export
-from warpcli.transforms.field_files import field_link
+from warpcli.transforms.files.fields import field_link
+from warpcli.transforms.files.matrices import matrix_link
 from warpcli.transforms.link import Link, ReadContext
-from warpcli.transforms.matrix_files import matrix_link
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.x5.hdf5_groups import Group, as_text
 

@@ -11,7 +11,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, are_sizes, show_shape
 from warpcli.geometry.matrices import Array
 from warpcli.io.hdf5 import attribute, is_plain
-from warpcli.transforms.matrix_files import pull_matrices
+from warpcli.transforms.files.matrices import pull_matrices
 
 # Deflate packs no tighter, so a dataset that claims more than this is not all in the file.
 _BEST_COMPRESSION = 1100

@@ -13,7 +13,7 @@ from warpcli.io.arrays.npy import load_array
 from warpcli.io.read_errors import reading
 from warpcli.io.text import parse_matrix, read_text
 from warpcli.runtime.limits import MOST_MATRIX_BYTES
-from warpcli.transforms.detect_tool import matlab_refusal
+from warpcli.transforms.files.detect_tool import matlab_refusal
 from warpcli.transforms.link import Link, fixed
 from warpcli.transforms.syntax import Transform
 

@@ -8,7 +8,12 @@ from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import Map, MapLike
 from warpcli.runtime.context import warn
-from warpcli.transforms.computed_fields import ComputedField, recipe_for, shape_only, with_fields_changed
+from warpcli.transforms.computed_fields.recipe import (
+    ComputedField,
+    recipe_for,
+    shape_only,
+    with_fields_changed,
+)
 from warpcli.transforms.link import Ends, Link
 from warpcli.transforms.syntax import Transform
 

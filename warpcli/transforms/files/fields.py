@@ -1,4 +1,4 @@
-"""Read and write fields of vectors in NIfTI and `.flo` files, for the many formats that have them."""
+"""Read and write fields of vectors in volumes, such as NIfTI files, for the many tools that have them."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,16 +13,13 @@ from warpcli.io.field_arrays import as_field
 from warpcli.io.image import Computed, Image, Meaning, ReadOptions
 from warpcli.io.image_files import require_family, write_image
 from warpcli.io.memory_maps import copied_out
-from warpcli.io.read_errors import reading
 from warpcli.runtime.read_cache import once_per_worker
 from warpcli.transforms.export import Export
 from warpcli.transforms.link import Link, ReadContext, fixed
 from warpcli.transforms.syntax import Transform
 
-FLO_MAGIC = 202021.25
 
-
-def read_nifti_field(path: Path, context: ReadContext) -> tuple[Array, Grid]:
+def read_field_volume(path: Path, context: ReadContext) -> tuple[Array, Grid]:
     """Return the vectors as `[z, y, x, component]`, and their grid. Two components make it 2D."""
     # `identify` reads one file in dozens of ways.
     return once_per_worker(("field", path, context.anatomical), lambda: field_of(_open_volume(path), context))
@@ -34,7 +31,7 @@ def _open_volume(path: Path) -> Image:
 
 
 def field_of(image: Image, context: ReadContext) -> tuple[Array, Grid]:
-    """As `read_nifti_field`, for a volume that is open."""
+    """As `read_field_volume`, for a volume that is open."""
     grid, components = image.grid, image.frames * image.channels
     if components == 1 and grid.shape[2] == 2:
         field, grid = image.read().transpose(3, 1, 2, 0), grid.flattened()
@@ -51,9 +48,9 @@ def field_of(image: Image, context: ReadContext) -> tuple[Array, Grid]:
     return field, grid if context.anatomical else replace(grid, kind="plain", placement=None)
 
 
-def read_volume_field(path: Path, context: ReadContext, tool: str) -> tuple[Array, Grid]:
-    """As `read_nifti_field`, but refuse a 2D field. `tool` is the name for that message."""
-    field, grid = read_nifti_field(path, context)
+def read_3d_field_volume(path: Path, context: ReadContext, tool: str) -> tuple[Array, Grid]:
+    """As `read_field_volume`, but refuse a 2D field. `tool` is the name for that message."""
+    field, grid = read_field_volume(path, context)
     if grid.ndim != 3:
         raise InputError(f"{path} has two components, but a field of {tool} has three.", "Check its format.")
     return field, grid
@@ -96,19 +93,7 @@ def looks_relative(field: Array, grid: Grid) -> bool:
     return _spread(vectors) < _spread(points) / 2
 
 
-def read_flo(path: Path) -> Array:
-    """Return Middlebury's optical flow as `[y, x, 2]`."""
-    with reading(path, "a .flo file"):
-        words = np.fromfile(path, "<f4")
-        width, height = map(int, words[1:3].view("<i4"))
-        if words[0] != FLO_MAGIC or min(width, height) < 1 or len(words) != 3 + 2 * width * height:
-            raise ValueError("its header does not match its content")
-    flow = words[3:].reshape(height, width, 2)
-    flow[np.abs(flow) > 1e9] = np.nan
-    return flow
-
-
-def write_nifti_field(
+def write_field_volume(
     export: Export,
     vectors: Array,
     *,

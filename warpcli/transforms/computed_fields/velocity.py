@@ -9,7 +9,12 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import Map
 from warpcli.geometry.matrices import inverse
-from warpcli.transforms.computed_fields import ComputedField, recipe_for, shape_only, with_fields_changed
+from warpcli.transforms.computed_fields.recipe import (
+    ComputedField,
+    recipe_for,
+    shape_only,
+    with_fields_changed,
+)
 from warpcli.transforms.link import Link
 from warpcli.transforms.syntax import Transform
 

@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +36,9 @@ def side_file(output: str, suffix: str) -> str:
 class Record:
     """One job's resume record. A caller that looks at many can give a cached `realpath` as `real_folder`."""
 
-    def __init__(self, job: Job, real_folder: Callable[[str], str] = os.path.realpath) -> None:
-        self._job, self._path, self._real_folder = job, side_file(job.output, ".json"), real_folder
+    def __init__(self, job: Job, real_folder: Callable[[str], str] | None = None) -> None:
+        self._job, self._path = job, side_file(job.output, ".json")
+        self._real_folder: Callable[[str], str] = real_folder or cache(os.path.realpath)
         self._damaged = False
         self._stored = self._load()
 

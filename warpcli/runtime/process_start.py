@@ -43,6 +43,8 @@ def start_quickly() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage.
     gc.set_threshold(200_000)
+    # A thread that inflates or deflates needs the GIL between blocks, and by default waits 5 ms for it.
+    sys.setswitchinterval(0.0005)
     # The package imports every format that it knows, and a job needs one or two.
     defer_import("nibabel", free_submodules=True)
     # nibabel imports these for `from_url` and for SPM's `.mat` files.

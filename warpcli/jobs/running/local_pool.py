@@ -23,6 +23,8 @@ _START = (
     "from warpcli.jobs.running.worker_process import serve; serve()"
 )
 _SECONDS_TO_CLEAN_UP = 1.5
+# glibc would hand a job's buffers back to the system, and the next job would fault them in again.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 Answers: TypeAlias = "queue.SimpleQueue[tuple[WorkerProcess, Outcome | None]]"
 """Where worker processes put their outcomes. None says that the process has ended."""
@@ -52,7 +54,7 @@ class WorkerProcess:
                     [sys.executable, "-P", "-c", _START, "warpcli-worker", *map(os.path.abspath, sys.path)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+                    env={**_KEEP_FREED_MEMORY, **os.environ},
                 )
                 threading.Thread(target=self._listen, args=(answers,), daemon=True).start()
             except (OSError, RuntimeError) as error:

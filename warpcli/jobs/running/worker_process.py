@@ -1,5 +1,6 @@
 """A worker process: it does the jobs that arrive pickled on stdin, and answers on stdout."""
 
+import gc
 import os
 import pickle
 import sys
@@ -40,6 +41,8 @@ def serve() -> None:
     try:
         while True:
             answers.write(pickle.dumps(work(*pickle.load(sys.stdin.buffer))))
+            # A job's samples hang in cycles of young objects, which must not pile up from job to job.
+            gc.collect(1)
     except (EOFError, BrokenPipeError, pickle.UnpicklingError):
         # The run is over, or was killed. Nothing is left to save, and unloading numpy takes a while.
         os._exit(0)

@@ -12,7 +12,7 @@ Bytes: TypeAlias = bytes | memoryview
 
 BLOCK_BYTES = 1 << 18
 _WINDOW_BYTES = 1 << 15
-_LAST_BLOCK = b"\x03\x00"
+LAST_BLOCK = b"\x03\x00"
 
 
 def deflate_block(block: Bytes, history: bytes, library: Any, level: int) -> bytes:
@@ -39,6 +39,6 @@ def deflated(
                 while pending and (len(pending) > backlog or pending[0].done()):
                     yield pending.popleft().result()
         yield from (piece.result() for piece in pending)
-        yield _LAST_BLOCK
+        yield LAST_BLOCK
     finally:
         pool.shutdown(cancel_futures=True)

@@ -18,10 +18,9 @@ from warpcli.io.image import Image, Meaning, WriteOptions
 from warpcli.io.library_logs import caught_log
 from warpcli.io.parallel_deflate import Bytes, deflated
 from warpcli.io.pictures.png_bands import decode_in_bands
-from warpcli.io.pictures.png_chunks import HEADER_BYTES, chunk, header
+from warpcli.io.pictures.png_chunks import HEADER_BYTES, ZLIB_HEADER, chunk, header
 from warpcli.io.units import MM_PER
 
-_ZLIB_HEADER = b"\x78\x01"
 _FILTER_UP = 2
 # The chunks that say which colours the numbers stand for, and what each holds for sRGB.
 _SRGB = {
@@ -135,7 +134,7 @@ def _fast_pixel_chunks(image: Image, threads: int) -> Iterator[bytes]:
             yield lines.reshape(-1).data
 
     pieces = deflated(filtered(), _deflate, threads)
-    yield from (chunk(b"IDAT", piece) for piece in itertools.chain([_ZLIB_HEADER], pieces))
+    yield from (chunk(b"IDAT", piece) for piece in itertools.chain([ZLIB_HEADER], pieces))
     yield chunk(b"IDAT", struct.pack(">I", checksum)) + chunk(b"IEND", b"")
 
 

@@ -1,7 +1,6 @@
 """Decode a large PNG on two cores: isal inflates a band of rows while libpng unfilters the one before."""
 
 import struct
-import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -11,10 +10,12 @@ from isal import igzip_lib, isal_zlib
 
 from warpcli.geometry.matrices import Array
 from warpcli.io.library_logs import caught_log
-from warpcli.io.pictures.png_chunks import COLOUR_TYPES, HEADER_BYTES, chunk, header
+from warpcli.io.parallel_deflate import LAST_BLOCK, Bytes
+from warpcli.io.pictures.png_chunks import COLOUR_TYPES, HEADER_BYTES, ZLIB_HEADER, chunk, chunk_parts, header
 from warpcli.runtime.threads import Background
 
 BAND_BYTES = 1 << 20
+_LONGEST_STORED_BLOCK = 65_535
 _CHANNELS = {colour_type: channels for channels, colour_type in COLOUR_TYPES.items()}
 
 
@@ -96,7 +97,19 @@ def _unfilter(lines: bytes, rows: Array, before: bytes, after: bytes) -> None:
     """Fill all `rows` but the first, which is known, by handing libpng them all as an uncompressed PNG."""
     height, width, channels = rows.shape
     known = b"\0" + rows[0].astype(rows.dtype.newbyteorder(">")).tobytes()
-    pixels = chunk(b"IDAT", zlib.compress(known + lines, 0))
-    picture = b"".join((header(width, height, 8 * rows.itemsize, channels), before, pixels, after))
+    pixels = chunk_parts(b"IDAT", _stored(known, lines))
+    picture = b"".join((header(width, height, 8 * rows.itemsize, channels), before, *pixels, after))
     with caught_log("imagecodecs"):
         imagecodecs.png_decode(picture, out=rows if channels > 1 else rows[..., 0])
+
+
+def _stored(*contents: bytes) -> list[Bytes]:
+    """Return the parts of a zlib stream that is not compressed. zlib's own copies would add a third."""
+    parts: list[Bytes] = [ZLIB_HEADER]
+    checksum = 1
+    for content in contents:
+        checksum = isal_zlib.adler32(content, checksum)
+        for start in range(0, len(content), _LONGEST_STORED_BLOCK):
+            block = memoryview(content)[start : start + _LONGEST_STORED_BLOCK]
+            parts += struct.pack("<xHH", len(block), len(block) ^ 0xFFFF), block
+    return [*parts, LAST_BLOCK, struct.pack(">I", checksum)]

@@ -17,6 +17,7 @@ from warpcli.commands import GROUPS, RUNNING, TRANSFORM, Command
 from warpcli.commands.parsing import Choice, Option, declared, flag, flag_of, settle
 from warpcli.errors import InputError
 from warpcli.io.head_start import start_inflating
+from warpcli.io.registry import family_of
 from warpcli.runtime.context import job_context
 from warpcli.runtime.printable import printable
 from warpcli.transforms.syntax import parse_transform
@@ -69,7 +70,7 @@ class _GroupedOption(click.Option):
 
 
 def _give_head_start(command: Command, values: Mapping[str, Any]) -> None:
-    """Start inflating the files whose samples the job will read. The job itself reports what is mistyped."""
+    """Start decoding the files whose samples the job will read. The job itself reports what is mistyped."""
     if command.own_options or "memory" not in values or values.get("dry_run") or values.get("header_only"):
         return
     with suppress(InputError):
@@ -78,6 +79,9 @@ def _give_head_start(command: Command, values: Mapping[str, Any]) -> None:
         transforms = [parse_transform(text).path for text in values.get("transforms", ())]
         with job_context(memory=given["memory"]):
             start_inflating(images, filter(None, transforms), given["threads"])
+            for image in images if given["threads"] != 1 else ():
+                if (family := family_of(image)) and family.start_reading:
+                    family.start_reading(image)
 
 
 class DeclaredCommand(click.Command):

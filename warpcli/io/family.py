@@ -32,6 +32,8 @@ class Family(NamedTuple):
     """For other volumes, the tool whose fields they hold. `-t` then needs no FORMAT."""
     check_beside: "Callable[[Path, Image, Sequence[Path]], None] | None" = None
     """Warns of a file beside a job's input that bears on it, and is not among the given transform files."""
+    start_reading: Callable[[Path], None] | None = None
+    """Starts decoding a command's input on another core, before the command's own imports."""
     uncompressed: tuple[str, ...] = ()
     """The suffixes of files that take as much disk as their samples take memory."""
     with_quality: tuple[str, ...] = ()

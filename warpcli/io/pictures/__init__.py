@@ -10,6 +10,7 @@ PICTURES = Family(
     _reading.read,
     _writing.write,
     _writing.check,
+    start_reading=LazyModule(f"{__name__}.decoders").start_decoding,
     keeps=_writing.keeps,
     with_quality=(".jpg", ".jpeg"),
     with_compression=(".png", ".webp"),

@@ -13,6 +13,7 @@ import PIL.Image
 
 from warpcli.io.pictures.bmp import MaskedBmp
 
+START_BYTES = 30
 _PLUGINS = {b"\x89PNG": "Png", b"\xff\xd8\xff": "Jpeg", b"BM": "Bmp", b"GIF8": "Gif", b"RIFF": "WebP"}
 _guard_lock = threading.Lock()
 

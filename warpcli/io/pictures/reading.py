@@ -1,7 +1,6 @@
 """Open a PNG, JPEG, WebP, BMP or GIF file as an image. Its content decides the format, not its name."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,13 +15,13 @@ from warpcli.io.chunk_cache import ChunkCache
 from warpcli.io.extras import Extras
 from warpcli.io.image import Image, Meaning, ReadOptions
 from warpcli.io.picture_metadata import stated_dpi, upright, upright_pair, warn_of_cmyk_profile
-from warpcli.io.pictures import jpeg, png
+from warpcli.io.pictures import png
 from warpcli.io.pictures.bmp import MaskedBmp
-from warpcli.io.pictures.pillow_files import open_picture
+from warpcli.io.pictures.decoders import Decoder, decode, decoder_for
+from warpcli.io.pictures.pillow_files import START_BYTES, open_picture
 from warpcli.io.read_errors import reading, require_memory_to_decode
 from warpcli.io.units import MM_PER
 
-_START_BYTES = 30
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 274, 282, 283, 296
 
@@ -38,8 +37,7 @@ class _PictureReader:
     dtype: np.dtype[Any]
     indexed: bool
     orientation: int
-    decoder: Callable[[bytes], Array | None] | None
-    """The quick way from the file's bytes to its samples. Pillow reads, or refuses, what this leaves."""
+    decoder: Decoder | None
     _decoded: ChunkCache = field(default_factory=lambda: ChunkCache(0))
 
     def read(self, frame: int, box: Box) -> Array:
@@ -51,7 +49,7 @@ class _PictureReader:
         with reading(self.path, "a picture"), self.path.open("rb") as file:
             pixel_bytes = self.channels * self.dtype.itemsize
             self._require_memory(pixel_bytes)
-            if (samples := self.decoder(file.read()) if self.decoder else None) is None:
+            if (samples := decode(self.path, file, self.decoder) if self.decoder else None) is None:
                 # Pillow holds its own copy, with four bytes to a colour, and exports through a third.
                 self._require_memory(2 * pixel_bytes + (4 if self.channels > 1 else 1))
                 samples = self._decode_by_pillow(file)
@@ -63,7 +61,7 @@ class _PictureReader:
 
     def _decode_by_pillow(self, file: BinaryIO) -> Array:
         file.seek(0)
-        start, mode = file.read(_START_BYTES), "P" if self.indexed else _MODES[self.channels]
+        start, mode = file.read(START_BYTES), "P" if self.indexed else _MODES[self.channels]
         if self.format == "PNG":
             # Decoding alone stops at the last row, and reads no checksum.
             open_picture(file, start).verify()
@@ -79,7 +77,7 @@ class _PictureReader:
 
 def read(path: Path, options: ReadOptions) -> Image:
     with reading(path, "a picture"), path.open("rb") as file:
-        start = file.read(_START_BYTES)
+        start = file.read(START_BYTES)
         picture = open_picture(file, start)
         if (frames := getattr(picture, "n_frames", 1)) > 1:
             raise InputError(
@@ -106,8 +104,7 @@ def read(path: Path, options: ReadOptions) -> Image:
         if scale := png.stated_scale(extras):
             # ITK keeps its spacing there, as it stands, though the chunk says metres.
             spacing = list(upright_pair(*scale, orientation))
-    by_pillow = indexed or picture.mode == "CMYK"
-    decoder = None if by_pillow else {"PNG": png.decode, "JPEG": jpeg.decode}.get(picture.format or "")
+    decoder = None if indexed else decoder_for(picture)
     grid = Grid.of_samples(upright_pair(*picture.size, orientation), spacing)
     if orientation in range(2, 9):
         grid = replace(grid, placed_by=f"the EXIF orientation of {path}")

@@ -1,7 +1,8 @@
 """What a release has promised stays: removing or renaming fails here, and adding does not.
 
-Never change the files in stored/compatibility to make a test pass. To promise more, add to interface.json
-what `python tests/test_compatibility.py` prints.
+Never change the files in stored/compatibility to make a test pass. interface.json holds the promises of 0.1.
+`python tests/test_compatibility.py [COMMAND_LINE]...` prints what no release has promised yet, with the keys
+of `--json` for the stored command lines and those given. At a release, store that as interface-VERSION.json.
 """
 
 import inspect
@@ -9,9 +10,11 @@ import json
 import os
 import shlex
 import shutil
+import sys
 import tempfile
 from contextlib import chdir
 from dataclasses import fields
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -23,21 +26,34 @@ import warpcli
 from warpcli.cli.main import main
 from warpcli.commands import COMMANDS
 from warpcli.commands.parsing import Choice, declared
+from warpcli.io.point_files.registry import POINT_KINDS
 from warpcli.io.registry import FAMILY_OF
+from warpcli.other_tools import TOOLS
+from warpcli.runtime.warning_names import NOTES, WARNINGS
 from warpcli.transforms.registry import ALIASES, FLAGS, FORMATS, KEYS
 
 STORED = Path(__file__).resolve().parent / "stored" / "compatibility"
 SAMPLES = STORED.parents[2] / "sample_data"
-PROMISED = json.loads((STORED / "interface.json").read_text())
 # The time that the stored record and state give for every file.
 THEN_NS = 1_700_000_000 * 10**9
 
 
+def promises_of_all_releases():
+    promised = {"names": {}, "json": {}}
+    for path in sorted(STORED.glob("interface*.json")):
+        for part, topics in json.loads(path.read_text()).items():
+            for topic, promises in topics.items():
+                promised[part].setdefault(topic, []).extend(promises)
+    return promised
+
+
+PROMISED = promises_of_all_releases()
+
+
 def promises_of_command(name):
-    command, params = COMMANDS[name], main.commands[name].params
+    command = COMMANDS[name]
     found = [f"argument {at}: {argument.key}" for at, argument in enumerate(command.arguments)]
-    for param in params:
-        found += [f"{flag} takes {0 if param.is_flag else param.nargs}" for flag in flags_of(param)]
+    found += promises_of_flags(name)
     for key, option in declared(command.options).items():
         found.append(f"{key}={command.defaults.get(key, option.default)}")
         found += (
@@ -49,8 +65,17 @@ def promises_of_command(name):
     return found
 
 
-def flags_of(param):
-    return [flag for flag in param.opts + param.secondary_opts if flag.startswith("-")]
+def promises_of_flags(name):
+    return [
+        f"{flag} takes {0 if param.is_flag else param.nargs}"
+        for param in main.commands[name].params
+        for flag in param.opts + param.secondary_opts
+        if flag.startswith("-")
+    ]
+
+
+def function_named(name):
+    return attrgetter(name)(warpcli)
 
 
 def promises_of_callable(function):
@@ -66,20 +91,25 @@ def promises_of_callable(function):
 def names():
     result = [field.name for field in fields(warpcli.Result) if field.repr] + dir(warpcli.Result)
     errors = {name: getattr(warpcli, name) for name in warpcli.__all__ if name.endswith(("Error", "Warning"))}
+    functions = ["Transform", *(command.function for command in COMMANDS.values())]
+    functions += [f"nn.{name}" for name in warpcli.nn.__all__]
     return {
         **{f"warpcli {name}": promises_of_command(name) for name in COMMANDS},
-        **{
-            f"warpcli.{name}()": list(promises_of_callable(getattr(warpcli, name)))
-            for name in ("Transform", *(command.function for command in COMMANDS.values()))
-        },
+        # The hidden --launcher counts too: launchers that were written earlier pass it.
+        "warpcli as": [*promises_of_flags("as"), *TOOLS],
+        **{f"warpcli.{name}()": list(promises_of_callable(function_named(name))) for name in functions},
         "Result": sorted(
-            {name for name in result if not name.startswith("_")} - {"contents", "rows", "as_image"}
+            {name for name in result if not name.startswith("_")}
+            - {"contents", "rows", "read_rows", "as_image"}
         ),
         "errors": [
             f"{name} is a {base.__name__}" for name, kind in errors.items() for base in kind.__mro__[1:-2]
         ],
         "transforms": [*FORMATS, *ALIASES, *FLAGS, *KEYS, *(f"{k}={v}" for k in KEYS for v in KEYS[k])],
         "extensions": list(FAMILY_OF),
+        "point files": [extension for kind in POINT_KINDS for extension in kind.extensions],
+        "--ignore": [*WARNINGS, *NOTES],
+        "passes --strict": list(NOTES),
     }
 
 
@@ -119,7 +149,7 @@ def test_no_function_gains_a_required_parameter(name):
     optional = {promise.partition("=")[0] for promise in promised if "=" in promise}
     required = {
         parameter.name
-        for parameter in inspect.signature(getattr(warpcli, name)).parameters.values()
+        for parameter in inspect.signature(function_named(name)).parameters.values()
         if parameter.default is parameter.empty
         and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     }
@@ -166,9 +196,17 @@ def test_a_stored_unfinished_store_is_gone_on_from(cli):
     assert (zarr.open_array("out.ome.zarr/0")[...] == np.repeat([1, 2, 2], 64)).all()
 
 
+def not_promised(part, found):
+    new = {
+        topic: [promise for promise in promises if promise not in PROMISED[part].get(topic, [])]
+        for topic, promises in found.items()
+    }
+    return {topic: promises for topic, promises in new.items() if promises}
+
+
 if __name__ == "__main__":
     keys = {}
-    for line in PROMISED["json"]:
+    for line in [*PROMISED["json"], *sys.argv[1:]]:
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             keys[line] = sorted(json_keys(line))
-    print(json.dumps({"names": names(), "json": keys}, indent=1))
+    print(json.dumps({"names": not_promised("names", names()), "json": not_promised("json", keys)}, indent=1))

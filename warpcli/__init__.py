@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from warpcli.operations.splat import splat
     from warpcli.operations.upsample_voxels import upsample_voxels
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "InputError",

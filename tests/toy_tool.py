@@ -6,7 +6,7 @@ import numpy as np
 
 from warpcli.geometry.maps import Map
 from warpcli.io.text import read_text
-from warpcli.transforms.link import Link, fixed
+from warpcli.transforms.link import Link, constant_maps
 from warpcli.transforms.tool import Tool
 
 
@@ -25,7 +25,9 @@ class Swirl(Map):
 
 def read(spec, context):
     radians_a_mm = float(read_text(spec.file()).split()[1])
-    return Link("swirl", "swirl", fixed([Swirl(radians_a_mm, float(spec.options.get("stretch", 1)))]), ndim=3)
+    return Link(
+        "swirl", "swirl", constant_maps([Swirl(radians_a_mm, float(spec.options.get("stretch", 1)))]), ndim=3
+    )
 
 
 TOOL = Tool("swirl", read, options={"stretch": ()}, recognises=lambda marks: marks.has_line("SWIRL"))

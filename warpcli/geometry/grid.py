@@ -73,7 +73,7 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """How a NIfTI header places a grid, kept so that an output can say the same.
+    """How a header places a grid, in NIfTI's terms, kept so that an output can say the same.
 
     Both matrices are voxel to RAS mm, in 3D even for a 2D image. `matrix` is the one in force: the
     sform if its code is set, else the qform, else nibabel's stand-in.
@@ -100,9 +100,9 @@ class Grid:
     """A lattice of samples in the world, which is RAS mm.
 
     Pictures, stacks and arrays lie where SimpleITK puts them (LPS, origin 0), so that one world serves
-    every family. `kind` says how much that world means: `anatomical` (NIfTI, MGZ), `calibrated` (a stack
-    with a voxel size, or an OME-Zarr store, which has an origin too) or `plain` (spacing 1, or 25.4 / DPI,
-    which only ITK's transforms heed).
+    every family. `kind` says how much that world means: `anatomical` (a volume in a scanner's space, such as
+    NIfTI, NRRD or DICOM), `calibrated` (a stack with a voxel size, or an OME-Zarr store, which has an origin
+    too) or `plain` (spacing 1, or 25.4 / DPI, which only ITK's transforms heed).
     """
 
     shape: Shape
@@ -229,6 +229,7 @@ class Grid:
 
     @property
     def index_from_stored(self) -> Array:
+        """From the indices of `as_stored` to this grid's."""
         matrix = np.eye(4)
         for at, (axis, backwards) in enumerate(self.stored_axes):
             matrix[axis] = 0

@@ -161,8 +161,8 @@ class Image:
     slab_bytes: int = SLAB_BYTES
     """How much a writer should ask for at once."""
 
-    def doubt(self, options: ReadOptions) -> None:
-        """Return None: an `Image` knows its axes. With `with_axes`, this makes it an `OpenedImage`."""
+    def unclear_axes(self, options: ReadOptions) -> None:
+        """Return None, since an `Image` knows its axes. This and `with_axes` make it an `OpenedImage`."""
 
     def with_axes(self, options: ReadOptions) -> "Image":
         return self
@@ -241,7 +241,7 @@ class Image:
 class OpenedImage(Protocol):
     """An image whose header has been read, but which may not say which of its axes are space."""
 
-    def doubt(self, options: ReadOptions) -> InputError | None:
+    def unclear_axes(self, options: ReadOptions) -> InputError | None:
         """Return the error to raise if, with these options, it could be a volume or a colour picture."""
 
     def with_axes(self, options: ReadOptions) -> Image: ...

@@ -133,7 +133,7 @@ def open_image(
     """Open an image and settle its axes. `likely_ndim` is asked only where the options leave them open."""
     options = options or ReadOptions()
     opened = open_header(image, options)
-    return opened.with_axes(replace(options, ndim=likely_ndim()) if opened.doubt(options) else options)
+    return opened.with_axes(replace(options, ndim=likely_ndim()) if opened.unclear_axes(options) else options)
 
 
 def volume_header(path: Path) -> Any:

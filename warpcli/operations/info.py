@@ -88,7 +88,7 @@ def _describe(spec: Transform, given: InfoOptions, *, alone: bool) -> dict[str, 
         return describe_transform(spec, options)
     options = replace(options, keep_indices=True)
     opened, stored = open_header(path, options), input_family(path).describe(path, options)
-    if doubt := opened.doubt(options):
+    if doubt := opened.unclear_axes(options):
         return {"file": str(path), "kind": "array"} | stored | {"axes": str(doubt)}
     image = opened.with_axes(options)
     if alone:

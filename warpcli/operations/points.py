@@ -173,7 +173,7 @@ def _writes_millimetres(chain: Chain, options: PointsOptions) -> bool:
 
 def _needs_an_image(first: Transform, ndim: int) -> bool:
     coordinates = _coordinates(first)
-    in_mm_on_volumes = coordinates == "shift" or first.center
+    in_mm_on_volumes = coordinates == "points" or first.center
     return (
         ndim == 2 if in_mm_on_volumes else coordinates in ("centred", "normalised", "samples", "calibrated")
     )
@@ -186,7 +186,7 @@ def _coordinates(spec: Transform) -> str:
 def _ndim_in_samples(specs: Sequence[Transform], ndim: int, options: PointsOptions) -> int | None:
     """The chain's dimension, if it and the points are in samples whichever image they are for."""
     # On a NIfTI, a shift is in mm even where the points are in voxels.
-    in_samples = {"samples"} if options["voxel"] else {"samples", "shift"}
+    in_samples = {"samples"} if options["voxel"] else {"samples", "points"}
     if options["lps"] or not in_samples.issuperset(map(_coordinates, specs)):
         return None
     links = read_links(specs, ndim)
@@ -222,7 +222,7 @@ def _spaces(
 def _units_are_known(chain: Chain, ndim: int, options: PointsOptions) -> bool:
     if ndim == 2 and not _names_an_image([link.spec for link in chain.links], options):
         # Other tools keep a picture's transform in the same files as a 2D NIfTI's.
-        return all(link.link.tool.coordinates in ("samples", "shift") for link in chain.links)
+        return all(link.link.tool.coordinates in ("samples", "points") for link in chain.links)
     return chain.source is not None or all(grid.anatomical for grid in chain.grids)
 
 

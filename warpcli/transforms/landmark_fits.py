@@ -11,7 +11,7 @@ from warpcli.geometry.matrices import Array, affine, inverse, is_singular, trans
 from warpcli.geometry.thin_plate import ThinPlate
 from warpcli.io.tables.csv_files import Table
 from warpcli.runtime.memory import require_memory
-from warpcli.transforms.link import Link, fixed
+from warpcli.transforms.link import Link, constant_maps
 from warpcli.transforms.syntax import Transform
 
 # The landmarks' extent in a spline's own coordinates. Any unit is brought to this, about a head's in mm, for
@@ -52,7 +52,7 @@ def fitted_link(spec: Transform, table: Table, columns: Sequence[int]) -> Link:
         "largest_residual_at": f"line {table.lines[residuals.argmax()]}" if residuals.any() else None,
     }
     kind = "thin-plate spline" if model == "tps" else "matrix"
-    link = Link(str(spec.format), kind, fixed(maps), source.shape[1])
+    link = Link(str(spec.format), kind, constant_maps(maps), source.shape[1])
     return replace(link, facts=facts, needs_no_size=True)
 
 

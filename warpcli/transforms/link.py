@@ -20,7 +20,7 @@ class ReadContext:
     """The facts about the job that can change how a transform is read."""
 
     anatomical: bool = True
-    """Whether the image is a NIfTI or MGZ, rather than a picture, stack or array."""
+    """Whether the image is a volume in a scanner's space, rather than a picture, stack or array."""
     ndim: int | None = None
     align_corners: bool = False
 
@@ -139,11 +139,11 @@ class Link:
     doubt_of_reference: Callable[[Grid], str | None] | None = None
     """Returns a warning if its own tool would give another image on this reference than warpcli does."""
     options: Collection[str] = ()
-    """Which of `absolute`, `outside`, `order`, `components` and `key` apply to it. The others are refused."""
+    """The options of `-t` that it takes, besides its tool's own and those of every link."""
     fill: tuple[str, float] | None = None
     """The name and the value of the setting in its file for what its tool writes outside the image."""
     needs_no_size: bool = False
-    """Whether it is no bare matrix, and yet can move points with no image named."""
+    """Whether it can move points with no image named, although it is more than a matrix."""
     facts: Mapping[str, Any] | None = None
     """What `info` says of it, besides how it moves the image."""
     array_axes: str | None = None
@@ -168,6 +168,6 @@ class Link:
         return replace(self, maps=maps)
 
 
-def fixed(maps: Sequence[MapLike]) -> Callable[[Ends], Sequence[MapLike]]:
+def constant_maps(maps: Sequence[MapLike]) -> Callable[[Ends], Sequence[MapLike]]:
     """Return a `Link.maps` for maps that are the same whatever the grids."""
     return lambda _: maps

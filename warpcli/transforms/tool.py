@@ -26,7 +26,7 @@ class FileMarks(NamedTuple):
     """The attribute `Format` of an HDF5 file's root."""
     hdf5_groups: tuple[str, ...] = ()
     intent: int = 0
-    """This and the rest are from the header of a NIfTI that has the shape of a field."""
+    """This and the rest are from the header of a volume that has the shape of a field."""
     intent_name: bytes = b""
     five_axes: bool = False
     extensions: tuple[tuple[int, bytes], ...] = ()
@@ -76,11 +76,11 @@ class Tool(NamedTuple):
     """Its default for `outside=`, the rule beyond a field's edge. None if that depends on the file."""
 
     # What its numbers mean.
-    coordinates: Literal["tool", "world", "samples", "calibrated", "normalised", "centred", "shift"] = "tool"
+    coordinates: Literal["tool", "world", "samples", "calibrated", "normalised", "centred", "points"] = "tool"
     """`tool` is the world in which another program placed the images, and `world` is warpcli's own.
 
     `samples` are indices, and `normalised` ones run from -1 to 1. `centred` transforms act about the image's
-    centre. A `shift` is in mm on a volume, and in samples on a picture, as points are. `calibrated`
+    centre. `points` are in mm on a volume and in samples on a picture, as in a table of points. `calibrated`
     numbers are in the unit that each image states.
     """
     depends_on_grids: bool = False
@@ -103,7 +103,7 @@ class Tool(NamedTuple):
     """Whether other tools' files can bear its marks too, so that those tools are asked first."""
     unread: UnreadFiles | None = None
     also_reads: tuple[str, ...] = ()
-    """Other tools whose NIfTI fields may be given as its own, since it reads them the same way."""
+    """Other tools whose fields may be given as its own, since it reads them the same way."""
     unmarked_in: tuple[Literal["text", "array", "volume", "store"], ...] = ()
     """The kinds of file that may hold its transforms without saying so. `identify` tries it on those."""
     options_to_try: Mapping[str, Any] = {}
@@ -113,7 +113,7 @@ class Tool(NamedTuple):
     write_matrix: "Callable[[Export], None] | None" = None
     write_field: "Callable[[Export], None] | None" = None
     check_export: "Callable[[Export], None] | None" = None
-    """Refuses an output before the work starts. With None, a matrix must be text and a field NIfTI."""
+    """Refuses an output before the work starts. With None, `export.require_volume_or_text` does."""
     holds: tuple[Literal["2D", "series", "positions", "blanks", "zyx order", "homographies"], ...] = ()
     """What its files can hold besides one 3D affine matrix or displacement field. A blank is NaN."""
 

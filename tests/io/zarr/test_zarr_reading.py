@@ -16,7 +16,7 @@ from helpers import assert_close, assert_same, indices, nifti, noise, saved, sci
 import warpcli
 from warpcli.errors import InputError
 from warpcli.io.image_files import open_image
-from warpcli.io.zarr.ome_metadata import describe
+from warpcli.io.zarr.ome_metadata import root_attributes
 
 SCALE, SHIFT = {"z": 2.0, "y": 0.75, "x": 0.5}, {"z": -7.0, "y": 11.0, "x": 30.0}
 SHAPE = (10, 12, 14)
@@ -228,7 +228,7 @@ def test_points_on_a_store_are_samples(store):
 
 
 def placed(image, factors=((1, 1, 1),)):
-    pyramid = describe(image, factors)[0]["ome"]["multiscales"][0]
+    pyramid = root_attributes(image, factors)[0]["ome"]["multiscales"][0]
     scale, translation = pyramid["datasets"][-1]["coordinateTransformations"]
     return pyramid["axes"], scale["scale"], translation["translation"]
 
@@ -272,7 +272,7 @@ def test_time_channel_names_and_labels_are_read_and_handed_on(tmp_path, rng):
     (said,) = warpcli.info([store]).details["files"]
     assert (said["seconds_per_frame"], said["channel_names"]) == (0.25, ["DAPI", "GFP"])
     assert (said["intent"], said["levels"], said["chunks"]) == (1002, ["7x6"], [3, 2, 6, 6])
-    ome = describe(open_image(store), [(1, 1, 1)])[0]["ome"]
+    ome = root_attributes(open_image(store), [(1, 1, 1)])[0]["ome"]
     assert (ome["omero"], ome["image-label"]) == (omero, colours)
     axes, scale, translation = placed(open_image(store))
     assert (axes[0]["unit"], scale[0], translation[0]) == ("millisecond", 250, 500)

@@ -31,7 +31,7 @@ class BareArray:
     reader_for: Callable[[str], Reader] | None = None
     """Given the array's axes, returns its reader. With this, `array` is used only for its shape and type."""
 
-    def doubt(self, options: ReadOptions) -> InputError | None:
+    def unclear_axes(self, options: ReadOptions) -> InputError | None:
         if self.array.ndim != 3 or options.ndim or options.channels:
             return None
         return InputError(
@@ -42,8 +42,8 @@ class BareArray:
     def with_axes(self, options: ReadOptions) -> Image:
         name, array = self.name, self.array
         stored_values.require_samples(name, array.shape, array.dtype)
-        if doubt := self.doubt(options):
-            raise doubt
+        if refusal := self.unclear_axes(options):
+            raise refusal
         axes = _axes(name, array.shape, options)
         is_complex = array.dtype.kind == "c"
         if is_complex:

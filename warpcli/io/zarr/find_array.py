@@ -23,7 +23,7 @@ _METADATA = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 
 
 @dataclass(frozen=True)
-class Node:
+class FoundArray:
     """One array of a store. If it is a level of an OME-Zarr image, `group` is that image's folder."""
 
     path: Path
@@ -79,13 +79,13 @@ def _require_sound_sizes(path: Path, array: ZarrArray) -> None:
         raise InputError(f"{path} has chunks with a side that is not from 1 to {LONGEST_ZARR_SIDE:,}.", hint)
 
 
-def _checked(node: Node) -> Node:
-    path, array = node.path, node.array
+def _checked(found: FoundArray) -> FoundArray:
+    path, array = found.path, found.array
     stored_values.require_samples(str(path), array.shape, array.dtype)
     _require_sound_sizes(path, array)
-    if node.level and len(node.level.axes) != array.ndim:
+    if found.level and len(found.level.axes) != array.ndim:
         raise InputError(
-            f"{path} has {array.ndim} axes, but the metadata of {node.group} names {len(node.level.axes)}.",
+            f"{path} has {array.ndim} axes, but the metadata of {found.group} names {len(found.level.axes)}.",
             hint="Correct its 'axes', or write the store again.",
         )
     # Every chunk would pass for one that was never written.
@@ -96,10 +96,10 @@ def _checked(node: Node) -> Node:
             f"{path} keeps its chunks in nested folders, but its .zarray does not say so.",
             hint='Add "dimension_separator": "/" to that file.',
         )
-    return node
+    return found
 
 
-def _of_level(group: Path, attributes: Json, level: Level) -> Node:
+def _of_level(group: Path, attributes: Json, level: Level) -> FoundArray:
     path = group / level.path
     array = _open(path) if _has_metadata(path) else None
     if not isinstance(array, zarr.Array):
@@ -107,10 +107,10 @@ def _of_level(group: Path, attributes: Json, level: Level) -> Node:
             f"{group} lists the level '{level.path}', but holds no such array.",
             hint="Copy or make the store again, or pick another level with --level.",
         )
-    return _checked(Node(path, array, level, group, attributes))
+    return _checked(FoundArray(path, array, level, group, attributes))
 
 
-def _as_level(path: Path) -> Node | None:
+def _as_level(path: Path) -> FoundArray | None:
     """If the array at `path` is a level of an image in a folder above it, return it as that level."""
     if family_of(path):
         return None
@@ -135,18 +135,18 @@ def _no_image(path: Path, members: list[str]) -> InputError:
     )
 
 
-def open_node(path: Path, level: int = 0) -> Node:
+def find_array(path: Path, level: int = 0) -> FoundArray:
     """Open a plain array, or one level of an OME-Zarr image."""
     opened = _open(path)
     if isinstance(opened, zarr.Array):
         if level:
             raise InputError(f"{path} is one array, with no level {level}.", hint="Leave out --level.")
-        return _as_level(path) or _checked(Node(path, opened))
+        return _as_level(path) or _checked(FoundArray(path, opened))
     attributes = opened.attrs.asdict()
     if "multiscales" not in (ome := ome_attributes(attributes)):
         members = sorted((inner.name for inner in path.iterdir() if _has_metadata(inner)), key=natural_order)
         if "bioformats2raw.layout" in ome and [name for name in members if name != "OME"] == ["0"]:
-            return open_node(path / "0", level)
+            return find_array(path / "0", level)
         raise _no_image(path, members)
     levels = read_levels(str(path), attributes)
     if level >= len(levels):
@@ -156,13 +156,13 @@ def open_node(path: Path, level: int = 0) -> Node:
     return _of_level(path, attributes, levels[level])
 
 
-def pyramid_of(node: Node) -> list[Node]:
-    """Return every level of the image that `node` belongs to; none for a plain array."""
-    if node.group is None:
+def pyramid_of(found: FoundArray) -> list[FoundArray]:
+    """Return every level of the image that `found` belongs to; none for a plain array."""
+    if found.group is None:
         return []
-    levels = read_levels(str(node.group), node.attributes)
+    levels = read_levels(str(found.group), found.attributes)
     return [
-        _of_level(node.group, node.attributes, level)
+        _of_level(found.group, found.attributes, level)
         for level in levels
-        if _has_metadata(node.group / level.path)
+        if _has_metadata(found.group / level.path)
     ]

@@ -244,7 +244,7 @@ def meaning_of(attributes: Json, level: Level, grid: Grid) -> ZarrMeaning:
     )
 
 
-def describe(image: Image, level_factors: Sequence[Shape]) -> tuple[dict[str, Any], tuple[str, ...]]:
+def root_attributes(image: Image, level_factors: Sequence[Shape]) -> tuple[dict[str, Any], tuple[str, ...]]:
     """Return the root group's attributes in version 0.5, and the arrays' dimension names.
 
     Level `n` is the array named `n`. Each of its voxels stands for a block of `level_factors[n]` (x, y, z)

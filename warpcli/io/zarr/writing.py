@@ -14,7 +14,7 @@ from warpcli.io.image import LABEL_INTENTS, Image, WriteOptions
 from warpcli.io.zarr.chunk_writing import Chunks
 from warpcli.io.zarr.journal import Journal
 from warpcli.io.zarr.layout import Block, Layout
-from warpcli.io.zarr.ome_metadata import describe
+from warpcli.io.zarr.ome_metadata import root_attributes
 from warpcli.io.zarr.unfinished_store import VERSION, building, check_replaceable, publish
 from warpcli.runtime.context import collecting_warnings, current_job
 from warpcli.runtime.file_stamps import stamp
@@ -38,14 +38,14 @@ class StoreJob:
 
 
 def check(path: Path, image: Image) -> None:
-    describe(image, Layout.of(image, 1).factors)
+    root_attributes(image, Layout.of(image, 1).factors)
 
 
 def chunks_of(root: Path, image: Image, options: WriteOptions) -> Chunks:
     layout, meaning = Layout.of(image, options.levels), image.meaning
     labels = options.labels or meaning.intent in LABEL_INTENTS or meaning.palette is not None
     return Chunks(
-        root, layout, describe(image, layout.factors)[1], options.compression, labels, meaning.alpha
+        root, layout, root_attributes(image, layout.factors)[1], options.compression, labels, meaning.alpha
     )
 
 
@@ -120,7 +120,7 @@ def finished_by(path: Path, provenance: Provenance) -> list[str] | None:
 
 def write(path: Path, image: Image, options: WriteOptions, job: StoreJob | None = None) -> None:
     given, batch = job or StoreJob(None, False), current_job()
-    attributes = describe(image, Layout.of(image, options.levels).factors)[0]
+    attributes = root_attributes(image, Layout.of(image, options.levels).factors)[0]
     writer = given.writer or partial(_write_here, image.for_any_order(), options.threads)
     with building(path, given.provenance, given.resume or batch.resume, insist=given.resume) as run:
         # Under the lock, since another run may have finished since the first look.

@@ -97,7 +97,7 @@ def open_inputs(
         # Only so has a bare array slices.
         asked, options = 2, replace(options, ndim=3)
     opened = open_header(image, options)
-    presumed = None if opened.doubt(options) else opened.with_axes(options)
+    presumed = None if opened.unclear_axes(options) else opened.with_axes(options)
     # Of a chunked image, the job may turn out to need only a part.
     if presumed and prefetch and not presumed.is_chunked and presumed.frame_bytes <= room_for(Share.PREFETCH):
         # The image inflates while the transforms are read. Its reader keeps the frame, or fails again.
@@ -131,7 +131,7 @@ def open_inputs(
 def read_links(specs: Sequence[Transform], ndim: int | None, align_corners: bool = False) -> list[Link]:
     """Read links for a job with no image. Where no grid says, 2D is a picture and 3D a volume."""
     named = [image for spec in specs for image in (spec.source, spec.target) if image is not None]
-    if named and open_header(named[0], reading := ReadOptions(ndim, grid_only=True)).doubt(reading):
+    if named and open_header(named[0], reading := ReadOptions(ndim, grid_only=True)).unclear_axes(reading):
         return [open_link(spec, ReadContext(False, ndim, align_corners)) for spec in specs]
     grid = open_grid(named[0], ReadOptions(ndim)) if named else None
     context = ReadContext(grid.anatomical, grid.ndim) if grid else ReadContext(ndim != 2, ndim)

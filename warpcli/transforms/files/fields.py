@@ -15,7 +15,7 @@ from warpcli.io.image_files import require_family, write_image
 from warpcli.io.memory_maps import copied_out
 from warpcli.runtime.read_cache import once_per_worker
 from warpcli.transforms.export import Export
-from warpcli.transforms.link import Link, ReadContext, fixed
+from warpcli.transforms.link import Link, ReadContext, constant_maps
 from warpcli.transforms.syntax import Transform
 
 
@@ -64,7 +64,7 @@ def field_link(spec: Transform, field: Array, grid: Grid, *, absolute: bool, mar
     lookup = Lookup.of(field, grid.index_from_world, outside=spec.outside, absolute=absolute, margin=margin)
     kind = "deformation field" if absolute else "displacement field"
     options = {"outside", "absolute"} if absolute else {"outside"}
-    return Link(str(spec.format), kind, fixed([lookup]), grid.ndim, target=grid, options=options)
+    return Link(str(spec.format), kind, constant_maps([lookup]), grid.ndim, target=grid, options=options)
 
 
 def _some_vectors(field: Array, point_from_index: Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from warpcli.io.read_errors import reading
 from warpcli.io.text import parse_matrix, read_text
 from warpcli.runtime.limits import MOST_MATRIX_BYTES
 from warpcli.transforms.files.detect_tool import matlab_refusal
-from warpcli.transforms.link import Link, fixed
+from warpcli.transforms.link import Link, constant_maps
 from warpcli.transforms.syntax import Transform
 
 SHAPES_2D = ((2, 3), (3, 3))
@@ -97,7 +97,7 @@ def matrix_link(spec: Transform, matrices: Sequence[Array], options: Collection[
     """Return the 3D link of one pull matrix, or of one for each frame."""
     kind = "matrix" if len(matrices) == 1 else f"{len(matrices)} matrices"
     maps = for_frames([[matrix] for matrix in matrices], spec.name)
-    return Link(str(spec.format), kind, fixed(maps), 3, options=options)
+    return Link(str(spec.format), kind, constant_maps(maps), 3, options=options)
 
 
 def read_text_matrix(spec: Transform, shapes: Collection[tuple[int, int]], *, also_2d: bool = False) -> Link:

@@ -16,7 +16,7 @@ from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, matrix_text
 from warpcli.transforms.files.fields import read_3d_field_volume, write_field_volume
 from warpcli.transforms.files.matrices import SHAPES_3D, matrix_link, pull_matrices, read_numbers
-from warpcli.transforms.link import Ends, Link, ReadContext, Side, fixed
+from warpcli.transforms.link import Ends, Link, ReadContext, Side, constant_maps
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.afni import AFNI_EXTENSION
 
@@ -94,7 +94,7 @@ def _field_link(spec: Transform, path: Path, context: ReadContext) -> Link:
     # So a grid that target=, the job's images or a neighbouring link names takes its place.
     yields = not _is_oblique(grid) and (spec.target is not None or context.ndim is not None)
     place = (lambda _, target: target or grid) if yields and not spec.invert else None
-    link = Link("afni", "displacement field", fixed([lookup]), 3, place=place, options={"outside"})
+    link = Link("afni", "displacement field", constant_maps([lookup]), 3, place=place, options={"outside"})
     return replace(link, target=None if yields else grid).between(_conversions)
 
 

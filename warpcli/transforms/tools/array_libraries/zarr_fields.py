@@ -11,7 +11,7 @@ from warpcli.geometry.grid import Box, Grid, show_shape
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array
 from warpcli.io.field_arrays import as_field
 from warpcli.io.image import Reader
-from warpcli.io.zarr.find_array import open_node
+from warpcli.io.zarr.find_array import find_array
 from warpcli.io.zarr.ome_metadata import holds_vectors
 from warpcli.io.zarr.reading import image_of
 from warpcli.runtime.files_read import note_read
@@ -34,17 +34,17 @@ def read_zarr_fields(
 
     `axes_of` names the axes of a plain array by its shape.
     """
-    node = open_node(path)
-    note_read(node.path)
-    if node.array.dtype.kind not in "fiu":
+    found = find_array(path)
+    note_read(found.path)
+    if found.array.dtype.kind not in "fiu":
         raise InputError(f"{path} holds no real numbers.", hint="Give an array of floats.")
-    if node.level and not order_given and holds_vectors(node.attributes):
+    if found.level and not order_given and holds_vectors(found.attributes):
         raise InputError(
             f"{path} is a field of OME-Zarr 0.6, whose components are in the order of its axes.",
             hint="Add order=zyx, or order=xyz if its axes are so; and absolute if they are coordinates.",
         )
-    axes = "".join(node.level.axes) if node.level else axes_of(node.array.shape)
-    image = image_of(str(path), node, axes, room_for(Share.FIELD_CHUNKS))
+    axes = "".join(found.level.axes) if found.level else axes_of(found.array.shape)
+    image = image_of(str(path), found, axes, room_for(Share.FIELD_CHUNKS))
     grid = image.grid
     if image.channels == 2 and grid.shape[2] == 1:
         grid = replace(grid.flattened(), units=grid.units[:2])
@@ -58,4 +58,4 @@ def read_zarr_fields(
     ]
     # Writers give a scale of 1 and no unit to an array whose place they were not told.
     stock = not any(unit.name for unit in grid.units) and np.array_equal(grid.world_from_index, RAS_FROM_LPS)
-    return fields, None if node.level is None or (stock and not in_world) else grid
+    return fields, None if found.level is None or (stock and not in_world) else grid

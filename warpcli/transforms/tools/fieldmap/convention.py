@@ -21,7 +21,7 @@ from warpcli.io.image_files import open_header
 from warpcli.io.read_errors import reading
 from warpcli.io.text import read_text
 from warpcli.runtime.context import warn
-from warpcli.transforms.link import Link, ReadContext, Scan, fixed
+from warpcli.transforms.link import Link, ReadContext, Scan, constant_maps
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.fieldmap import DIRECTIONS
 
@@ -45,9 +45,11 @@ def read(spec: Transform, context: ReadContext) -> Link:
         entries = [[replace(lookup, from_vector=np.outer(shift, (1, 0, 0)))] for shift in shifts]
         series = next((part.name for part in scan.maps if isinstance(part, PerEntry)), spec.name)
         kind = f"{link.kind}, along {direction} with a readout of {seconds:g} s"
-        return replace(link, kind=kind, maps=fixed(for_frames(entries, series)))
+        return replace(link, kind=kind, maps=constant_maps(for_frames(entries, series)))
 
-    link = Link("fieldmap", "field map in Hz", fixed([]), 3, stand_in=grid, stays=True, for_scan=for_scan)
+    link = Link(
+        "fieldmap", "field map in Hz", constant_maps([]), 3, stand_in=grid, stays=True, for_scan=for_scan
+    )
     return link
 
 

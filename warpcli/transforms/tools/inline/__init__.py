@@ -10,7 +10,7 @@ TOOLS = (
         Tool(name, _convention.read, inline="always", coordinates="centred")
         for name in ("rotate", "scale", "shear")
     ),
-    Tool("translate", _convention.read_translate, inline="unless a file", coordinates="shift"),
+    Tool("translate", _convention.read_translate, inline="unless a file", coordinates="points"),
     Tool("flip", _convention.read, inline="always", coordinates="centred"),
     Tool("corners", _convention.read_corners, inline="unless a file", coordinates="centred"),
 )

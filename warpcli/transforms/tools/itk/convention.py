@@ -20,7 +20,7 @@ from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, require_volume_or_text
 from warpcli.transforms.files.fields import read_field_volume, write_field_volume
-from warpcli.transforms.link import Ends, Link, ReadContext, fixed
+from warpcli.transforms.link import Ends, Link, ReadContext, constant_maps
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.itk import is_motion_table
 from warpcli.transforms.tools.itk.file_formats import WRITERS, Entry, read_entries
@@ -71,7 +71,7 @@ def _read_parameters(spec: Transform, path: Path, context: ReadContext) -> Link:
 
 
 def _in_ras(*in_lps: MapLike) -> Callable[[Ends], Sequence[MapLike]]:
-    return fixed([LPS_FROM_RAS, *in_lps, RAS_FROM_LPS])
+    return constant_maps([LPS_FROM_RAS, *in_lps, RAS_FROM_LPS])
 
 
 def _read_entry(entry: Entry, spec: Transform, context: ReadContext) -> tuple[MapLike, Grid | None]:

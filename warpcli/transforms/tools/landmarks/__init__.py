@@ -9,6 +9,6 @@ TOOL = Tool(
     "landmarks",
     _convention.read,
     options={"model": LANDMARK_MODELS},
-    coordinates="shift",
+    coordinates="points",
     recognises=lambda marks: marks.has_line(r"(?i:(?=.*\bsource_x\b).*\btarget_x\b)"),
 )

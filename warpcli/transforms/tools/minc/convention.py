@@ -13,7 +13,7 @@ from warpcli.io.text import parse_numbers, read_text
 from warpcli.runtime.limits import MOST_MATRIX_BYTES
 from warpcli.transforms.files.fields import read_3d_field_volume
 from warpcli.transforms.files.matrices import SHAPES_3D, pull_matrices
-from warpcli.transforms.link import Link, ReadContext, fixed
+from warpcli.transforms.link import Link, ReadContext, constant_maps
 from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.minc import TEXT_MARK
 
@@ -32,7 +32,7 @@ def read(spec: Transform, context: ReadContext) -> Link:
         pulls = ([stored] if entry.get(_FLAG) == "True" else [*inverted([stored], spec.name)]) + pulls
     kinds = ["grid" if entry[_TYPE] == _GRID else "matrix" for entry in entries]
     return Link(
-        "minc", ", then ".join(kinds), fixed(pulls), 3, options={"outside"} if "grid" in kinds else ()
+        "minc", ", then ".join(kinds), constant_maps(pulls), 3, options={"outside"} if "grid" in kinds else ()
     )
 
 

@@ -15,7 +15,7 @@ from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, write_text_matrix
 from warpcli.transforms.files.fields import looks_relative, read_field_volume, write_field_volume
 from warpcli.transforms.files.matrices import SHAPES_3D, read_text_matrix
-from warpcli.transforms.link import Link, ReadContext, fixed
+from warpcli.transforms.link import Link, ReadContext, constant_maps
 from warpcli.transforms.syntax import Transform
 
 
@@ -57,7 +57,7 @@ def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
         # slice that would flatten space, and leave neither an inverse nor a Jacobian.
         lookup = replace(lookup, from_excess=lookup.from_excess * np.equal(grid.shape, 1))
     options = {"outside", "absolute"}
-    return Link("mrtrix", "deformation field", fixed([lookup]), 3, target=grid, options=options)
+    return Link("mrtrix", "deformation field", constant_maps([lookup]), 3, target=grid, options=options)
 
 
 write_matrix = write_text_matrix

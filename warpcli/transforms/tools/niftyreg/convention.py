@@ -20,7 +20,7 @@ from warpcli.transforms.export import Export, write_text_matrix
 from warpcli.transforms.files.detect_tool import marked_format
 from warpcli.transforms.files.fields import field_link, read_field_volume, write_field_volume
 from warpcli.transforms.files.matrices import pull_matrices, read_text_matrix
-from warpcli.transforms.link import Ends, Link, ReadContext, fixed
+from warpcli.transforms.link import Ends, Link, ReadContext, constant_maps
 from warpcli.transforms.syntax import MOST_STEPS, Transform
 
 _DEFORMATION, _DISPLACEMENT, _CONTROL_POINTS = 0, 1, 2
@@ -60,7 +60,9 @@ def _read_nifti(spec: Transform, path: Path, context: ReadContext) -> Link:
     matrices = _extension_matrices(path, header)
     maps: list[MapLike] = [*matrices[:1], _spline(path, field, grid, spec.outside), *matrices[1:]]
     # The knots are no place for an output, so this link names no target.
-    return Link("niftyreg", "control point grid", fixed(maps), grid.ndim, options={"outside", "absolute"})
+    return Link(
+        "niftyreg", "control point grid", constant_maps(maps), grid.ndim, options={"outside", "absolute"}
+    )
 
 
 def _velocity_link(spec: Transform, path: Path, header: Any, field: Array, grid: Grid) -> Link:

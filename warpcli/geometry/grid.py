@@ -9,12 +9,25 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from warpcli.geometry.matrices import RAS_FROM_LPS, Array, affine, embed, extract, inverse, transform
+from warpcli.geometry.matrices import (
+    RAS_FROM_LPS,
+    Array,
+    affine,
+    embed,
+    extract,
+    inverse,
+    shear_of,
+    transform,
+    voxel_sizes,
+)
+from warpcli.runtime.limits import LONGEST_SIDE
 
 Shape: TypeAlias = tuple[int, int, int]
 
-# Beyond any image, and small enough that sizes multiply without overflow.
-LONGEST_SIDE = 1 << 20
+HEADER_ROUNDING = 1e-4
+"""The share of a voxel that float32 headers may leave between grids that are the same."""
+SCANNER = 1
+"""NIfTI's code for a form in the scanner's own space."""
 
 
 def are_sizes(numbers: Array, longest: int = LONGEST_SIDE) -> bool:
@@ -88,6 +101,11 @@ class Placement:
     """Where there is no form, ITK reverses an axis whose `pixdim` is negative."""
 
 
+def in_scanner(matrix: Array) -> Placement:
+    """Return the placement whose sform and qform are both `matrix`, in scanner space."""
+    return Placement(matrix, matrix, SCANNER, SCANNER)
+
+
 class Unit(NamedTuple):
     """A length in which an OME-Zarr store counts one axis. With no name, its numbers pass for mm."""
 
@@ -156,8 +174,7 @@ class Grid:
 
     @property
     def spacing(self) -> Array:
-        lengths: Array = np.linalg.norm(self.world_from_index[:3, :3], axis=0)
-        return lengths
+        return voxel_sizes(self.world_from_index)
 
     @property
     def centre(self) -> Array:
@@ -189,11 +206,9 @@ class Grid:
     @property
     def sheared(self) -> bool:
         """Whether its axes are so far from right angles that ITK would refuse a NIfTI on it."""
-        linear = (self.placement.matrix if self.placement else self.world_from_index)[:3, :3]
-        directions = linear / np.linalg.norm(linear, axis=0)
         # Under a slight shear the qform is still written, and ITK falls back on that.
         most = 1e-4 if self.placement and not self.placement.qform_code else 1e-3
-        return bool(np.abs(directions.T @ directions - np.eye(3)).max() > most)
+        return shear_of(self.placement.matrix if self.placement else self.world_from_index) > most
 
     @property
     def oblique(self) -> bool:
@@ -208,12 +223,12 @@ class Grid:
         return np.array(list(itertools.product(*ends)), float)
 
     def same_as(self, other: "Grid") -> bool:
-        """Whether the voxels coincide, to the 1e-4 voxel that float32 headers can promise."""
+        """Whether the voxels coincide, to within `HEADER_ROUNDING`."""
         if (self.shape, self.ndim) != (other.shape, other.ndim):
             return False
         corners = self.corners(0.5)
         moved = transform(self.index_from_world @ other.world_from_index, corners)
-        return bool(np.abs(moved - corners).max() <= 1e-4)
+        return bool(np.abs(moved - corners).max() <= HEADER_ROUNDING)
 
     def regridded(self, shape: Shape, old_from_new: Array) -> "Grid":
         """A grid in the same space, whose index `j` lies at this grid's `old_from_new j`."""

@@ -6,11 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Grid, as_shape
+from warpcli.geometry.grid import HEADER_ROUNDING, Grid, as_shape
 from warpcli.geometry.matrices import Array, affine, transform
-
-# Headers are float32, which leaves this much of a voxel between grids that are the same.
-_FORGIVEN = 1e-4
 
 
 def nearest_axes(matrix: Array) -> tuple[Array, Array]:
@@ -58,7 +55,7 @@ def deobliqued(grid: Grid) -> Grid:
     if (
         grid.ndim == 2
         and grid.placement
-        and np.abs(grid.placement.matrix[2, :2]).max() > _FORGIVEN * min(grid.spacing)
+        and np.abs(grid.placement.matrix[2, :2]).max() > HEADER_ROUNDING * min(grid.spacing)
     ):
         raise InputError(
             "--deoblique would leave the plane of this 2D image, which is tilted in space.",
@@ -68,8 +65,8 @@ def deobliqued(grid: Grid) -> Grid:
     world_from_new = affine(np.eye(3)[:, rows] * signs * grid.spacing)
     linear = (grid.index_from_world @ world_from_new)[:3, :3]
     extent = np.ptp(transform(affine(np.linalg.inv(linear)), grid.corners(0.5)), axis=0)
-    shape = as_shape(np.ceil(extent - _FORGIVEN).clip(1))
-    if grid.by_planes and np.abs((linear[2] - (0, 0, 1)) * shape).max() > _FORGIVEN:
+    shape = as_shape(np.ceil(extent - HEADER_ROUNDING).clip(1))
+    if grid.by_planes and np.abs((linear[2] - (0, 0, 1)) * shape).max() > HEADER_ROUNDING:
         raise _mixes_planes("--deoblique")
     straight = grid.regridded(shape, affine(linear, grid.centre - linear @ (np.array(shape) - 1) / 2))
     placement = straight.placement and replace(straight.placement, matrix=_tidied(straight.placement.matrix))

@@ -61,6 +61,17 @@ def is_affine(matrix: Array) -> bool:
     return bool(matrix[3].tolist() == [0, 0, 0, 1])
 
 
+def voxel_sizes(world_from_index: Array) -> Array:
+    sizes: Array = np.linalg.norm(world_from_index[:3, :3], axis=0)
+    return sizes
+
+
+def shear_of(world_from_index: Array) -> float:
+    """The largest cosine between two of a grid's axes: 0 if they are at right angles."""
+    directions = world_from_index[:3, :3] / voxel_sizes(world_from_index)
+    return float(np.abs(directions.T @ directions - np.eye(3)).max())
+
+
 def leaves_z(matrix: Array) -> bool:
     """Whether a 4x4 is a 2D map, to the digits that text files keep."""
     return np.allclose(embed(extract(matrix, 2), 2), matrix, rtol=0, atol=1e-6)

@@ -6,12 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from warpcli.geometry.field_lookup import Lookup
-from warpcli.geometry.grid import Grid, as_shape
+from warpcli.geometry.grid import HEADER_ROUNDING, Grid, as_shape
 from warpcli.geometry.maps import EntryAxis, Map, MapLike, MapLocator, PerEntry, as_map, inverted, of_frame
 from warpcli.geometry.matrices import Array, affine, embed, is_affine
-
-# Headers are float32, which leaves this much of a voxel between grids that are the same.
-_WHOLE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,4 +104,4 @@ def slice_read(index_maps: Sequence[MapLike]) -> Array | None:
         elif not isinstance(part, InPlanes) or np.abs(row[:2]).max() > 1e-9:
             return None
     whole = np.rint(row)
-    return whole.astype(int) if (np.abs(row - whole) <= (1e-6, 1e-6, 1e-6, _WHOLE)).all() else None
+    return whole.astype(int) if (np.abs(row - whole) <= (1e-6, 1e-6, 1e-6, HEADER_ROUNDING)).all() else None

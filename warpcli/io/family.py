@@ -9,6 +9,9 @@ if TYPE_CHECKING:
 
 # NIfTI's intents, which stand for the same in every family.
 DISPLACEMENT_INTENT, VECTOR_INTENT = 1006, 1007
+LABEL_INTENTS = (1002, 1003)
+PLACE_AND_SIZE = ("place", "voxel_size", "png_scale")
+"""What `Family.keeps` returns for a header that holds any voxel-to-world matrix."""
 
 
 class Family(NamedTuple):

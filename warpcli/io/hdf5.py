@@ -16,6 +16,10 @@ _HEAP_MARK = b"GCOL\x01\0\0\0"
 _HEAP_HEADER, _OBJECT_HEADER = struct.Struct("<8xQ"), struct.Struct("<H6xQ")
 
 
+def is_hdf5(start: bytes) -> bool:
+    return start.startswith(b"\x89HDF\r\n\x1a\n")
+
+
 @contextmanager
 def open_hdf5(path: Path, what: str) -> Iterator[Any]:
     """Yield the `h5py.File`. Whatever goes wrong in the block becomes a refusal, as in `reading`."""

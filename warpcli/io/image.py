@@ -14,7 +14,6 @@ from warpcli.io.extras import Extras
 
 # Small enough that one slab is compressed while the next is made, large enough to keep every core busy.
 SLAB_BYTES = 1 << 22
-LABEL_INTENTS = (1002, 1003)
 
 
 def row_bands(shape: Sequence[int], rows: int) -> Iterable[Box]:
@@ -219,11 +218,15 @@ class Image:
             return replace(self, reader=self.reader.never_refusing())
         return self
 
-    def slabs(self) -> Iterator[Array]:
-        """Yield `[z, y, x, channel]` in a file's order: a few slices, or a band of a large one's rows."""
+    def slab_boxes(self) -> Iterable[Box]:
+        """Cut a frame in a file's order: into a few slices at a time, or bands of a large one's rows."""
         row_bytes = self.grid.shape[0] * self.channels * self.dtype.itemsize
+        return row_bands(self.grid.shape, self.slab_bytes // row_bytes)
+
+    def slabs(self) -> Iterator[Array]:
+        """Yield each of `slab_boxes` as `[z, y, x, channel]`, frame after frame."""
         for frame in range(self.frames):
-            for box in row_bands(self.grid.shape, self.slab_bytes // row_bytes):
+            for box in self.slab_boxes():
                 yield self.read(frame, box)
 
     def read_all(self) -> Array:

@@ -17,9 +17,10 @@ from warpcli.io.atomic_writes import check_output
 from warpcli.io.dicom import DICOM
 from warpcli.io.dicom.recognising import is_dicom
 from warpcli.io.family import Family
-from warpcli.io.file_names import DETACHED_HEADERS
+from warpcli.io.file_names import DETACHED_HEADERS, is_path
 from warpcli.io.image import ArrayReader, HoldsImage, Image, OpenedImage, ReadOptions, WriteOptions
 from warpcli.io.losses import warn_of_losses
+from warpcli.io.picture_metadata import has_transparency
 from warpcli.io.point_files.registry import TABLE, kind_of
 from warpcli.io.registry import FAMILY_OF, family_of, is_store, is_store_name
 from warpcli.io.zarr import ZARR
@@ -83,7 +84,7 @@ def open_header(image: Any, options: ReadOptions) -> OpenedImage:
     """Open a path, an array, a tensor, a nibabel image or a `Result`. A job opens each file only once."""
     if isinstance(image, Image):
         return image
-    path = Path(image) if isinstance(image, str | os.PathLike) else None
+    path = Path(image) if is_path(image) else None
     in_store = path is not None and is_store(path)
     if options.level and not in_store:
         raise InputError(
@@ -113,7 +114,7 @@ def _in_colours(image: Image) -> Image:
     """Look a palette's indices up, as reading a picture does for a kernel that blends."""
     if (palette := image.meaning.palette) is None:
         return image
-    alpha = bool((palette[:, 3] < 255).any())
+    alpha = has_transparency(palette)
     colours = palette[:, : 3 + alpha].take(image.read_all()[..., 0].astype(np.intp), axis=0, mode="clip")
     meaning = replace(image.meaning, palette=None, from_palette=True, alpha=alpha)
     axes = image.axes.replace("c", "") + "c"

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from warpcli.geometry.matrices import Array
 from warpcli.io.memory_maps import copied_out
 from warpcli.io.scratch_files import ScratchFile, scratch_shortage
+from warpcli.io.stored_values import raw_bytes
 from warpcli.runtime.memory import Share, room_for
 
 # Below this, a span's overhead would outweigh its work.
@@ -43,7 +44,7 @@ def gathered(parts: Iterable[Array], shape: tuple[int, ...], dtype: DTypeLike = 
     if needed > room_for_rows() and not scratch_shortage(needed):
         with closing(ScratchFile()) as scratch:
             for part in parts:
-                scratch.write(np.ascontiguousarray(part, dtype).reshape(-1).view(np.uint8).data)
+                scratch.write(raw_bytes(part, np.dtype(dtype)))
             return scratch.mapped().view(dtype).reshape(shape)
     whole, done = np.empty(size, dtype), 0
     for part in parts:

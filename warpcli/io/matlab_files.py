@@ -4,6 +4,7 @@ import struct
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,10 @@ def read_arrays(path: Path, names: Collection[str], most_bytes: int) -> dict[str
         if not start.startswith(b"MATLAB") and b"\0\0" not in (start[:2], start[2:4]):
             return {}
         content = start + file.read(most_bytes)
-    arrays = _version_5(content, most_bytes) if start.startswith(b"MATLAB") else _version_4(content)
+    if start.startswith(b"MATLAB"):
+        arrays = _version_5(content, most_bytes)
+    else:
+        arrays = ((name, values) for name, values, _ in version_4_variables(content))
     return {name: array.astype(float) for name, array in arrays if name in names}
 
 
@@ -37,13 +41,25 @@ def _read_hdf5(path: Path, names: Collection[str], most_bytes: int) -> dict[str,
         return {name: np.asarray(file[name], float).T for name in held if file[name].dtype.kind in "fiu"}
 
 
-def _version_4(content: bytes) -> Iterator[tuple[str, Array]]:
+class Variable(NamedTuple):
+    """One matrix of a version 4 file. `values` are its real parts."""
+
+    name: str
+    values: Array
+    is_complex: bool
+
+
+def version_4_variables(content: bytes) -> Iterator[Variable]:
+    """Yield them in the file's order, in which a name may come again."""
     at, order = 0, "<" if content[2:4] == b"\0\0" else ">"
     while at < len(content):
         code, rows, columns, imaginary, letters = struct.unpack_from(f"{order}5I", content, at)
+        # The thousands give the byte order, the tens the type, and the units say full, text or sparse.
+        if code % 1000 // 10 >= len(_TYPES_4) or code // 1000 != (order == ">"):
+            raise ValueError(f"byte {at} does not start a matrix")
         name = content[at + 20 : at + 20 + letters].rstrip(b"\0").decode("latin-1")
         values = np.frombuffer(content, order + _TYPES_4[code // 10 % 10], rows * columns, at + 20 + letters)
-        yield name, values.reshape(columns, rows).T
+        yield Variable(name, values.reshape(columns, rows).T, bool(imaginary))
         at += 20 + letters + values.nbytes * (2 if imaginary else 1)
 
 

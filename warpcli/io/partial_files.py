@@ -15,6 +15,17 @@ from warpcli.io.lock_files import holding, is_held
 from warpcli.runtime.context import current_job
 
 PARTIAL_PREFIX = ".warpcli-partial-"
+_LONGEST_NAME = 200
+
+
+def short_name(name: str) -> str:
+    """Return a file's name, or its digest if that leaves no room for a prefix or a suffix."""
+    if len(encoded := os.fsencode(name)) <= _LONGEST_NAME:
+        return name
+    # Few names are so long, and loading OpenSSL would slow every command.
+    import hashlib
+
+    return hashlib.sha256(encoded).hexdigest()
 
 
 def _locks_of(path: Path) -> Path:

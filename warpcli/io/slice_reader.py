@@ -13,6 +13,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.chunk_cache import ChunkCache
 from warpcli.io.read_errors import require_memory_to_decode
 from warpcli.io.scratch_files import ScratchFile, scratch_shortage
+from warpcli.io.stored_values import raw_bytes
 from warpcli.runtime.machine import usable_cores
 from warpcli.runtime.memory import Share, room_for
 from warpcli.runtime.threads import run_all
@@ -84,7 +85,7 @@ class SliceReader:
                 if not (self._scratch or scratch_shortage(self._slice_bytes * self._whole.shape[2])):
                     self._scratch = ScratchFile()
             if self._scratch:
-                self._scratch.write(samples.reshape(-1).view(np.uint8).data, z * self._slice_bytes)
+                self._scratch.write(raw_bytes(samples, self._dtype), z * self._slice_bytes)
                 self._in_scratch.add(z)
         self._decoded.add(z)
         return samples

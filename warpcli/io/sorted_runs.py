@@ -8,6 +8,7 @@ import numpy as np
 
 from warpcli.geometry.matrices import Array
 from warpcli.io.scratch_files import ScratchFile
+from warpcli.io.stored_values import raw_bytes
 
 Keys: TypeAlias = Callable[[Array], tuple[Array, Array]]
 """Gives the major and the minor key of each row. Rows that agree in both are duplicates."""
@@ -24,7 +25,7 @@ class _Run:
     def __init__(self, parts: Iterable[Array], empty: Array) -> None:
         self.file, self.left, self._offset, self._empty = ScratchFile(), 0, 0, empty
         for part in parts:
-            self.file.write(np.ascontiguousarray(part, empty.dtype).reshape(-1).view(np.uint8).data)
+            self.file.write(raw_bytes(part, empty.dtype))
             self.left += len(part)
 
     def take(self, count: int) -> Array:

@@ -139,6 +139,10 @@ def reordered(array: Array, axes: str, wanted: str) -> Array:
     return array[(..., *[None] * len(added))].transpose(order).squeeze(tuple(range(len(dropped))))
 
 
+def axis_sizes(image: Image) -> dict[str, int]:
+    return dict(zip(READER_AXES, (image.frames, *image.grid.shape[::-1], image.channels), strict=True))
+
+
 def complex_type(image: Image) -> DType | None:
     """Return the type that joins a complex image's two channels; None if it is real, or now integers."""
     if image.meaning.complex and image.channels == 2 and image.dtype in (np.float32, np.float64):

@@ -3,7 +3,6 @@
 Paths in a record count from the output's folder, so a study can be moved or run from anywhere.
 """
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -14,6 +13,7 @@ from typing import Any
 from warpcli import __version__
 from warpcli.errors import InputError
 from warpcli.io.file_names import split_path
+from warpcli.io.partial_files import short_name
 from warpcli.jobs.job import Job
 from warpcli.operations.common.command_call import seen_from
 from warpcli.runtime.file_stamps import Stamp, stamp
@@ -22,15 +22,12 @@ from warpcli.runtime.warning_names import is_note, name_of
 
 VERSION = 1
 RECORDS = ".warpcli"
-_LONGEST_NAME = 200
 _PARTS = {"job": dict, "read": dict, "written": dict, "replaced": dict, "warnings": list}
 
 
 def side_file(output: str, suffix: str) -> str:
     folder, name = split_path(output)
-    if len(encoded := os.fsencode(name)) > _LONGEST_NAME:
-        name = hashlib.sha256(encoded).hexdigest()
-    return os.path.join(folder, RECORDS, name + suffix)
+    return os.path.join(folder, RECORDS, short_name(name) + suffix)
 
 
 class Record:

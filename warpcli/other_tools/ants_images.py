@@ -8,11 +8,10 @@ import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from nibabel.quaternions import quat2mat
 
-from warpcli.geometry.grid import Grid
-from warpcli.geometry.matrices import Array, affine, transform
+from warpcli.geometry.grid import SCANNER, Grid, in_scanner
+from warpcli.geometry.matrices import Array, affine, transform, voxel_sizes
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_image
-from warpcli.io.volumes.placement import SCANNER, in_scanner, voxel_sizes
 from warpcli.other_tools.equivalent import refusal
 from warpcli.other_tools.resampling import with_values
 from warpcli.runtime.context import dropping_warnings

@@ -14,10 +14,10 @@ from warpcli.errors import InputError
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.maps import MapLike
-from warpcli.geometry.matrices import affine
+from warpcli.geometry.matrices import affine, voxel_sizes
 from warpcli.io.image import Image
 from warpcli.io.image_files import open_image
-from warpcli.io.volumes.placement import placement_of, voxel_sizes
+from warpcli.io.volumes.placement import placement_of
 from warpcli.operations.common.set_up import ImageJob
 from warpcli.other_tools.equivalent import chosen, refusal
 from warpcli.other_tools.resampling import Resampling, with_values

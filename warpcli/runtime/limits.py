@@ -8,6 +8,8 @@ from warpcli.errors import InputError
 # A text file of matrices or b-vectors; and one of ITK or elastix, where a fine spline has tens of megabytes.
 MOST_MATRIX_BYTES = 20_000_000
 MOST_SPLINE_BYTES = 500_000_000
+# Of a grid that a transform states: beyond any image, and small enough that sizes multiply without overflow.
+LONGEST_SIDE = 1 << 20
 # Ten times the largest volumes of electron microscopy.
 MOST_ZARR_SAMPLES = 10**16
 LONGEST_ZARR_SIDE = 2**31 - 1

@@ -4,12 +4,11 @@ import math
 from typing import Any
 
 from warpcli.errors import InputError
+from warpcli.runtime.limits import LONGEST_SIDE
 
-# As in geometry/grid.py, which loads numpy.
-_LONGEST_SIDE = 1 << 20
 _HINTS = {
     "center": "Write center=X,Y or center=X,Y,Z: the point that stays.",
-    "size": f"Write size=X,Y or size=X,Y,Z, in whole samples from 1 to {_LONGEST_SIDE}: the width first.",
+    "size": f"Write size=X,Y or size=X,Y,Z, in whole samples from 1 to {LONGEST_SIDE}: the width first.",
 }
 
 
@@ -23,7 +22,7 @@ def axis_numbers(key: str, given: Any, where: str) -> tuple[Any, ...]:
     except (TypeError, ValueError, OverflowError):
         numbers = ()
     fit = len(numbers) in (2, 3) and all(map(math.isfinite, numbers))
-    if not fit or (key == "size" and not all(n.is_integer() and 1 <= n <= _LONGEST_SIDE for n in numbers)):
+    if not fit or (key == "size" and not all(n.is_integer() and 1 <= n <= LONGEST_SIDE for n in numbers)):
         raise InputError(f"{where}: {key} cannot be '{str(given)[:80]}'.", _HINTS[key])
     return tuple(map(int, numbers)) if key == "size" else numbers
 

@@ -67,9 +67,7 @@ register_tools(*inline.TOOLS)
 register_tools(fsl.TOOL, niftyreg.TOOL, mrtrix.TOOL, afni.TOOL)
 register_tools(*array_libraries.TOOLS)
 register_tools(itk.TOOL, freesurfer.TOOL, spm.TOOL, elastix.TOOL, x5.TOOL)
-register_tools(fieldmap.TOOL)
-register_tools(minc.TOOL)
-register_tools(landmarks.TOOL, bigwarp.TOOL, lens.TOOL)
+register_tools(fieldmap.TOOL, minc.TOOL, landmarks.TOOL, bigwarp.TOOL, lens.TOOL)
 
 
 def format_named(name: str) -> str:

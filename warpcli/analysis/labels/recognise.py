@@ -8,7 +8,8 @@ import numpy as np
 from warpcli.analysis.labels.layers import frame_of, last_frame_is_near, separate_channels
 from warpcli.analysis.labels.read_rows import background_of, sampled_bands
 from warpcli.geometry.matrices import Array
-from warpcli.io.image import LABEL_INTENTS, Image
+from warpcli.io.family import LABEL_INTENTS
+from warpcli.io.image import Image
 
 # Of the neighbours that both lie off the background, the share that are equal. Doubled pixels give a half.
 _FLAT = 0.55

@@ -139,7 +139,7 @@ def with_array(image: Image, array: Array) -> Image | None:
     axes = image.axes
     if array.dtype.kind == "c":
         array, axes = stored_values.unpacked(array), axes.replace("c", "") + "c"
-    sizes = dict(zip(READER_AXES, (image.frames, *image.grid.shape[::-1], image.channels), strict=True))
+    sizes = stored_values.axis_sizes(image)
     if array.shape != tuple(sizes[axis] for axis in axes):
         return None
     reader = stored_values.reader_of(image.name, stored_values.reordered(array, axes, READER_AXES))

@@ -69,7 +69,7 @@ def keeps(path: Path, image: Image) -> set[str]:
 def write(path: Path, image: Image, options: WriteOptions) -> None:
     axes = _output_axes(image, options)
     joined = stored_values.complex_type(image)
-    sizes = dict(zip(READER_AXES, (image.frames, *image.grid.shape[::-1], image.channels), strict=True))
+    sizes = stored_values.axis_sizes(image)
     shape = tuple(sizes[axis] for axis in axes if not (joined and axis == "c"))
 
     def lies_as(order: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Grid, Placement
+from warpcli.geometry.grid import Grid, in_scanner
 from warpcli.geometry.matrices import Array
 from warpcli.io.dicom.headers import CONVERT, Attributes, Header, unreadable
 from warpcli.io.dicom.pixels import Encoding, Frame, find_frames
@@ -19,7 +19,6 @@ from warpcli.io.image import Image, Meaning, ReadOptions
 from warpcli.io.slice_reader import SliceReader
 from warpcli.runtime.read_cache import once_per_job
 
-_SCANNER = 1
 _UNSCALED = 1.0, 0.0
 
 
@@ -40,10 +39,9 @@ def read(path: Path, options: ReadOptions) -> Image:
     planes, encoding = [planes[at] for at in order], planes[0].frame.encoding
     shape, dtype = (encoding.columns, encoding.rows, len(planes)), _real_type(path, planes)
     in_parts = not any(plane.frame.encoding.codec for plane in planes)
-    placement = Placement(matrix, matrix, _SCANNER, _SCANNER)
     return Image(
         name=str(path),
-        grid=Grid(shape, matrix, 3, "anatomical", placement, converter="dcm2niix"),
+        grid=Grid(shape, matrix, 3, "anatomical", in_scanner(matrix), converter="dcm2niix"),
         dtype=dtype,
         reader=SliceReader(path, shape, encoding.channels, dtype, partial(_rows, planes, dtype), in_parts),
         axes="xyz" if encoding.channels == 1 else "xyzc",
@@ -119,9 +117,7 @@ def _real_type(path: Path, planes: Sequence[_Plane]) -> np.dtype[Any]:
     """The stored type if nothing is scaled; int16 if that holds every possible value; else float32."""
     kinds = {(plane.frame.encoding, plane.scaling) for plane in planes}
     stored = np.result_type(*{encoding.stored.newbyteorder("=") for encoding, _ in kinds})
-    if all(scaling == _UNSCALED for _, scaling in kinds):
-        return stored
-    if stored.kind == "f":
+    if stored.kind == "f" or all(scaling == _UNSCALED for _, scaling in kinds):
         return stored
     ends = np.array([_stored_range(encoding) * slope + intercept for encoding, (slope, intercept) in kinds])
     if np.abs(ends).max() > np.finfo(np.float32).max:

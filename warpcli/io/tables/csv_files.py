@@ -17,6 +17,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.tables.header_row import HeaderRow, find_header, plain_name, uncommented
 from warpcli.io.text import read_lines, require_room_to_parse
+from warpcli.runtime.plurals import counted
 
 # How R, BIDS, spreadsheets, databases and pandas write a number that is missing.
 _MISSING = frozenset(("", "NA", "n/a", "N/A", "#N/A", "NULL", "null", "None", "<NA>"))
@@ -49,7 +50,7 @@ class Table:
 
     def find(self, name: str) -> int | None:
         """The column that has this name, in any case."""
-        found = [at for at, title in enumerate(self.header) if title.strip().lower() == name.lower()]
+        found = [at for at, title in enumerate(self.header) if plain_name(title) == name.lower()]
         if len(found) > 1:
             raise InputError(f"{self.name} has {len(found)} columns named {name}.", "Rename all but one.")
         return found[0] if found else None
@@ -136,7 +137,7 @@ def _fit_to_header(row: list[str], header: list[str], where: str) -> list[str]:
     """Pad or trim a row that differs from the header only by empty cells at the end; refuse any other."""
     if "".join([*row[len(header) :], *header[len(row) :]]).strip():
         raise InputError(
-            f"{where} has {len(row)} cell{'s' * (len(row) > 1)}, "
+            f"{where} has {counted(len(row), 'cell')}, "
             f"but the header, which starts '{header[0][:40]}', has {len(header)}.",
             hint="Put the column names above the rows, part cells by commas, semicolons or tabs, "
             "and quote a cell that holds one. Decimal commas need semicolons.",

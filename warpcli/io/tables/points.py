@@ -1,6 +1,5 @@
 """Points in a CSV or TSV table with columns `x,y[,z]`, or in an `(N, d)` array."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +13,11 @@ from warpcli.geometry.matrices import RAS_FROM_LPS, Array
 from warpcli.io.arrays.in_memory import as_numpy
 from warpcli.io.arrays.npy import load_array, save_parts
 from warpcli.io.atomic_writes import check_output
+from warpcli.io.file_names import is_path
 from warpcli.io.long_arrays import as_type, gathered, pieces, tally
 from warpcli.io.memory_maps import copied_out
 from warpcli.io.tables.csv_files import Table, is_text_table, write_table
-from warpcli.io.tables.header_row import remarks
+from warpcli.io.tables.header_row import plain_name, remarks
 from warpcli.io.tables.long_tables import LongTable
 from warpcli.runtime.context import warn
 
@@ -58,7 +58,7 @@ class Points:
 
 def read_points(points: Any) -> Points:
     """Read a table, an `.npy` file, an array or a tensor."""
-    if not isinstance(points, str | os.PathLike):
+    if not is_path(points):
         return _from_array(points, "the array of points")
     path = Path(points)
     if path.suffix.lower() == ".npy":
@@ -104,7 +104,7 @@ def write_points(path: Path, points: Points, overwrite: bool) -> None:
         moved = (_with_positions(part, points.positions[span], missing) for span, part in parts)
         write_table(path, moved, overwrite)
         return
-    if any(title.strip().lower() not in ("", "x", "y", "z") for title in points.table.header):
+    if any(plain_name(title) not in ("", "x", "y", "z") for title in points.table.header):
         warn(
             "metadata",
             f"{path} holds only the positions; a .csv would keep the other columns of {points.name}.",
@@ -150,9 +150,9 @@ def value_columns(name: str, count: int) -> list[str]:
 
 def check_new_columns(path: Path, points: Points, names: Sequence[str]) -> None:
     """Refuse new columns for a text output if the points already have one of their names."""
-    taken = {title.strip().lower() for title in (*points.table.header, *"xyz"[: points.ndim])}
+    taken = {plain_name(title) for title in (*points.table.header, *"xyz"[: points.ndim])}
     for name in names if is_text_table(path) else ():
-        if name.strip().lower() in taken:
+        if plain_name(name) in taken:
             raise InputError(f"{points.name} already has a column {name}.", "Name the new one with --column.")
 
 
@@ -202,11 +202,7 @@ def point_values(points: Points, name: str, given: Any) -> Array:
     """The values as float64 `[point, channel]`: those `given`, the table's, or else 1."""
     count, table = len(points.positions), points.table
     if given is not None:
-        values = (
-            load_array(Path(given), may_be_empty=True)
-            if isinstance(given, str | os.PathLike)
-            else as_numpy(given)
-        )
+        values = load_array(Path(given), may_be_empty=True) if is_path(given) else as_numpy(given)
         if (
             values.dtype.kind not in "biuf"
             or values.ndim not in (1, 2)
@@ -218,7 +214,7 @@ def point_values(points: Points, name: str, given: Any) -> Array:
                 hint=f"Give real numbers as ({count},) or ({count}, channels): a row for each point.",
             )
         return as_type(values if values.ndim == 2 else values[:, None], float)
-    titles = [title.strip().lower() for title in table.header]
+    titles = [plain_name(title) for title in table.header]
     found = [title for title in titles if re.fullmatch(rf"{re.escape(name.lower())}(_\d+)?", title)]
     if not found and name == "value":
         return np.broadcast_to(1.0, (count, 1))

@@ -1,7 +1,6 @@
 """Sparse voxels as integer rows of `batch,x,y,z`, in a CSV table or an `(N, 4)` array."""
 
 import itertools
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
 from warpcli.io.arrays.in_memory import as_numpy
 from warpcli.io.arrays.npy import load_array, save_parts
+from warpcli.io.file_names import is_path
 from warpcli.io.long_arrays import as_type, pieces, tally
 from warpcli.io.tables.csv_files import CELL_BYTES, Table, write_table
 from warpcli.io.tables.long_tables import LongTable
@@ -21,7 +21,7 @@ COLUMNS = ("batch", "x", "y", "z")
 
 def open_voxels(voxels: Any) -> tuple[Array, str]:
     """Return the rows, which may be mapped, and what messages call them."""
-    if not isinstance(voxels, str | os.PathLike):
+    if not is_path(voxels):
         rows, cells = as_numpy(voxels), LongTable(Table("the array of voxels"))
     elif (path := Path(voxels)).suffix.lower() == ".npy":
         rows, cells = load_array(path, may_be_empty=True), LongTable(Table(str(path)))

@@ -14,6 +14,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.image import row_bands
 from warpcli.io.picture_metadata import warn_of_cmyk_profile
 from warpcli.io.stored_values import part_type
+from warpcli.io.tiff.colour_maps import table_of
 from warpcli.io.tiff.imagej import value_line
 
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
@@ -139,8 +140,7 @@ def _model(page: TiffPage) -> int:
 
 
 def _with_palette(colour: Colour, colormap: Array, keep_indices: bool) -> Colour:
-    # The table has 16 bits, but some writers fill only the lower 8; libtiff reads those the same way.
-    table = (colormap >> 8 if colormap.max() > 255 else colormap).T.astype(np.uint8)
+    table = table_of(colormap).T
     if not keep_indices:
         return colour.then(partial(_look_up, table=table), dtype=table.dtype, channels=3)
     colour = replace(colour, palette=np.pad(table, ((0, 0), (0, 1)), constant_values=255))

@@ -12,6 +12,7 @@ from warpcli.io.extras import Extras, if_named, if_tinted
 from warpcli.io.image import Image
 from warpcli.io.picture_metadata import ramp_to
 from warpcli.io.tiff.calibration import number
+from warpcli.io.tiff.colour_maps import colormap_of, table_of
 
 _STRAIGHT_LINE, _NO_FUNCTION = 0, 20
 _COLOR_MAP = 320
@@ -70,7 +71,7 @@ def _tables(entries: Mapping[str, Any], page: TiffPage, channels: int) -> tuple[
     listed = entries.get("LUTs", [])
     tables = listed if isinstance(listed, list) else [listed]
     if channels == 1 and (colormap := page.colormap) is not None:
-        tables = [(colormap >> 8 if colormap.max() > 255 else colormap).astype(np.uint8)]
+        tables = [table_of(colormap)]
     fit = len(tables) >= channels and all(np.shape(table) == (3, 256) for table in tables)
     return tuple(tables[:channels]) if fit else ()
 
@@ -114,9 +115,9 @@ def tags(image: Image, planes: int) -> tuple[dict[str, Any], dict[str, Any]]:
         entries.setdefault("mode", "composite")
     elif tables and image.dtype.kind == "i":
         # ImageJ reads a table beside any type, but tifffile's keyword takes none for signed integers.
-        keywords["extratags"] = [(_COLOR_MAP, "H", 768, tables[0].astype(np.uint16).ravel() * 257, False)]
+        keywords["extratags"] = [(_COLOR_MAP, "H", 768, colormap_of(tables[0]).ravel(), False)]
     elif tables:
-        keywords["colormap"] = tables[0].astype(np.uint16) * 257
+        keywords["colormap"] = colormap_of(tables[0])
     if "value_curve" in kept:
         entries |= extras.value_curve
     if extras.value_unit:

@@ -23,6 +23,7 @@ from warpcli.io.picture_metadata import (
 from warpcli.io.tiff import imagej, ome_channels, origin
 from warpcli.io.tiff.calibration import MM_PER_UNIT, OME_UNITS
 from warpcli.io.tiff.chunk_writing import TILE, Encoding, encoded_chunks, strip_rows
+from warpcli.io.tiff.colour_maps import colormap_of
 from warpcli.io.tiff.found_extras import GDAL_NODATA
 from warpcli.runtime.context import warn
 from warpcli.runtime.memory import budget
@@ -202,7 +203,7 @@ def _colour_tags(path: Path, image: Image, plan: _Plan) -> dict[str, Any]:
                 "colours", f"{path}: a TIFF palette cannot keep the transparency of {image.name}; PNG's can."
             )
         colormap = np.zeros((3, 256), np.uint16)
-        colormap[:, : len(palette)] = palette[:, :3].T.astype(np.uint16) * 257
+        colormap[:, : len(palette)] = colormap_of(palette[:, :3].T)
         tags.update(photometric="palette", colormap=colormap)
     return tags
 

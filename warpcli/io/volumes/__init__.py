@@ -1,6 +1,6 @@
 """Volumes that are placed in a scanner, and nibabel's images. They are indexed `[x, y, z, t, c]`."""
 
-from warpcli.io.family import Family
+from warpcli.io.family import PLACE_AND_SIZE, Family
 from warpcli.runtime.lazy_module import LazyModule
 
 _nifti, _mgh = LazyModule(f"{__name__}.nifti"), LazyModule(f"{__name__}.mgh")
@@ -27,7 +27,7 @@ MGH = Family(
     _mgh.read,
     _mgh.write,
     _mgh.check,
-    keeps=lambda path, image: ("place", "voxel_size", "png_scale", "label_table"),
+    keeps=lambda path, image: (*PLACE_AND_SIZE, "label_table"),
     read_header=_mgh.read_header,
     uncompressed=(".mgh",),
     with_compression=(".mgz",),
@@ -50,7 +50,7 @@ METAIMAGE = Family(
     _metaimage.read,
     _metaimage.write,
     _metaimage.check,
-    keeps=lambda path, image: ("place", "voxel_size", "png_scale"),
+    keeps=lambda path, image: PLACE_AND_SIZE,
     fields_of="itk",
     with_compression=(".mha", ".mhd"),
     holds_transforms=True,
@@ -61,7 +61,7 @@ MIF = Family(
     _mif.read,
     _mif.write,
     _mif.check,
-    keeps=lambda path, image: ("place", "voxel_size", "png_scale", "gradients"),
+    keeps=lambda path, image: (*PLACE_AND_SIZE, "gradients"),
     fields_of="mrtrix",
     uncompressed=(".mif",),
     with_compression=(".mif.gz",),

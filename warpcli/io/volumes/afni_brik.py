@@ -10,7 +10,7 @@ import numpy as np
 from nibabel.brikhead import parse_AFNI_header
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Box
+from warpcli.geometry.grid import SCANNER, Box, in_scanner
 from warpcli.geometry.matrices import LPS_FROM_RAS, Array, affine
 from warpcli.io import stored_values
 from warpcli.io.file_names import header_of
@@ -18,7 +18,7 @@ from warpcli.io.gzip_streams import is_gzipped
 from warpcli.io.image import Image, Meaning, Reader, ReadOptions
 from warpcli.io.read_errors import reading
 from warpcli.io.volumes.extensions import extras_of_afni
-from warpcli.io.volumes.placement import SCANNER, in_scanner, placed_grid
+from warpcli.io.volumes.placement import placed_grid
 from warpcli.io.volumes.voxel_data import GzipReader, VoxelLayout, file_reader
 from warpcli.runtime.read_cache import cached_per_job
 

@@ -11,7 +11,8 @@ import numpy as np
 from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, footer_dtype, header_dtype
 
 from warpcli.errors import InputError
-from warpcli.geometry.matrices import Array, transform
+from warpcli.geometry.grid import in_scanner
+from warpcli.geometry.matrices import Array, transform, voxel_sizes
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.extras import Extras
 from warpcli.io.gzip_streams import is_gzipped, open_stream, write_stream
@@ -19,9 +20,8 @@ from warpcli.io.image import Image, Meaning, Reader, ReadOptions, WriteOptions
 from warpcli.io.parallel_deflate import Bytes
 from warpcli.io.read_errors import reading
 from warpcli.io.volumes.mgh_tags import colour_table
-from warpcli.io.volumes.placement import in_scanner, placed_grid, placement_of, voxel_sizes
+from warpcli.io.volumes.placement import placed_grid, placement_of, warn_if_unplaced
 from warpcli.io.volumes.voxel_data import FOOTER_BYTES, VoxelLayout, file_reader, planar_bytes
-from warpcli.runtime.context import warn
 from warpcli.runtime.read_cache import cached_per_job
 
 _WHAT = "an MGH volume"
@@ -98,11 +98,7 @@ def check(path: Path, image: Image) -> None:
             f"{path} cannot hold both {image.frames} frames and {image.channels} channels.",
             hint="Write NIfTI instead.",
         )
-    if image.grid.unplaced:
-        warn(
-            "metadata",
-            f"{path} cannot say that its orientation is unknown, and states LAS. Write NIfTI to keep that.",
-        )
+    warn_if_unplaced(path, image.grid)
 
 
 def write(path: Path, image: Image, options: WriteOptions) -> None:

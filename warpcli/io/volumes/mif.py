@@ -11,14 +11,14 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.matrices import Array, affine
+from warpcli.geometry.matrices import Array, affine, voxel_sizes
 from warpcli.io import stored_values
 from warpcli.io.atomic_writes import replacing
 from warpcli.io.extras import Extras
 from warpcli.io.gzip_streams import is_gzipped, open_stream, write_stream
 from warpcli.io.image import Image, Meaning, ReadOptions, WriteOptions
 from warpcli.io.read_errors import reading
-from warpcli.io.volumes.placement import placement_of, voxel_sizes
+from warpcli.io.volumes.placement import placement_of
 from warpcli.io.volumes.text_headers.encoded_samples import Samples, samples_reader
 from warpcli.io.volumes.text_headers.reading import grid_in_space, header_lines, numbers_in
 from warpcli.io.volumes.text_headers.writing import (

@@ -15,7 +15,7 @@ from nibabel.minc1 import Minc1File
 from nibabel.minc2 import Minc2File
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Box
+from warpcli.geometry.grid import Box, in_scanner
 from warpcli.geometry.matrices import Array
 from warpcli.io import stored_values
 from warpcli.io.gzip_streams import is_gzipped, open_stream
@@ -23,7 +23,7 @@ from warpcli.io.hdf5 import attribute, open_hdf5, reopen_hdf5
 from warpcli.io.image import SLAB_BYTES, Image, Meaning, ReadOptions
 from warpcli.io.memory_maps import release
 from warpcli.io.read_errors import reading
-from warpcli.io.volumes.placement import in_scanner, placed_grid
+from warpcli.io.volumes.placement import placed_grid
 from warpcli.runtime.memory import require_memory
 
 _WHAT = "a MINC volume"

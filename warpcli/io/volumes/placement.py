@@ -1,32 +1,21 @@
 """Where a volume lies in the world: from its sform, qform or MGH matrix to a grid, and back."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from nibabel.spatialimages import HeaderDataError
 
 from warpcli.errors import InputError
-from warpcli.geometry.grid import Grid, Placement, as_shape
-from warpcli.geometry.matrices import Array, affine, is_singular, transform
+from warpcli.geometry.grid import Grid, Placement, as_shape, in_scanner
+from warpcli.geometry.matrices import Array, affine, is_singular, shear_of, transform, voxel_sizes
 from warpcli.runtime.context import warn
-
-SCANNER = 1
 
 # By their NIfTI codes, 0 to 3. Like ITK, take an unknown unit for mm.
 _MM_PER_UNIT = {"unknown": 1.0, "meter": 1000.0, "mm": 1.0, "micron": 0.001}
 _UNITS = list(_MM_PER_UNIT)
 # A float32 quaternion near a half turn gives directions no better than this.
 _DIRECTION_TOLERANCE = 1e-3
-
-
-def voxel_sizes(matrix: Array) -> Array:
-    sizes: Array = np.linalg.norm(matrix[:3, :3], axis=0)
-    return sizes
-
-
-def in_scanner(matrix: Array) -> Placement:
-    """Return the placement whose sform and qform are both `matrix`, in scanner space."""
-    return Placement(matrix, matrix, SCANNER, SCANNER)
 
 
 def placement_of(grid: Grid) -> Placement:
@@ -119,15 +108,19 @@ def _warn_if_doubtful(name: str, placement: Placement, sizes: tuple[int, ...]) -
             )
 
 
-def _is_sheared(matrix: Array) -> bool:
-    directions = matrix[:3, :3] / voxel_sizes(matrix)
-    return bool(np.abs(directions.T @ directions - np.eye(3)).max() > _DIRECTION_TOLERANCE)
+def warn_if_unplaced(path: Path, grid: Grid) -> None:
+    """For an output whose format, unlike NIfTI, must state an orientation."""
+    if grid.unplaced:
+        warn(
+            "metadata",
+            f"{path} cannot say that its orientation is unknown, and states LAS. Write NIfTI to keep that.",
+        )
 
 
 def write_placement(header: Any, placement: Placement) -> None:
     """Set a fresh NIfTI header's forms, codes, voxel size and spatial unit."""
     sform_code, qform_code = placement.sform_code, placement.qform_code
-    if _is_sheared(placement.matrix):
+    if shear_of(placement.matrix) > _DIRECTION_TOLERANCE:
         # A qform cannot hold a shear, and would place the image elsewhere for the tools that prefer it.
         sform_code, qform_code = sform_code or qform_code, 0
     unit_from_mm = affine(1 / _MM_PER_UNIT[placement.unit])

@@ -11,10 +11,11 @@ from nibabel.nifti1 import Nifti1PairHeader
 from nibabel.spm2analyze import Spm2AnalyzeHeader
 
 from warpcli.errors import InputError
+from warpcli.geometry.grid import in_scanner
 from warpcli.geometry.matrices import Array, affine, is_singular, transform
 from warpcli.io.image import Image
 from warpcli.io.read_errors import reading
-from warpcli.io.volumes.placement import in_scanner, write_placement
+from warpcli.io.volumes.placement import write_placement
 from warpcli.runtime.context import job_context, warn
 from warpcli.runtime.files_read import note_read
 from warpcli.runtime.read_cache import cached_per_job

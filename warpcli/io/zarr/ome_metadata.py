@@ -12,7 +12,8 @@ import numpy as np
 from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid, Shape, Unit, as_shape
 from warpcli.geometry.matrices import LPS_FROM_RAS, RAS_FROM_LPS, Array, affine, is_singular
-from warpcli.io.image import LABEL_INTENTS, Image, Meaning
+from warpcli.io.family import LABEL_INTENTS
+from warpcli.io.image import Image, Meaning
 from warpcli.io.units import LONG_NAMES, MICROMETER_SPELLINGS, MM_PER, SECONDS_PER, SHORT_NAMES
 from warpcli.io.zarr.channels_and_labels import omero_of
 from warpcli.runtime.context import warn

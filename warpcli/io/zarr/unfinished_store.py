@@ -4,7 +4,6 @@ The folder holds a lock and one run's folder: the store, its journal, and what j
 that folder a new name, so that nothing of an earlier run, such as a task on a cluster, can write in it.
 """
 
-import hashlib
 import json
 import os
 import shutil
@@ -16,13 +15,12 @@ from pathlib import Path
 from warpcli.errors import InputError, MachineError
 from warpcli.io.atomic_writes import check_output, renaming, writing
 from warpcli.io.lock_files import holding
-from warpcli.io.partial_files import PARTIAL_PREFIX
+from warpcli.io.partial_files import PARTIAL_PREFIX, short_name
 from warpcli.runtime.context import warn
 from warpcli.runtime.provenance import Provenance
 
 VERSION = 1
 _RUN, _REPLACED = "run-", "replaced"
-_LONGEST_NAME = 200
 _AFRESH = "Leave out --resume to start afresh."
 
 
@@ -88,10 +86,7 @@ def _discard(entry: Path) -> None:
 @contextmanager
 def building(path: Path, provenance: Provenance | None, resume: bool, insist: bool) -> Iterator[Run]:
     """Yield a run that nobody else writes. If it fails, it stays where `--resume` could go on from it."""
-    name = os.fsencode(path.name)
-    work = path.with_name(
-        PARTIAL_PREFIX + (path.name if len(name) <= _LONGEST_NAME else hashlib.sha256(name).hexdigest())
-    ).absolute()
+    work = path.with_name(PARTIAL_PREFIX + short_name(path.name)).absolute()
     with writing(path), ExitStack() as stack:
         try:
             stack.enter_context(holding(work / "lock", wait=False))

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from warpcli.geometry.matrices import Array
-from warpcli.io.image import LABEL_INTENTS, Image, WriteOptions
+from warpcli.io.family import LABEL_INTENTS
+from warpcli.io.image import Image, WriteOptions
 from warpcli.io.zarr.chunk_writing import Chunks
 from warpcli.io.zarr.journal import Journal
 from warpcli.io.zarr.layout import Block, Layout

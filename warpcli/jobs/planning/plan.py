@@ -1,8 +1,10 @@
 """Expand steps into a plan of jobs, and refuse one in which an output would replace a file that it uses."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby, islice
 from pathlib import Path
 
@@ -29,6 +31,14 @@ class Plan:
     needs: dict[int, set[int]] = field(default_factory=dict)
     """For a job that reads earlier outputs, the jobs that write them."""
     files: PlannedFiles = field(default_factory=PlannedFiles)
+
+    @cached_property
+    def _step_sizes(self) -> Counter[str]:
+        return Counter(job.step for job in self.jobs)
+
+    def for_worker(self, job: Job) -> Job:
+        """Return the job with the size of its step, which is known only once the plan is whole."""
+        return replace(job, step_size=self._step_sizes[job.step])
 
 
 def _name(job: Job) -> str:

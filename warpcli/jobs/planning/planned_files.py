@@ -4,8 +4,8 @@ import os
 from bisect import bisect_left
 from collections import defaultdict
 
-from warpcli.errors import InputError
 from warpcli.io.file_names import split_path
+from warpcli.io.folders import cannot_list
 
 _NOT_NAMES = ("", ".", "..")
 
@@ -79,4 +79,4 @@ def _names_in(folder: str) -> list[str]:
         return []
     except OSError as error:
         # Skipping it would silently leave out its inputs.
-        raise InputError(f"{folder} cannot be listed: {error.strerror}.", "Check its permissions.") from None
+        raise cannot_list(folder, error) from None

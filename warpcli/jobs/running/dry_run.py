@@ -1,9 +1,7 @@
 """`--dry-run`: say what each job would do, from the plan and the resume records."""
 
 import os
-from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -75,7 +73,6 @@ def dry_run(plan: Plan, policy: Policy, options: RunnerOptions) -> Result:
     listed: list[dict[str, Any]] = []
     lines = []
     shown, workers = cache(str), cache(lambda: worker_count(plan, options))
-    step_sizes = Counter(job.step for job in plan.jobs)
     for number, job in enumerate(plan.jobs):
         action, reason = _action(job, policy, plan.files, [listed[at] for at in plan.needs.get(number, ())])
         chain, source, output = list(map(shown, job.transforms)), job.input, job.output
@@ -83,7 +80,7 @@ def dry_run(plan: Plan, policy: Policy, options: RunnerOptions) -> Result:
         listed.append(named | {"transforms": chain, "action": action, "reason": reason})
         words = [job.command, source, output and f"-> {output}", *(f"-t {link}" for link in chain)]
         if action in ("write", "replace", "compare") and job.device == "fastest":
-            listed[-1]["device"] = _fastest_device(replace(job, step_size=step_sizes[job.step]), workers())
+            listed[-1]["device"] = _fastest_device(plan.for_worker(job), workers())
             words.append(f"--device {listed[-1]['device']}")
         lines.append(f"{action:8}{' '.join(filter(None, words))}{reason and f'  ({reason})'}")
     return Result({"jobs": listed}, "\n".join([*map(printable, lines), counted(len(lines), "job")]))

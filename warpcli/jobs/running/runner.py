@@ -45,7 +45,6 @@ class _Run:
         self._plan, self._policy, self._report, self._fail_fast = plan, policy, report, fail_fast
         self.counts = Counter(dict.fromkeys(("done", "skipped", "failed", "not_run"), 0))
         self.failures: dict[int, str] = {}
-        self._step_sizes = Counter(job.step for job in plan.jobs)
         self._without_output: set[int] = set()
         self._need_thumbnails: deque[int] = deque()
 
@@ -87,7 +86,7 @@ class _Run:
             if outcome := self._outcome_without_running(number, job):
                 self._note(number, outcome)
             else:
-                yield number, replace(job, step_size=self._step_sizes[job.step])
+                yield number, self._plan.for_worker(job)
             yield from self._thumbnail_tasks()
 
     def _thumbnail_tasks(self) -> Iterator[tuple[int, Job]]:

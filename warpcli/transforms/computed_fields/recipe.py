@@ -15,7 +15,7 @@ from warpcli.geometry.grid import Box, Grid, Shape
 from warpcli.geometry.maps import Inverse, Map, MapLike, MapLocator, PerEntry, as_map
 from warpcli.geometry.matrices import Array, affine, inverse
 from warpcli.io.field_arrays import as_field
-from warpcli.io.image import Computed, Image
+from warpcli.io.image import Computed, Image, row_bands
 from warpcli.io.long_arrays import gathered
 from warpcli.runtime.memory import Share, room_for
 
@@ -69,8 +69,7 @@ class Recipe:
 
     def _on_nodes(self, locator: MapLocator, compute: Callable[[Box], Array]) -> Array:
         (nx, ny, nz), ndim = self.nodes.shape, self.nodes.ndim
-        rows = max(1, room_for(Share.SLAB) // (4 * ndim * nx))
-        slabs = self.nodes.box.tiles((nx, min(rows, ny), max(1, rows // ny)))
+        slabs = row_bands(self.nodes.shape, room_for(Share.SLAB) // (4 * ndim * nx))
         return gathered(
             (self._block(locator, compute, slab) for slab in slabs), (nz, ny, nx, ndim), np.float32
         )

@@ -11,11 +11,17 @@ _STRIDE = 8
 _MOST_STRETCH = 3
 
 
-def scale_between(image: Sequence[int], flow: Sequence[int]) -> float | None:
-    """Return how many times as large the image is, if one factor explains both sizes. Depth may stay."""
+def _paired_sizes(image: Sequence[int], flow: Sequence[int]) -> list[tuple[int, int]]:
+    """A depth that both share is left out, since a network may scale only within the slices."""
     pairs = list(zip(image, flow, strict=False))
     if len(pairs) == 3 and image[2] == flow[2]:
         pairs.pop()
+    return pairs
+
+
+def scale_between(image: Sequence[int], flow: Sequence[int]) -> float | None:
+    """Return how many times as large the image is, if one factor explains both sizes. Depth may stay."""
+    pairs = _paired_sizes(image, flow)
     large, small = max(pairs)
     scale = large / small
     if 1 / _LEAST_SCALE < scale < _LEAST_SCALE:
@@ -28,9 +34,7 @@ def scale_between(image: Sequence[int], flow: Sequence[int]) -> float | None:
 
 def may_be_stretched(image: Sequence[int], flow: Sequence[int]) -> bool:
     """Whether a network might resize or pad the image to the flow's size, in other proportions."""
-    pairs = list(zip(image, flow, strict=False))
-    if len(pairs) == 3 and image[2] == flow[2]:
-        pairs.pop()
+    pairs = _paired_sizes(image, flow)
     scales = [a / b for a, b in pairs]
     # A strip that keeps one side is a crop.
     if any(a == b or b % _STRIDE for a, b in pairs) or max(scales) > _MOST_STRETCH * min(scales):

@@ -10,17 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import InputError
-from warpcli.io.hdf5 import attribute, open_hdf5
+from warpcli.io.hdf5 import attribute, is_hdf5, open_hdf5
 from warpcli.io.read_errors import first_bytes
 from warpcli.io.registry import family_of, is_store, is_volume
 from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.read_cache import cached_per_job
 from warpcli.transforms.registry import FORMATS, formats_where
 from warpcli.transforms.tool import FileMarks, Tool
-
-
-def is_hdf5(start: bytes) -> bool:
-    return start.startswith(b"\x89HDF\r\n\x1a\n")
 
 
 @cached_per_job

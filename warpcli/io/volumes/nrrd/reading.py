@@ -12,8 +12,8 @@ import numpy as np
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array, affine
 from warpcli.io import stored_values
 from warpcli.io.extras import Extras
-from warpcli.io.family import VECTOR_INTENT
-from warpcli.io.image import LABEL_INTENTS, Image, Meaning, ReadOptions
+from warpcli.io.family import LABEL_INTENTS, VECTOR_INTENT
+from warpcli.io.image import Image, Meaning, ReadOptions
 from warpcli.io.read_errors import reading
 from warpcli.io.volumes.nrrd.gradients import has_gradients, read_gradients
 from warpcli.io.volumes.nrrd.slicer_segments import describe_segments, segment_keys

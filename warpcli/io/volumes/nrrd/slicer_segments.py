@@ -8,7 +8,7 @@ import numpy as np
 
 from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
-from warpcli.io.image import Image, row_bands
+from warpcli.io.image import Image
 
 _NONE = np.iinfo(np.int64).max
 _PARAMETERS = "Segmentation_ConversionParameters"
@@ -60,8 +60,7 @@ class Extents:
 
     def slabs(self, image: Image) -> Iterator[Array]:
         """Yield the slabs of an image whose channels are the layers."""
-        row_bytes = image.grid.shape[0] * image.channels * image.dtype.itemsize
-        for box in row_bands(image.grid.shape, image.slab_bytes // row_bytes):
+        for box in image.slab_boxes():
             slab = image.read(0, box)
             for layer in range(image.channels):
                 self._add(slab[..., layer], layer, box)

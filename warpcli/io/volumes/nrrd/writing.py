@@ -10,6 +10,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.matrices import LPS_FROM_RAS
 from warpcli.io import stored_values
 from warpcli.io.extras import RED_GREEN_BLUE
+from warpcli.io.family import PLACE_AND_SIZE
 from warpcli.io.image import Image, WriteOptions
 from warpcli.io.volumes.nrrd.gradients import gradient_keys
 from warpcli.io.volumes.nrrd.slicer_segments import Extents
@@ -42,7 +43,7 @@ def check(path: Path, image: Image) -> None:
 
 def keeps(path: Path, image: Image) -> list[str]:
     rgb = image.meaning.extras.channel_colours == RED_GREEN_BLUE and _channel_kind(image).startswith("RGB")
-    kept = ["place", "voxel_size", "png_scale", "segments", "measurement_frame"]
+    kept = [*PLACE_AND_SIZE, "segments", "measurement_frame"]
     return kept + ["channel_colours"] * rgb + ["gradients"] * (not _is_segmentation(path))
 
 

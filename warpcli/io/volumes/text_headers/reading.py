@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from warpcli.geometry.grid import Grid
+from warpcli.geometry.grid import Grid, in_scanner
 from warpcli.geometry.matrices import RAS_FROM_LPS, Array
-from warpcli.io.volumes.placement import in_scanner, placed_grid
+from warpcli.io.volumes.placement import placed_grid
 from warpcli.runtime.context import warn
 
 # A diffusion scheme or a list of files has a line for each frame or slice.

@@ -19,6 +19,7 @@ from warpcli.io.file_names import DETACHED_HEADERS, data_files_of
 from warpcli.io.gzip_streams import write_deflated
 from warpcli.io.image import Computed, Image, WriteOptions
 from warpcli.io.parallel_deflate import Bytes
+from warpcli.io.volumes.placement import warn_if_unplaced
 from warpcli.runtime.context import current_job, warn
 
 # Samples that start at a multiple of this can be mapped as they are.
@@ -52,11 +53,7 @@ def little_endian(image: Image) -> Iterator[memoryview]:
 def check_values(path: Path, image: Image) -> None:
     if image.dtype.kind not in "iuf" or image.dtype == np.float16:
         raise InputError(f"{path} cannot hold {image.dtype} values.", hint="Pass --dtype float32.")
-    if image.grid.unplaced:
-        warn(
-            "metadata",
-            f"{path} cannot say that its orientation is unknown, and states LAS. Write NIfTI to keep that.",
-        )
+    warn_if_unplaced(path, image.grid)
 
 
 def check_for_itk(path: Path, image: Image) -> None:

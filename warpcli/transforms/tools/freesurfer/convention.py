@@ -65,7 +65,7 @@ def _stated(export: Export, side: Side) -> Grid | None:
 def write_matrix(export: Export) -> None:
     target_from_source = inverse(export.matrices[0], "The chain")
     source, target = _stated(export, "source"), _stated(export, "target")
-    export.write_text(lta_text(Lta(target_from_source, False, source, target)))
+    export.write_text(lta_text(target_from_source, source, target))
 
 
 def write_field(export: Export) -> None:

@@ -134,10 +134,11 @@ def _grid_text(heading: str, grid: Grid | None) -> str:
     return f"{heading}\nvalid = {int(grid is not None)}\nfilename = none\n{lines}"
 
 
-def lta_text(lta: Lta) -> str:
-    kind = f"{_VOXELS} # LINEAR_VOX_TO_VOX" if lta.in_voxels else f"{_RAS} # LINEAR_RAS_TO_RAS"
-    grids = _grid_text(_SOURCE, lta.source) + _grid_text(_TARGET, lta.target)
+def lta_text(target_from_source: Array, source: Grid | None, target: Grid | None) -> str:
+    """Return an LTA in RAS mm."""
+    grids = _grid_text(_SOURCE, source) + _grid_text(_TARGET, target)
     return (
-        f"type      = {kind}\nnxforms   = 1\nmean      = 0.0000 0.0000 0.0000\nsigma     = 1.0000\n"
-        f"{_MATRIX}\n{matrix_text(lta.matrix)}{grids}"
+        f"type      = {_RAS} # LINEAR_RAS_TO_RAS\nnxforms   = 1\n"
+        "mean      = 0.0000 0.0000 0.0000\nsigma     = 1.0000\n"
+        f"{_MATRIX}\n{matrix_text(target_from_source)}{grids}"
     )

@@ -10,7 +10,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Grid, Shape, as_shape
 from warpcli.geometry.maps import MapLike
-from warpcli.geometry.matrices import Array, affine, inverse, transform
+from warpcli.geometry.matrices import Array, affine, inverse, transform, voxel_sizes
 from warpcli.io.registry import is_volume
 from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
@@ -31,15 +31,14 @@ _OTHER_INTENTS = {
 }
 
 
-def _voxel_sizes(grid: Grid) -> Array:
+def _pixdim(grid: Grid) -> Array:
     # FSL goes by pixdim, which the qform holds, even where the sform has other sizes.
-    matrix = grid.placement.qform if grid.placement else grid.world_from_index
-    return np.asarray(np.linalg.norm(matrix[:3, :3], axis=0))
+    return voxel_sizes(grid.placement.qform if grid.placement else grid.world_from_index)
 
 
 def _fsl_from_index(grid: Grid) -> Array:
     """Indices times voxel sizes, the first counted from the other end in a right-handed grid."""
-    scale = affine(_voxel_sizes(grid))
+    scale = affine(_pixdim(grid))
     # FSL reverses neither an image with no form, nor one whose two forms differ in handedness.
     if not grid.right_handed:
         return scale
@@ -51,9 +50,9 @@ def _fsl_from_world(grid: Grid) -> Array:
     return np.asarray(_fsl_from_index(stored) @ stored.index_from_world)
 
 
-def _radiological(shape: Shape, voxel_sizes: Array) -> Grid:
+def _radiological(shape: Shape, spacing: Array) -> Grid:
     """Return a grid whose x axis runs from right to left, as in FSL's templates."""
-    return Grid.in_world(shape, affine(voxel_sizes * (-1, 1, 1)))
+    return Grid.in_world(shape, affine(spacing * (-1, 1, 1)))
 
 
 def _conversions(ends: Ends) -> tuple[Array, Array]:
@@ -100,7 +99,7 @@ def _coefficient_link(spec: Transform, path: Path) -> Link:
 
     def maps(ends: Ends) -> list[MapLike]:
         target = ends.certain("target").as_stored()
-        spline.warn_of_other_target(spec.name, np.array(target.shape), _voxel_sizes(target))
+        spline.warn_of_other_target(spec.name, np.array(target.shape), _pixdim(target))
         return [spline.lookup(spec.outside or "edge")]
 
     stand_in = _radiological(as_shape(spline.shape), spline.voxel_sizes)

@@ -8,17 +8,14 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.matrices import Array
-from warpcli.io.hdf5 import create_hdf5, open_hdf5, write_dataset
+from warpcli.io.gzip_streams import BEST_RATIO
+from warpcli.io.hdf5 import create_hdf5, is_hdf5, open_hdf5, write_dataset
+from warpcli.io.matlab_files import version_4_variables
 from warpcli.io.read_errors import first_bytes, reading
 from warpcli.io.text import parse_numbers, read_text
 from warpcli.runtime.limits import MOST_SPLINE_BYTES
 from warpcli.transforms.export import matrix_text
-from warpcli.transforms.files.detect_tool import is_hdf5
 from warpcli.transforms.tools.itk import TEXT_MARK, is_matlab
-
-# MATLAB 4's codes for a full numeric matrix: thousands for the byte order, tens for the precision.
-_MATLAB_TYPES = {0: "<f8", 10: "<f4", 1000: ">f8", 1010: ">f4"}
-_BEST_RATIO_OF_DEFLATE = 1032
 
 
 class Entry(NamedTuple):
@@ -33,22 +30,14 @@ def read_entries(path: Path) -> list[Entry]:
 
 
 def _read_matlab(path: Path) -> list[Entry]:
-    variables = []
     with reading(path, "an ITK .mat file"):
-        content, at = path.read_bytes(), 0
-        while at < len(content):
-            order = ">" if content[at + 2] else "<"
-            code, rows, columns, imaginary, letters = map(int, np.frombuffer(content, f"{order}u4", 5, at))
-            if code not in _MATLAB_TYPES or imaginary:
-                raise ValueError(f"byte {at} does not start a matrix of real numbers")
-            name = content[at + 20 : at + 20 + letters].rstrip(b"\0").decode()
-            values = np.frombuffer(content, _MATLAB_TYPES[code], rows * columns, at + 20 + letters)
-            variables.append((name, values.astype(float)))
-            at += 20 + letters + values.nbytes
-        pairs = list(zip(variables[::2], variables[1::2], strict=False))
-        if len(variables) % 2 or any(name != "fixed" for _, (name, _) in pairs):
+        variables = list(version_4_variables(path.read_bytes()))
+        if any(each.is_complex or each.values.dtype.kind != "f" for each in variables):
+            raise ValueError("it holds more than matrices of real numbers")
+        if len(variables) % 2 or any(each.name != "fixed" for each in variables[1::2]):
             raise ValueError("each transform must be followed by a variable named 'fixed'")
-    return [Entry(name, parameters, fixed) for (name, parameters), (_, fixed) in pairs]
+    numbers = [each.values.ravel("F").astype(float) for each in variables]
+    return [Entry(variables[at].name, numbers[at], numbers[at + 1]) for at in range(0, len(variables), 2)]
 
 
 def _read_text(path: Path) -> list[Entry]:
@@ -80,7 +69,7 @@ def _read_hdf5(path: Path) -> list[Entry]:
         dataset = group.get(f"Transform{key}", group.get(f"Tranform{key}"))
         if dataset is None:
             return np.empty(0)
-        fits = dataset.nbytes <= _BEST_RATIO_OF_DEFLATE * path.stat().st_size
+        fits = dataset.nbytes <= BEST_RATIO * path.stat().st_size
         if dataset.dtype.kind != "f" or dataset.ndim != 1 or not fits:
             raise ValueError(f"{dataset.name} is not a list of real numbers that the file could hold")
         return np.asarray(dataset, np.float32 if dataset.dtype.itemsize == 4 else np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpcli.errors import InputError
 from warpcli.geometry.field_lookup import Lookup
-from warpcli.geometry.grid import LONGEST_SIDE, Grid, are_sizes, show_shape
+from warpcli.geometry.grid import Grid, are_sizes, show_shape
 from warpcli.geometry.matrices import (
     LPS_FROM_RAS,
     RAS_FROM_LPS,
@@ -19,6 +19,7 @@ from warpcli.geometry.matrices import (
     is_singular,
     rotation,
 )
+from warpcli.runtime.limits import LONGEST_SIDE
 from warpcli.transforms.link import ReadContext
 from warpcli.transforms.tools.itk.file_formats import Entry
 

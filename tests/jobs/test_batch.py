@@ -275,6 +275,14 @@ def test_an_empty_cell_is_refused_with_its_line_and_a_decimal_comma_draws_a_warn
     assert "t.csv, line 2: zoom is 1,5, which is two numbers" in warning
 
 
+@pytest.mark.parametrize("option", ["shape", "canvas", "margin"])
+def test_counts_of_voxels_between_semicolons_are_not_taken_for_a_decimal_comma(cli, option):
+    pictures("a.png")
+    write("m.csv", f"input;output;{option}\na.png;o.png;4,3\n")
+    result = cli("batch", "--manifest", "m.csv", "--strict", "--dry-run")
+    assert (result.exit_code, result.stderr) == (0, "")
+
+
 @pytest.mark.slow
 def test_a_manifest_gives_each_row_its_files_chain_and_options(cli):
     pictures("study/a.png", "study/b.png", "study/c.png")

@@ -12,6 +12,9 @@ from warpcli.jobs.planning.placeholders import blank_at, placeholder_name, visib
 from warpcli.runtime.context import warn
 from warpcli.runtime.limits import MOST_JOBS
 
+# These options count voxels, so a comma in one is never a decimal mark.
+_WHOLE_NUMBERS = ("shape", "canvas", "margin")
+
 
 class Row(NamedTuple):
     values: Mapping[str, str]
@@ -44,7 +47,7 @@ def read_rows(path: Path, wanted: Collection[str]) -> list[Row]:
 
 def warn_of_decimal_commas(rows: Sequence[Row], used: Collection[str]) -> None:
     """Warn that, where semicolons separate the cells, `1,5` may be one number or two."""
-    for name in (name for name in rows[0].values if name in used and name != "shape"):
+    for name in (name for name in rows[0].values if name in used and name not in _WHOLE_NUMBERS):
         for row in rows if rows[0].delimiter == ";" else ():
             if re.fullmatch(r"[-+]?\d+,\d+", cell := row.values[name]):
                 warn(

@@ -7,6 +7,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from dicom_files import ras_from_index, write_series
 from helpers import (
     assert_close,
     indices,
@@ -232,3 +233,12 @@ def test_what_would_be_a_guess_is_refused(refused, rng, epi, hertz, links, files
     for name, text in files.items():
         Path(name).write_text(text)
     refused(f"apply epi.nii.gz out.nii {links}", words)
+
+
+def test_a_sidecars_direction_beside_dicom_warns_since_it_is_for_the_converted_copy():
+    write_series("epi")
+    Path("epi.json").write_text(json.dumps(SIDECAR))
+    saved(nifti(np.ones((10, 12, 5), np.float32), ras_from_index()), "hz.nii")
+    with pytest.raises(InputError, match=r"epi\.json.*dcm2niix.*pe="):
+        warpcli.apply("epi", "fieldmap:hz.nii", strict=True)
+    assert not warpcli.apply("epi", "fieldmap:hz.nii,pe=j").warnings

@@ -36,7 +36,7 @@ def read(spec: Transform, context: ReadContext) -> Link:
 
     def for_scan(scan: Scan) -> Link:
         matrices = _scan_from_map(spec, scan)
-        direction, seconds = _encoding(spec, scan.image)
+        direction, seconds = _encoding(spec, scan)
         _warn_if_apart(spec, grid, scan.grid, matrices[0])
         voxel = scan.grid.world_from_index[:3, "ijk".index(direction[0])]
         per_hertz = voxel * (-seconds if direction.endswith("-") else seconds)
@@ -90,9 +90,9 @@ def _sidecar(image: Any) -> tuple[Path | None, dict[str, Any]]:
     return path, stated
 
 
-def _encoding(spec: Transform, image: Any) -> tuple[str, float]:
+def _encoding(spec: Transform, scan: Scan) -> tuple[str, float]:
     """Return the direction of phase encoding and the readout time: as given, else as the sidecar has them."""
-    path, stated = (None, {}) if _SIDECAR_KEYS.keys() <= spec.options.keys() else _sidecar(image)
+    path, stated = (None, {}) if _SIDECAR_KEYS.keys() <= spec.options.keys() else _sidecar(scan.image)
     found = {name: spec.options.get(name, stated.get(key)) for name, key in _SIDECAR_KEYS.items()}
     if missing := [name for name, value in found.items() if value is None]:
         keys = " or ".join(_SIDECAR_KEYS[name] for name in missing)
@@ -115,6 +115,13 @@ def _encoding(spec: Transform, image: Any) -> tuple[str, float]:
         seconds = math.nan
     if not 0 <= seconds <= _LONGEST_READOUT:
         raise refusal("readout", "Give the total readout time in seconds, such as 0.035, and not in ms.")
+    if "pe" not in spec.options and (converter := scan.grid.converter):
+        warn(
+            "convention",
+            f"{path} gives the phase encoding along the axes of the NIfTI that {converter} makes, which "
+            f"run in another order or sense than those of {scan.image}. Correct that NIfTI, or give pe= "
+            "along this image's own axes.",
+        )
     return str(found["pe"]), seconds
 
 

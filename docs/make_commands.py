@@ -24,7 +24,7 @@ go to stderr, and `--json` to stdout.
 | 2 | bad usage or bad input |
 | 130 | interrupted |
 
-For tab completion of commands, options, their values and files, put this in `~/.bashrc` (bash 4.4 or later):
+For tab completion of commands, options, values and files, put this in `~/.bashrc` (bash 4.4 or later):
 
     eval "$(_WARPCLI_COMPLETE=bash_source warpcli)"
 

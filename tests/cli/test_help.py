@@ -23,7 +23,7 @@ def test_help_has_every_option_in_a_group_and_ends_with_examples(cli, name):
     options, examples = text[text.index(f"\n{titles[0]}:") :].split("Examples:\n")
     entries = re.findall(r"^  (?:-\w, )?(\S+)", options, re.MULTILINE)
     assert {flag_of(key) for key in declared(COMMANDS[name].options)} <= set(entries)
-    assert all(entry.startswith("--") for entry in entries)
+    assert all(entry.startswith("--") or entry == "-t" for entry in entries)
     assert {tuple(line.split()[:2]) for line in examples.splitlines()} == {("warpcli", name)}
 
 
@@ -73,6 +73,33 @@ def test_completion_leaves_files_to_the_shell(before):
     assert [item.type for item in items] == ["file"]
 
 
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("apply a b -t l", ["landmarks:", "lens:"]),
+        ("apply a b -t fie", ["fieldmap:", "fieldmap:..."]),
+        ("apply a b -t a.nii,vel", ["a.nii,velocity"]),
+        ("apply a b -t pixel : a.npy,per", ["a.npy,per=frame", "a.npy,per=slice", "a.npy,per=channel"]),
+        ("apply a b --ignore fill,lab", ["fill,labels"]),
+        ("apply a b --device f", ["fastest"]),
+        ("as a", ["antsApplyTransforms", "applywarp"]),
+    ],
+)
+@pytest.mark.usefixtures("in_scratch_folder")
+def test_completion_knows_formats_link_options_and_tools(line, offered):
+    *before, word = line.split()
+    items = ShellComplete(main, {}, "warpcli", "").get_completions(before, word)
+    assert [item.value for item in items] == offered
+
+
+@pytest.mark.parametrize("before", ["apply a b -t", "as flirt -in", "as --link"])
+def test_completion_prefers_a_file_to_a_format(before, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "flirt.mat").touch()
+    items = ShellComplete(main, {}, "warpcli", "").get_completions(before.split(), "fl")
+    assert [item.type for item in items] == ["file"]
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("bash"), reason="needs bash 4.4")
 @pytest.mark.parametrize(
@@ -80,6 +107,7 @@ def test_completion_leaves_files_to_the_shell(before):
     [
         ("ja", ["jacobian"]),
         ("apply --int", ["--interp"]),
+        ("apply a b -t ela", ["elastix:", "elastix:..."]),
         ("apply a b -i la", ["lanczos", "lanczos-itk", "label"]),
     ],
 )

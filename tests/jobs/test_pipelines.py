@@ -1,6 +1,7 @@
 """YAML pipelines: the examples in configs/, what a file means, and what is refused."""
 
 import json
+import os
 import re
 import textwrap
 from dataclasses import replace
@@ -187,6 +188,31 @@ def test_the_schema_takes_the_examples_and_marks_mistakes(cli):
         "transform: [{rotate: 3}]",
     ):
         assert not validator.is_valid(yaml.safe_load(f"{STEP}    {line}"))
+
+
+@pytest.mark.parametrize("crop", ['"1:4,2:"', "[[1, 4], [2, null]]", '[[1, "{end}"], "2:"]'])
+def test_a_crop_is_text_or_pairs(run, study, crop):
+    text = f"{STEP}    foreach: {{end: 4}}\n    crop: {crop}"
+    jsonschema.validate(yaml.safe_load(text), warpcli.run(schema=True).details["schema"])
+    assert run(text).exit_code == 0
+    assert_same(np.load(study / "out/a.npy"), PICTURE[2:, 1:4])
+
+
+def test_a_path_that_climbs_out_of_the_files_folder_is_printed_without_it(run):
+    result = run(STEP.replace("out/a.npy", "../out/a.npy"), "--report", "report.csv")
+    assert "done out/a.npy" in result.stderr
+    assert ".." not in result.stderr + Path("report.csv").read_text()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
+def test_a_path_that_climbs_out_of_a_linked_folder_still_means_the_real_parent(cli, study):
+    (study / "configs").mkdir()
+    (study / "configs/p.yaml").write_text(STEP.replace(": in/", ": ../in/").replace(": out/", ": ../out/"))
+    Path("link").symlink_to(study / "configs")
+    assert cli("run", "link/p.yaml", "--jobs", 1).exit_code == 0
+    assert_same(np.load(study / "out/a.npy"), PICTURE)
+    # Its record was written under one spelling, and is read under the other.
+    assert "1 up to date" in cli("run", "study/configs/p.yaml", "--resume").stderr
 
 
 def test_a_newly_declared_command_is_a_step_and_is_in_the_schema(planned, monkeypatch):

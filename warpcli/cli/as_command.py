@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
+from warpcli.cli.completion import files, starting_with
 from warpcli.cli.messages import reporting
 from warpcli.errors import InputError, WarpError, did_you_mean
 from warpcli.other_tools import TOOLS
@@ -57,6 +59,11 @@ def _link(folder: str, dry_run: bool) -> None:
     click.echo(printable(f"{done} {names} in {folder}. Put that folder first on the PATH."), err=True)
 
 
+def _complete(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
+    is_tool = param.name == "words" and not ctx.params.get("words")
+    return starting_with(incomplete, TOOLS) if is_tool else files(incomplete)
+
+
 @click.command(
     "as",
     short_help="Run a command line of antsApplyTransforms, applywarp or flirt.",
@@ -64,9 +71,14 @@ def _link(folder: str, dry_run: bool) -> None:
     epilog="\b\nExamples:\n" + "\n".join(f"warpcli {example}" for example in EXAMPLES),
 )
 @click.option("--dry-run", is_flag=True, help="Print the equivalent command on stdout, and write nothing.")
-@click.option("--link", metavar="DIR", help="Write launchers under the tools' names into this folder.")
+@click.option(
+    "--link",
+    metavar="DIR",
+    shell_complete=_complete,
+    help="Write launchers under the tools' names into this folder.",
+)
 @click.option("--launcher", hidden=True)
-@click.argument("words", metavar="[TOOL [ARGUMENT]...]", nargs=-1)
+@click.argument("words", metavar="[TOOL [ARGUMENT]...]", nargs=-1, shell_complete=_complete)
 def as_command(dry_run: bool, link: str | None, launcher: str | None, words: tuple[str, ...]) -> None:
     """Run a command line of antsApplyTransforms, applywarp or flirt.
 

@@ -11,15 +11,17 @@ import click
 from click.shell_completion import CompletionItem
 
 import warpcli
+from warpcli.cli.completion import files, option_values, transform_texts
 from warpcli.cli.messages import conclude_run, reporting
-from warpcli.cli.option_suggestions import suggesting_options
+from warpcli.cli.usage_hints import explaining_usage
 from warpcli.commands import GROUPS, RUNNING, TRANSFORM, Command
-from warpcli.commands.parsing import Choice, Option, declared, flag, flag_of, settle
+from warpcli.commands.parsing import Option, declared, flag, flag_of, settle
 from warpcli.errors import InputError
 from warpcli.io.head_start import start_inflating
 from warpcli.io.registry import family_of
 from warpcli.runtime.context import job_context
 from warpcli.runtime.printable import printable
+from warpcli.transforms.registry import FLAGS, FORMATS, KEYS
 from warpcli.transforms.syntax import parse_transform
 
 _PRINTING = {
@@ -39,12 +41,11 @@ class _Text(click.ParamType):  # type: ignore[type-arg]
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
-        if self._option and isinstance(self._option.parse, Choice):
-            return [
-                CompletionItem(name) for name in self._option.parse.meanings if name.startswith(incomplete)
-            ]
-        names_file = self._option in (None, TRANSFORM) or (self._option and self._option.role)
-        return [CompletionItem(incomplete, type="file")] if names_file else []
+        if self._option is None:
+            return files(incomplete)
+        if self._option is TRANSFORM:
+            return transform_texts(incomplete)
+        return option_values(self._option, incomplete)
 
 
 def _help_of(option: Option, default: Any) -> str:
@@ -53,6 +54,16 @@ def _help_of(option: Option, default: Any) -> str:
         values = default if isinstance(default, tuple) else ["on" if default is True else default]
         notes.insert(0, f"default: {','.join(map(str, values))}")
     return f"{option.help}  [{'; '.join(notes)}]" if notes else option.help
+
+
+def _parts_of_transform() -> list[tuple[str, str]]:
+    inline = [name for name, tool in FORMATS.items() if tool.inline]
+    others = sorted(FORMATS.keys() - inline)
+    return [
+        ("-t FORMAT:NUMBERS", f"{', '.join(inline)}; or a typed matrix."),
+        ("-t FORMAT:FILE", f"{', '.join(others)}. A file that says what it is needs no FORMAT."),
+        ("-t FILE,OPTION", f"{', '.join([*FLAGS, *(f'{key}=' for key in sorted(KEYS))])}."),
+    ]
 
 
 class _GroupedOption(click.Option):
@@ -115,7 +126,7 @@ class DeclaredCommand(click.Command):
         return params
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with suggesting_options(self, ctx, args):
+        with explaining_usage(self, ctx, args):
             try:
                 return super().parse_args(ctx, args)
             except click.UsageError as error:
@@ -125,7 +136,7 @@ class DeclaredCommand(click.Command):
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         # bash splits `fsl:a.mat` at its colon, so that the file arrives as one argument too many.
-        return super().shell_complete(ctx, incomplete) or [CompletionItem(incomplete, type="file")]
+        return super().shell_complete(ctx, incomplete) or transform_texts(incomplete, formats=())
 
     def _run(self, **values: Any) -> None:
         quiet, as_json = values.pop("quiet"), values.pop("json")
@@ -150,6 +161,8 @@ class DeclaredCommand(click.Command):
         for param in self.get_params(ctx):
             if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
                 groups[getattr(param, "group", RUNNING)].append(record)
+                if param.name == "transform":
+                    groups[TRANSFORM.group] += _parts_of_transform()
         return {title: records for title, records in groups.items() if records}
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

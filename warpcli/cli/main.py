@@ -5,8 +5,8 @@ import click
 from warpcli import __version__
 from warpcli.cli.as_command import as_command
 from warpcli.cli.click_commands import DeclaredCommand
+from warpcli.cli.usage_hints import command_hint
 from warpcli.commands import COMMANDS
-from warpcli.errors import did_you_mean
 from warpcli.runtime.process_exit import exiting_cleanly
 from warpcli.runtime.process_start import start_quickly
 
@@ -19,7 +19,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in self.commands and not ctx.resilient_parsing:
-            ctx.fail(f"There is no command '{args[0]}'. {did_you_mean(args[0], self.commands)}")
+            ctx.fail(f"There is no command '{args[0]}'. {command_hint(args[0], self.commands)}")
         return super().resolve_command(ctx, args)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -112,7 +112,8 @@ def conclude_run(details: Mapping[str, Any], quiet: bool) -> None:
         tally = ", ".join(f"{details[key]} {word}" for key, word in words.items() if details[key])
         click.echo(f"{counted(details['jobs'], 'job')} in {details['seconds']:.1f} s: {tally}.", err=True)
     for failure in details["failures"]:
-        told = printable(f"{failure['input'] or failure['output']}: {failure['error']}")
+        name, error = failure["input"] or failure["output"], failure["error"]
+        told = printable(error if error.startswith(f"{name} ") else f"{name}: {error}")
         click.echo(f"{click.style('Failed:', fg='red')} {told}", err=True)
     if details["failures"]:
         sys.exit(1)

@@ -39,15 +39,15 @@ TransformLike: TypeAlias = FileName | Transform
 Transforms: TypeAlias = TransformLike | Sequence[TransformLike]
 Numbers: TypeAlias = float | Sequence[float] | str
 
-GROUPS = ("Transforms", "Output grid", "Sampling", "Axes of an array", "Output", "Jobs", "Running")
+GROUPS = ("Transforms", "Output grid", "Sampling", "Input", "Output", "Jobs", "Running")
 CHAIN, GRID, SAMPLING, AXES, OUTPUT, JOBS, RUNNING = GROUPS
 
 TRANSFORM = Option(
     CHAIN,
     "T",
     as_given,
-    "[FORMAT:]FILE[,OPTION]... or FORMAT:NUMBERS. Repeat it in the order the image travels, which is the "
-    "reverse of ANTs' order. The chain is composed, and the image interpolated once.",
+    "Repeat it in the order the image travels, which is the reverse of ANTs' order. The chain is composed, "
+    "and the image interpolated once.",
     short="-t",
     repeats=True,
 )
@@ -70,7 +70,7 @@ _DTYPE = TypeName(*_INTEGERS, "float32", "float64")
 class WarningOptions(TypedDict, total=False):
     ignore: Annotated[str | Sequence[str], Option(
         RUNNING, "NAME[,...]", words(Choice(*WARNINGS, *NOTES)),
-        "Leave out these warnings. Each ends with its name, as in [labels].", ())]
+        "Leave out these warnings. Each ends with its name, as in [labels].", (), words=(*WARNINGS, *NOTES))]
 
 
 class EngineOptions(WarningOptions, total=False):
@@ -78,7 +78,7 @@ class EngineOptions(WarningOptions, total=False):
         RUNNING, "auto|fastest|cpu|cuda[:N]", device,
         "auto is CUDA where torch can use it, else the CPU. fastest is CUDA only for a job that would take "
         "the CPU longer than starting CUDA does.",
-        "auto", env="WARPCLI_DEVICE")]
+        "auto", env="WARPCLI_DEVICE", words=("auto", "fastest", "cpu", "cuda"))]
     engine: Annotated[str, Option(
         RUNNING, "auto|torch|fused", Choice("auto", "torch", "fused"),
         "auto is torch on CUDA, and the compiled kernels on the CPU.", "auto", env="WARPCLI_ENGINE")]
@@ -108,7 +108,8 @@ class EncodeOptions(CompressOptions, total=False):
 class NdimOptions(TypedDict, total=False):
     ndim: Annotated[int | None, Option(
         AXES, "2|3", whole(2, 3),
-        "How many of an array's axes are space. On a stack or volume, 2 moves each plane within itself.")]
+        "How many of an array's axes are space. On a stack or volume, 2 moves each plane within itself.",
+        words=("2", "3"))]
 
 
 class AxesOptions(NdimOptions, total=False):
@@ -147,17 +148,19 @@ class ReferenceOptions(TypedDict, total=False):
 
 class ShapeOptions(TypedDict, total=False):
     orient: Annotated[str | None, Option(
-        GRID, "CODE", axis_codes, "Permute and flip a volume's axes to run towards CODE, as in RAS or LIA.")]
+        GRID, "CODE", axis_codes, "Permute and flip a volume's axes to run towards CODE, as in RAS or LIA.",
+        words=("RAS", "LAS", "LPS", "LIA"))]
     deoblique: Annotated[bool, flag(
         GRID, "Take the smallest grid along the world's axes that holds the old one. It removes shear too.")]
     shape: Annotated[Sequence[int | str] | str | None, Option(
         GRID, "X,Y[,Z]", shape_counts,
         "Sample the field of view anew, with this many samples. Width first; for NIfTI, the header's order. "
-        "An axis that is auto scales as the first given one does.")]
+        "An axis that is auto scales as the first given one does.",
+        mix_up="200,auto keeps the proportions.")]
     spacing: Annotated[Numbers | Sequence[float | str] | None, Option(
         GRID, "MM[,...]|input", spacing_lengths,
         "Sample the field of view anew, at this spacing, or at the input's. A number may carry mm, um or nm, "
-        "and an axis may be keep.")]
+        "and an axis may be keep.", words=("input", "keep"))]
 
 
 class FitOptions(TypedDict, total=False):
@@ -167,13 +170,15 @@ class FitOptions(TypedDict, total=False):
 class WindowOptions(TypedDict, total=False):
     crop: Annotated[str | Sequence[str | Sequence[int | None]] | None, Option(
         GRID, "X0:X1,Y0:Y1[,Z0:Z1]", crop_ranges,
-        "Keep these voxels, counted from 0 with the end excluded. Either end may be left out.")]
+        "Keep these voxels, counted from 0 with the end excluded. Either end may be left out.",
+        mix_up="For a mask, use --crop-to.")]
     crop_to: Annotated[ImageLike | None, Option(
         GRID, "MASK", as_given,
         "Take the smallest box that holds the non-zero voxels of a mask in the output's space.",
         role="input")]
     margin: Annotated[int | Sequence[int] | str | None, Option(
-        GRID, "N[,N[,N]]", several(whole(0), 1, 2, 3), "Add this many voxels on both sides.")]
+        GRID, "N[,N[,N]]", several(whole(0), 1, 2, 3), "Add this many voxels on both sides.",
+        mix_up="It counts the output's voxels.")]
     canvas: Annotated[Sequence[int] | str | None, Option(
         GRID, "X,Y[,Z]", several(whole(1), 2, 3),
         "Cut or add voxels evenly on both sides, to have exactly this many.")]
@@ -187,7 +192,7 @@ class FillOptions(TypedDict, total=False):
     fill: Annotated[Numbers, Option(
         SAMPLING, "V[,V...]|min", fill_values,
         "The value outside, for all channels or for each; nan needs a float output. min is each channel's "
-        "least finite value in the input.", (0,))]
+        "least finite value in the input.", (0,), words=("min",))]
 
 
 class KernelOptions(FillOptions, total=False):
@@ -199,7 +204,8 @@ class KernelOptions(FillOptions, total=False):
     padding: Annotated[str, Option(
         SAMPLING, "MODE", _PADDING,
         "What lies beyond the edge: zeros (blends into --fill), border, reflection (torch's), symmetric, "
-        "reflect, periodic, or cutoff (ITK's and ANTs' edge).", "zeros", short="-p")]
+        "reflect, periodic, or cutoff (ITK's and ANTs' edge).", "zeros", short="-p",
+        mix_up="To add voxels, use --margin; for the value outside, --fill.")]
     ties: Annotated[str, Option(
         SAMPLING, "auto|up|even", Choice("auto", "up", "even"),
         "How nearest rounds exact halves. auto is even for a chain of theta and grid, else up.", "auto")]
@@ -235,7 +241,8 @@ class ApplyOptions(RouteOptions, ResampleOptions, total=False):
         SAMPLING, "Multiply by the Jacobian determinant, so that totals are kept.")]
     reorient: Annotated[str | None, Option(
         SAMPLING, "KIND", Choice("vector", "tensor", "tensor-ppd"),
-        "Turn the directions in each voxel too: vector, tensor, or tensor-ppd to keep the principal one.")]
+        "Turn the directions in each voxel too: vector, tensor, or tensor-ppd to keep the principal one.",
+        mix_up="To store the axes in another order, such as RAS, use --orient.")]
     layout: Annotated[str | None, Option(
         SAMPLING, "|".join(LAYOUTS), Choice(*LAYOUTS),
         "Whose order and frame the components of --reorient are in.")]
@@ -305,7 +312,8 @@ class JacobianOptions(SourceOptions, GridOptions, PreviewOptions, total=False):
 
 class ResizeOptions(ShapeOptions, WindowOptions, ResampleOptions, total=False):
     factor: Annotated[Numbers | None, Option(
-        GRID, "F", several(positive, 1, 2, 3), "Multiply the number of samples on each axis.")]
+        GRID, "F", several(positive, 1, 2, 3), "Multiply the number of samples on each axis.",
+        mix_up="Half the size is 0.5.")]
 
 
 class IdentifyOptions(EndsOptions, EngineOptions, total=False):

@@ -22,7 +22,8 @@ class Option:
     """The declaration of one option, which serves the command line, YAML, manifests and Python.
 
     `parse` raises ValueError with what it expected. An option with no `metavar` is a flag. `role` marks
-    a value that names a file.
+    a value that names a file. `words` are what Tab offers, unless `parse` is a `Choice`. `mix_up` follows the
+    refusal of a value, and says what people often mean by this option.
     """
 
     group: str
@@ -35,6 +36,8 @@ class Option:
     negatable: bool = False
     repeats: bool = False
     role: Literal["input", "output", "input, output"] | None = None
+    words: tuple[str, ...] = ()
+    mix_up: str = ""
 
     @property
     def count(self) -> int:
@@ -45,7 +48,10 @@ class Option:
         try:
             return self.parse(value)
         except (ValueError, TypeError, OverflowError) as error:
-            raise InputError(f"{flag_of(name)} cannot be '{value}'.", hint=str(error)) from None
+            typed = ",".join(value) if isinstance(value, list) and {*map(type, value)} == {str} else value
+            raise InputError(
+                f"{flag_of(name)} cannot be '{typed}'.", f"{error} {self.mix_up}".strip()
+            ) from None
 
 
 def flag_of(name: str) -> str:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from warpcli.commands import options
 from warpcli.commands.parsing import Option, declared
-from warpcli.transforms.registry import FLAGS, FORMATS, KEYS
 
 
 class Argument(NamedTuple):
@@ -76,9 +75,7 @@ COMMANDS = {
     for command in (
         Command(
             "apply",
-            "Warp one picture, volume or series.\n\nThe output's extension picks its format. "
-            f"The FORMAT of -t is one of {', '.join(FORMATS)}. "
-            f"Its OPTIONs are {', '.join([*FLAGS, *(f'{key}=' for key in KEYS)])}.",
+            "Warp one picture, volume or series.\n\nThe output's extension picks its format.",
             (INPUT, RESULT),
             options.ApplyOptions,
             (

@@ -153,7 +153,10 @@ def grid_steps(options: Mapping[str, Any], source: Grid | None, **others: GridSt
     """
     asked = grid_options_in(options)
     if len({*asked} & {*RESAMPLING_OPTIONS}) > 1:
-        raise InputError("--shape, --spacing and --factor exclude each other.", hint="Give only one.")
+        raise InputError(
+            "--shape, --spacing and --factor exclude each other.",
+            hint="Give only one. For a voxel size and a number of voxels, use --spacing with --canvas.",
+        )
     steps: dict[str, GridStep] = {
         "orient": lambda grid: oriented(options["orient"], grid),
         "deoblique": deobliqued,

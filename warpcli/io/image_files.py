@@ -21,8 +21,9 @@ from warpcli.io.file_names import DETACHED_HEADERS, is_path
 from warpcli.io.image import ArrayReader, HoldsImage, Image, OpenedImage, ReadOptions, WriteOptions
 from warpcli.io.losses import warn_of_losses
 from warpcli.io.picture_metadata import has_transparency
-from warpcli.io.point_files.registry import TABLE, kind_of
-from warpcli.io.registry import FAMILY_OF, family_of, is_store, is_store_name
+from warpcli.io.point_files.registry import kind_of
+from warpcli.io.read_errors import not_found
+from warpcli.io.registry import family_of, is_store, is_store_name, written_extensions
 from warpcli.io.zarr import ZARR
 from warpcli.runtime.read_cache import once_per_job
 
@@ -32,7 +33,7 @@ def require_family(path: Path) -> Family:
     if (family := ZARR if is_store(path) else family_of(path)) is None:
         raise InputError(
             f"{path} does not have the extension of an image format that warpcli knows.",
-            hint=f"Use one of: {' '.join(FAMILY_OF)}.",
+            hint=f"Use one of: {written_extensions()}.",
         )
     return _if_installed(path, family)
 
@@ -68,7 +69,7 @@ def input_family(path: Path) -> Family:
 
 def _refuse_with_way_out(path: Path) -> None:
     """Refuse a name that is no image's, where it is plain what was meant."""
-    if (kind := kind_of(path)) and kind is not TABLE:
+    if kind := kind_of(path):
         raise InputError(f"{path} is a {kind.name}, not an image.", "Move it with warpcli points.")
     # AFNI's programs take a dataset's name without its extension.
     headers = [f"{str(path).removesuffix('.')}.HEAD"]
@@ -77,7 +78,7 @@ def _refuse_with_way_out(path: Path) -> None:
     for header in filter(os.path.isfile, headers):
         raise InputError(f"{path} is not the name of an image.", f"Name its header, {header}.")
     if not path.suffix and not os.path.lexists(path):
-        raise InputError(f"{path} does not exist.", hint="Check the path.")
+        raise not_found(path)
 
 
 def open_header(image: Any, options: ReadOptions) -> OpenedImage:

@@ -49,12 +49,22 @@ def _explain(path: Path, what: str, error: Exception) -> InputError:
             hint="Fetch its content: git lfs pull, git annex get or datalad get.",
         )
     if not exists and not isinstance(error, PermissionError):
-        return InputError(f"{path} does not exist.", hint="Check the path.")
+        return not_found(path)
     if exists and path.is_dir():
         return InputError(f"{path} is a folder, not {what}.", hint="Name a file.")
     if isinstance(error, PermissionError):
         return InputError(f"{path} cannot be read: permission denied.", hint="Check its permissions.")
     return damaged(f"{path} cannot be read as {what}", error if start else "it is empty")
+
+
+def not_found(path: Path) -> InputError:
+    hint = "Check the path."
+    tails = () if path.is_absolute() else (Path(*path.parts[at:]) for at in range(1, len(path.parts)))
+    if "*" in str(path):
+        hint = "Only batch and run expand patterns. For the slices of one volume, name their folder."
+    elif there := next(filter(os.path.exists, tails), None):
+        hint += f" {there} exists, but in a pipeline or a manifest, paths count from that file's folder."
+    return InputError(f"{path} does not exist.", hint)
 
 
 def damaged(failure: str, cause: Exception | str, what: str = "it") -> InputError:

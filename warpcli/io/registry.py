@@ -62,3 +62,8 @@ def is_store(path: str | os.PathLike[str]) -> bool:
     name = os.fspath(path).rstrip(os.sep)
     inside = f".zarr{os.sep}" in name.lower() and os.path.isdir(name)  # noqa: PTH112
     return inside or is_store_name(name)
+
+
+def written_extensions() -> str:
+    """For a hint, which must hold for an output too."""
+    return " ".join(extension for extension, family in FAMILY_OF.items() if family.write)

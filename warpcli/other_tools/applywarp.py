@@ -92,6 +92,7 @@ def _transforms(given: dict[str, str], input: str, reference: str) -> list[str]:
         texts = [f"{text},target={input}" for text in before] + after if before and after else before + after
         return texts or ([] if "--usesqform" in given else [fsl.IDENTITY])
     warp = fsl.find_image("--warp", given["--warp"])
+    fsl.require_fsls_own("--warp", warp)
     text = f"fsl:{warp}{',absolute' * _holds_positions(warp, given)}"
     if volume_marks(Path(warp)).intent == _COEFFICIENTS_INTENT:
         text += f",target={reference}" * bool(after)

@@ -38,7 +38,9 @@ def refusal(argument: str, reason: str, hint: str = "Run the tool itself for thi
 
 
 def unknown(argument: str, tool: str) -> InputError:
-    return refusal(argument, f"warpcli knows no such argument of {tool}", "Check its spelling.")
+    own = f"Put it before the tool's name: warpcli as --dry-run {tool} ..."
+    hint = own if argument == "--dry-run" else "Check its spelling."
+    return refusal(argument, f"warpcli knows no such argument of {tool}", hint)
 
 
 def help_refusal(argument: str) -> InputError:

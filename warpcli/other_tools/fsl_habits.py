@@ -22,6 +22,7 @@ from warpcli.operations.common.set_up import ImageJob
 from warpcli.other_tools.equivalent import chosen, refusal
 from warpcli.other_tools.resampling import Resampling, with_values
 from warpcli.resample.value_range import value_range
+from warpcli.transforms.files.detect_tool import marked_format
 
 IDENTITY = "fsl:1,0,0,0;0,1,0,0;0,0,1,0;0,0,0,1"
 DTYPES = {"char": "uint8", "short": "int16", "int": "int32", "float": "float32", "double": "float64"}
@@ -48,7 +49,15 @@ def find_image(flag: str, name: str) -> str:
 def matrix_file(flag: str, name: str) -> str:
     if not Path(name).is_file():
         raise InputError(f"{flag} {name} is not a file.", hint="Check the name and its folder.")
+    require_fsls_own(flag, name)
     return name
+
+
+def require_fsls_own(flag: str, name: str) -> None:
+    """Refuse another tool's transform. The usual hint, to name its format, is of no use on FSL's line."""
+    if (mark := marked_format(Path(name))) not in (None, "fsl"):
+        hint = f"Use warpcli apply with -t {name}, or write it for FSL with warpcli convert --to fsl."
+        raise refusal(f"{flag} {name}", f"the file itself says that it is {mark}, not fsl", hint)
 
 
 def output_name(name: str) -> str:

@@ -74,8 +74,23 @@ def format_named(name: str) -> str:
     """Return the format that a name or an alias stands for, or refuse it."""
     name = ALIASES.get(name.lower(), name.lower())
     if name not in FORMATS:
-        raise InputError(f"'{name}' is not a transform format.", did_you_mean(name, [*FORMATS, *ALIASES]))
+        raise InputError(f"'{name}' is not a transform format.", _format_hint(name))
     return name
+
+
+def _format_hint(word: str) -> str:
+    if word in FLAGS:
+        return f"It is an option, which follows the file: FORMAT:FILE,{word}."
+    for tool in FORMATS.values():
+        if word in (tool.options.get("model") or ()):
+            return f"It is a model, as in {tool.name}:FILE,model={word}."
+    return did_you_mean(word, [*FORMATS, *ALIASES])
+
+
+def option_hint(word: str) -> str:
+    """For a word that is no option of `-t`: the option that has it as a value, else the nearest."""
+    keyed = [f"{key}={word}" for key, values in KEYS.items() if word in values]
+    return f"Did you mean '{keyed[0]}'?" if keyed else did_you_mean(word, [*FLAGS, *KEYS])
 
 
 def formats_where(test: Callable[[Tool], object]) -> str:

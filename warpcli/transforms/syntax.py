@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 from warpcli.errors import InputError, did_you_mean
 from warpcli.transforms.axis_numbers import as_typed, axis_numbers
-from warpcli.transforms.registry import AXIS_KEYS, FLAGS, FORMATS, KEYS, format_named
+from warpcli.transforms.registry import AXIS_KEYS, FLAGS, FORMATS, KEYS, format_named, option_hint
 
 # As in geometry/maps.py, which loads numpy.
 EntryAxis: TypeAlias = Literal["frame", "slice", "channel"]
@@ -219,9 +219,7 @@ def split_transform(text: Any, folder: str = "") -> tuple[str | None, Any, dict[
             hint=f"Write {meant}, and list the transforms in the reverse of ANTs' order.",
         )
     if (word := _LIKE_AN_OPTION.fullmatch(data)) and not is_file(data):
-        raise InputError(
-            f"{text}: '{word[1]}' is not a transform option.", did_you_mean(word[1], [*FLAGS, *KEYS])
-        )
+        raise InputError(f"{text}: '{word[1]}' is not a transform option.", option_hint(word[1]))
     if not data.strip():
         raise InputError(
             f"'{text}' names no file or numbers.", hint="Write it like rotate:30 or itk:affine.mat."

@@ -12,6 +12,7 @@ from warpcli.io.dicom.pixels import has_pixels
 from warpcli.io.dicom.recognising import has_dicom_extension, is_image, start_of
 from warpcli.io.folders import visible_files
 from warpcli.io.read_errors import reading
+from warpcli.runtime.context import warn
 
 _MOST_LISTED = 30
 
@@ -79,4 +80,21 @@ def find_series(path: Path, number: int | None) -> list[Header]:
             f"{path} holds {len(wanted)} DICOM series: {_listed(wanted)}.",
             hint=f"Pick an input's with --series NUMBER; or {apart}" if number is None else f"So {apart}",
         )
+    if not path.is_dir():
+        _note_other_slices(path)
     return wanted[0]
+
+
+def _note_other_slices(path: Path) -> None:
+    """Viewers open a whole series by any of its files, so one that is named alone may stand for them all."""
+    # The nearest names are enough to ask, as the folder may hold thousands.
+    with suppress(InputError, OSError):
+        files = sorted({path, *visible_files(path.parent)})
+        at = files.index(path)
+        others = (file for file in files[max(at - 1, 0) : at + 2] if file != path and start_of(file))
+        if any(slices_of_one_series([path, other]) for other in others):
+            warn(
+                "passed-over",
+                f"{path} is one slice, and the rest of its series is not read. "
+                f"For the volume, name the folder {path.parent}.",
+            )

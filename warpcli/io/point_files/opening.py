@@ -16,7 +16,10 @@ from warpcli.runtime.context import dropping_warnings
 
 def open_point_file(points: Any, moved_to: Path | None = None) -> PointFile:
     """A file of no known kind is taken for a table. `moved_to` must be a name for the same kind."""
-    kind = (is_path(points) and kind_of(Path(points))) or TABLE
+    known = is_path(points) and kind_of(Path(points))
+    if is_path(points) and not known and image_extension(points):
+        raise InputError(f"{points} is an image, not a file of points.", "To warp it, use warpcli apply.")
+    kind = known or TABLE
     if moved_to:
         _check_name(moved_to, kind)
     if kind is TABLE:

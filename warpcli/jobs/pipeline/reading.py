@@ -24,9 +24,10 @@ from warpcli.jobs.pipeline.schema import (
 from warpcli.jobs.pipeline.variables import BUILT_IN, Variables, placeholder_entries
 from warpcli.jobs.pipeline.yaml_nodes import Node, read_yaml
 from warpcli.jobs.planning.foreach_rows import Row, crossed, read_rows
-from warpcli.jobs.planning.placeholders import Template, refusal_at
+from warpcli.jobs.planning.placeholders import Template, refusal_at, tidy
 from warpcli.jobs.planning.steps import Step
 from warpcli.runtime.context import warn
+from warpcli.transforms.registry import FLAGS
 
 # Version 1 pipelines were written before these commands had these options, and keep their results.
 _NOT_FROM_DEFAULTS = {
@@ -39,6 +40,8 @@ def _entries(node: Node, what: str, known: Collection[str]) -> dict[str, Node]:
     for key, value in node.entries(what).items():
         if key in declared(RunnerOptions):
             raise value.refusal(f"{key} belongs to a whole run.", f"Pass {flag_of(key)} to warpcli run.")
+        if key in FLAGS and key not in known and "transform" in known:
+            raise value.refusal(f"{key} belongs to one transform.", f'Write it after the file: "FILE,{key}".')
     return node.entries(what, known)
 
 
@@ -107,9 +110,17 @@ class _Reader:
     def _template(self, node: Node, key: str) -> Template:
         return Template(self._variables.text(node, key), node.where, self._folder)
 
+    def _range(self, node: Node) -> Template:
+        """One axis of a crop, which may be a pair. An end that is null is left out."""
+        if not isinstance(node.value, list):
+            return self._template(node, "crop")
+        ends = ("" if end.is_null else self._variables.text(end, "crop") for end in node.value)
+        return Template(":".join(ends), node.where)
+
     def _value(self, command: Command, key: str, node: Node) -> Template | list[Template]:
         listed = isinstance(node.value, list) and len(command.roles.get(key, ())) != 1
-        templates = [self._template(item, key) for item in (node.items(key) if listed else [node])]
+        items = node.items(key) if listed else [node]
+        templates = [self._range(item) if key == "crop" else self._template(item, key) for item in items]
         if (option := command.job_options.get(key)) and not any(template.names for template in templates):
             texts = [template.fill({}) for template in templates]
             with node.blamed():
@@ -146,7 +157,7 @@ class _Reader:
             ]
 
     def _table(self, node: Node, used: set[str]) -> list[Row]:
-        path = Template("", folder=self._folder).located(self._variables.constant(node, "foreach"))
+        path = tidy(Template("", folder=self._folder).located(self._variables.constant(node, "foreach")))
         if path not in self.tables:
             with node.blamed():
                 self.tables[path] = read_rows(Path(path), used)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from warpcli.commands import COMMANDS, Command
+from warpcli.commands.grid_parsing import crop_ranges
 from warpcli.commands.parsing import Choice, Option
 from warpcli.transforms.registry import ALIASES, AXIS_KEYS, FLAGS, FORMATS, KEYS
 
@@ -49,6 +50,17 @@ def _option(option: Option) -> Schema:
         return _choice(option.parse.meanings)
     if option.count > 1:
         return {"type": "array", "items": _TEXT, "minItems": option.count, "maxItems": option.count}
+    if option.parse is crop_ranges:
+        pair = {
+            "type": "array",
+            "items": {"type": ["integer", "string", "null"]},
+            "minItems": 2,
+            "maxItems": 2,
+        }
+        return _one_or_more({"anyOf": [_SCALAR, pair]})
+    if option.words:
+        # The words are for an editor to offer; others may be right too.
+        return _one_or_more({"anyOf": [{"enum": list(option.words)}, _SCALAR]})
     return _TEXT if option.role else _one_or_more(_SCALAR)
 
 

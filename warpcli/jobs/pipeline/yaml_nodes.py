@@ -30,6 +30,7 @@ _COMMON_MISTAKES = (
         'Quote the value, as in "{0}": inside brackets, YAML gives braces and * a meaning.',
     ),
     (r"""^[^"']*: [^"'{]*: """, "Quote a value that holds a colon and a space, or leave out the space."),
+    (r"""^[^"']*: +([^\s"'#]+:)\s*(?:#.*)?$""", 'Quote it, as in "{0}": YAML takes a final colon for a key.'),
 )
 
 
@@ -210,7 +211,8 @@ def _check_entry(key: Node, value: Node, in_braces: bool) -> None:
     if in_braces and value.is_blank:
         raise key.refusal(
             f"YAML reads '{key.value}' as a key with no value.",
-            "Inside braces, quote a value that holds a comma, and put a space after each key's colon.",
+            "Inside braces or brackets, quote a value that holds a comma or ends in a colon, and put a space "
+            "after each key's colon.",
         )
 
 

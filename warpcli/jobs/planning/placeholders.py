@@ -43,8 +43,24 @@ def refusal_at(where: str, error: InputError) -> InputError:
 
 
 def tidy(path: str) -> str:
-    # Past a link, `..` is not the folder before it, so that is left as it is.
-    return str(Path(path)) if ".." in path else os.path.normpath(path)
+    """The shortest spelling that needs no link resolved: `configs/../out/a.nii` is `out/a.nii`."""
+    if ".." not in path:
+        return os.path.normpath(path)
+    *folders, name = Path(path).parts
+    kept: list[str] = []
+    for part in folders:
+        if part == ".." and kept[-1:] not in ([], [".."]) and _is_plain_folder(Path(*kept)):
+            kept.pop()
+        else:
+            kept.append(part)
+    shortest = str(Path(*kept, name))
+    # At the start, a name's own ~ would be taken for a home folder.
+    return str(Path(path)) if shortest.startswith("~") else shortest
+
+
+def _is_plain_folder(path: Path) -> bool:
+    """Whether `path/..` is the folder that is written before it. Past a link it is another."""
+    return bool(path.name) and os.path.isdir(path) and not os.path.islink(path)
 
 
 def climbs_out(path: str) -> bool:

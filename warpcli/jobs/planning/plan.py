@@ -10,7 +10,7 @@ from pathlib import Path
 
 from warpcli.errors import InputError
 from warpcli.io.file_names import data_files_of, header_of, split_path
-from warpcli.io.registry import FAMILY_OF, image_extension
+from warpcli.io.registry import image_extension, written_extensions
 from warpcli.io.same_names import Spellings
 from warpcli.jobs.job import Job
 from warpcli.jobs.planning.foreach_rows import OnlyFilter, too_many_jobs
@@ -49,7 +49,7 @@ def _check_extension(job: Job) -> None:
     if not image_extension(job.output) and job.resamples and image_extension(job.input):
         raise InputError(
             f"{job.output} does not have the extension of an image format that warpcli knows.",
-            hint=f"End the output's name in {{ext}}, or in one of: {' '.join(FAMILY_OF)}.",
+            hint=f"End the output's name in {{ext}}, or in one of: {written_extensions()}.",
         )
 
 

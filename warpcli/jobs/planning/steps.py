@@ -143,9 +143,10 @@ class Step:
         shown = pattern.shown(row)
         problem = f"{shown} matches no {'image' if self.command.reads_image else 'file'}."
         if not self.foreach:
-            raise refusal_at(
-                pattern.template.where, InputError(problem, "Check the path and its placeholders.")
-            )
+            hint, folder = "Check the path and its placeholders.", pattern.template.folder
+            if folder and not os.path.isabs(pattern.template.text):
+                hint += f" Relative paths count from {folder}, also those that --set gives."
+            raise refusal_at(pattern.template.where, InputError(problem, hint))
         # A row with no input becomes a failed job, so that it is noticed. Its output is named if possible,
         # so that the jobs that need it are not run.
         is_one_file = pattern.is_plain(row) and (image_extension(shown) or not self.command.reads_image)

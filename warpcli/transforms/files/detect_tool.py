@@ -89,6 +89,11 @@ def no_transform(name: str, path: Path | None) -> InputError | None:
     """Return the error for an unmarked file that cannot be a transform in any format; else None."""
     if (family := family_of(path)) and not family.holds_transforms:
         return InputError(f"{name} is an image, not a transform.", hint="To land on its grid, pass it to -r.")
+    if path and is_volume(path) and len(shape := volume_marks(path).shape) == 3 and min(shape) > 3:
+        return InputError(
+            f"{name} has one value a voxel, so it is no displacement field.",
+            hint=f"A B0 map in Hz is fieldmap:{path}. To land on an image's grid, pass it to -r.",
+        )
     if not path or is_volume(path) or is_store(path):
         return None
     if is_hdf5(first_bytes(path)):
@@ -103,8 +108,10 @@ def unmarked_refusal(name: str, path: Path | None, folder: Path | None = None) -
     """Return the error for a transform that was given with no format, and does not state its own."""
     given = folder or path or "NUMBERS"
     candidates = formats_where(lambda tool: _kind_of_file(path) in tool.unmarked_in)
+    is_table = path and path.suffix.lower() in (".csv", ".tsv")
+    shifts = f"A table of shifts is translate:{given}. " if is_table else ""
     return no_transform(name, path) or InputError(
         f"{name} does not say which convention it is in; it could be {candidates}.",
-        hint=f"Name the one that it was made in: -t FORMAT:{given}. "
+        hint=f"Name the one that it was made in: -t FORMAT:{given}. {shifts}"
         f"To find it: warpcli identify {shlex.quote(str(given))} --source MOVING --target FIXED",
     )

@@ -13,13 +13,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from dask_clusters import cluster_in_process
 from PIL import Image
 
 import warpcli
 from warpcli.runtime import dask_cluster
 from warpcli.runtime.context import job_context
 
-distributed = pytest.importorskip("distributed")
+pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")
 pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="the faults are POSIX signals"),
@@ -123,16 +124,7 @@ def start():
 @pytest.fixture
 def dask():
     """A scheduler with no worker yet. `scale` adds ones of two threads, in this process."""
-    with distributed.LocalCluster(
-        n_workers=0,
-        threads_per_worker=2,
-        processes=False,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address=None,
-        memory_limit=0,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "scheduler_file": "scheduler.json"},
-    ) as started:
+    with cluster_in_process(workers=0, threads=2, scheduler_file="scheduler.json") as started:
         yield started
 
 

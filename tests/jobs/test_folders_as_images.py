@@ -12,10 +12,7 @@ from dicom_files import samples, write_enhanced, write_series
 import warpcli
 from warpcli.io.dicom import pixels
 
-
-@pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def outputs(folder="out"):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from dask_clusters import cluster_in_process
 
 import warpcli
 from warpcli import MachineError
@@ -28,16 +29,7 @@ def fails_with(tmp_path, monkeypatch):
             )
         assert not Path("out.zarr").exists()
 
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=1,
-        processes=False,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address=None,
-        memory_limit=0,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
+    with cluster_in_process(workers=1, threads=1) as cluster:
         yield run
 
 

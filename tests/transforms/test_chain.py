@@ -96,5 +96,5 @@ def test_every_frame_of_a_series_is_warped_alike(engine, rng):
 
 
 def test_another_count_of_matrices_than_of_frames_is_refused(rng):
-    with pytest.raises(InputError, match=r"(?s)2.*3|3.*2"):
+    with pytest.raises(InputError, match=r"\b2\b.* has 3 frames"):
         warpcli.apply(random_volume(rng, (6, 7, 8, 3)), [Transform("world", np.stack([np.eye(4)] * 2))])

@@ -25,10 +25,7 @@ from warpcli.io.text import parse_matrix
 
 ELASTIX = STORED_FILES / "elastix" / "3d-euler-affine-spline"
 
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def test_hexadecimal_floats_are_read_exactly(rng):

@@ -15,10 +15,7 @@ from warpcli import InputError, Transform
 
 SHAPE, SIZES = (9, 11, 10), (2, 2.2, 2.5)
 
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def formless(name, data, sizes=SIZES, intent=0):

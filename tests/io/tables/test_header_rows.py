@@ -22,10 +22,7 @@ ABOVE = [
     "sep=,\n# a comment\nA title\n",
 ]
 
-
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def shifted(text):

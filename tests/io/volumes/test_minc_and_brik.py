@@ -1,6 +1,7 @@
 """MINC and AFNI's HEAD/BRIK are read as nibabel reads them. Its test files are real ones of both tools."""
 
 import gzip
+import re
 import shutil
 from pathlib import Path
 
@@ -180,9 +181,10 @@ def test_a_brik_is_afnis_field_with_no_prefix(tmp_path):
     np.testing.assert_allclose(warpcli.points([[-2, -3, 4]], f"{field},invert").data, [[-3, -1, 4.5]])
 
 
-def test_neither_is_written(tmp_path):
+@pytest.mark.parametrize("name", ["b.mnc", "b+orig.HEAD"])
+def test_neither_is_written(tmp_path, name):
     with pytest.raises(InputError, match="does not write"):
-        warpcli.apply(brik(tmp_path), output=tmp_path / "b.mnc")
+        warpcli.apply(brik(tmp_path), output=tmp_path / name)
 
 
 @pytest.mark.parametrize("name", ["tiny.mnc", "small.mnc", "scaled+tlrc.HEAD"])
@@ -190,7 +192,7 @@ def test_a_cut_or_mutated_header_is_refused_or_read(tmp_path, name):
     shutil.copy(DATA / "scaled+tlrc.BRIK", tmp_path)
     sound, rng, source = (DATA / name).read_bytes(), np.random.default_rng(0), tmp_path / name
     source.write_bytes(sound[: len(sound) // 10])
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match=re.escape(name)):
         warpcli.apply(source)
     refused = 0
     for _ in range(60):

@@ -1,4 +1,4 @@
-"""Seeded damage to NRRD, MetaImage and MRtrix headers. `WARPCLI_MUTATIONS=5000` makes a longer run."""
+"""Seeded damage to NRRD, MetaImage and MRtrix headers. `MUTATIONS=5000` makes a longer run."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from helpers import STORED_FILES, nifti, random_affine
 
 import warpcli
 
-MUTATIONS = int(os.environ.get("WARPCLI_MUTATIONS", "40"))
+MUTATIONS = int(os.environ.get("MUTATIONS", "40"))
 WORDS = [
     b"",
     b"0",

@@ -16,10 +16,7 @@ SHAPE = (9, 11, 10)
 FROM_0 = nib.affines.from_matvec(np.eye(3), [-1, -1, -1])
 FORMS = [{"format": "4"}, {}, {"do_compression": True}]
 
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def analyze(rng, order="<"):
@@ -93,4 +90,4 @@ def test_a_mat_that_moves_no_frame_draws_no_word(series, kind):
         savemat("bold.mat", {"mat": series.affine @ FROM_0 if kind == "agrees" else np.ones((5, 2))})
     else:
         Path("bold.mat").write_text({"flirt": "1 0 0 5\n" * 4, "damaged": "MATLAB" * 99, "empty": ""}[kind])
-    warpcli.apply("bold.nii", strict=True)
+    assert not warpcli.apply("bold.nii").warnings

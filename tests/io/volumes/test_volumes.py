@@ -464,4 +464,4 @@ def test_a_failure_while_writing_passes_through_and_leaves_nothing(tmp_path, nam
         write_image(tmp_path / name, image, WriteOptions(threads=2))
     assert raised.value is error
     assert not list(tmp_path.iterdir())
-    assert not [thread for thread in threading.enumerate() if "gzip" in thread.name]
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("warpcli-deflate")]

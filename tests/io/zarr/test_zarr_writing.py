@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from dask_clusters import cluster_in_process
 from helpers import assert_close, assert_same, nifti, saved
 from PIL import Image
 
@@ -396,16 +397,7 @@ def test_a_batch_resumes_chunks_skips_a_whole_store_and_spares_an_edited_one(shi
 @pytest.fixture
 def dask():
     """Two workers of two threads, in this process."""
-    with pytest.importorskip("distributed").LocalCluster(
-        n_workers=2,
-        threads_per_worker=2,
-        processes=False,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address=None,
-        memory_limit=0,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    ) as started:
+    with cluster_in_process(workers=2, threads=2) as started:
         yield started
 
 

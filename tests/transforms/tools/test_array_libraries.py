@@ -214,13 +214,13 @@ def test_the_sample_swirl_is_read_from_half_floats(engine, sample_data):
 
 def test_displacements_of_another_size_need_a_reference_of_that_size(rng):
     picture, flow = noise(rng, (9, 12)), Transform("pixel", np.zeros((5, 6, 2), np.float32))
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match="displacements for a grid of 6x5"):
         warpcli.apply(picture, [flow])
     assert warpcli.apply(picture, [flow], reference=np.zeros((5, 6))).data.shape == (5, 6)
 
 
 def test_a_field_needs_two_or_three_components(rng):
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match="no pixel field or matrix"):
         warpcli.apply(noise(rng, (9, 12)), [Transform("pixel", np.zeros((9, 12, 5)))])
 
 

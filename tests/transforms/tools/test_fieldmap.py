@@ -29,10 +29,7 @@ from warpcli import InputError, Transform
 
 SIDECAR = {"PhaseEncodingDirection": "j-", "TotalReadoutTime": 0.04}
 
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 @pytest.fixture

@@ -46,7 +46,8 @@ def decode_in_bands(data: bytes) -> Array | None:
                 _unfilter(lines, samples[top : top + 1 + rows], *around)
             finally:
                 lines = following.result()
-    except (ValueError, EOFError, isal_zlib.error, imagecodecs.PngError):
+    # isal's stubs call its error an instance.
+    except (ValueError, EOFError, igzip_lib.IsalError, imagecodecs.PngError):  # type: ignore[misc]
         return None
     return samples[1:]
 

@@ -62,7 +62,8 @@ def test_a_marked_field_is_its_makers(tmp_path, shape, marks, expected):
 def test_any_other_volume_is_an_image_and_no_transform(tmp_path, image, shape, marks):
     path = write_volume(tmp_path / "other.nii.gz", shape, **marks)
     assert warpcli.info([path]).details["files"][0]["kind"] in ("volume", "series")
-    with pytest.raises(InputError, match=r"could be fsl, mrtrix.*world"):
+    said = "is no displacement field" if len(shape) == 3 else r"could be fsl, mrtrix.*world"
+    with pytest.raises(InputError, match=said):
         warpcli.apply(image, [path])
 
 

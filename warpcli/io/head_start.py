@@ -38,7 +38,7 @@ def _stated_size(path: Path) -> int:
 
 
 def _inflated(path: Path, size: int) -> mmap.mmap | None:
-    with suppress(OSError, EOFError, MemoryError, isal_zlib.error), path.open("rb") as file:
+    with suppress(Exception), path.open("rb") as file:
         content = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
         # As numpy does for its arrays: faults on small pages add a fifth to the time.
         with suppress(AttributeError, OSError):

@@ -19,6 +19,7 @@ from itk_answers import (
 )
 from PIL import Image
 from scipy.io import savemat
+from scipy.ndimage import map_coordinates
 
 import warpcli
 from warpcli import InputError
@@ -420,3 +421,25 @@ def test_a_wrong_table_of_motion_is_refused(tmp_path, columns, row, words):
     (tmp_path / "a.csv").write_text(f"MetricPre,MetricPost,{names}\n{row}\n")
     with pytest.raises(InputError, match=words):
         warpcli.apply(STORED / "series.nii.gz", tmp_path / "a.csv")
+
+
+def test_an_older_spline_is_quadratic_in_2d_as_in_ants(rng, tmp_path):
+    knots = rng.normal(0, 0.5, (2, 5, 6))
+    (tmp_path / "a.tfm").write_text(
+        "#Insight Transform File V1.0\nTransform: BSplineDeformableTransform_double_2_2\n"
+        f"Parameters: {' '.join(map(str, knots.ravel()))}\nFixedParameters: 6 5 0 0 4 4 1 0 0 1\n"
+    )
+    points = np.r_[rng.uniform(2, (18, 14), (20, 2)), [[1.9, 5], [5, 14.1]]]
+    moves = np.transpose([map_coordinates(k, points.T[::-1] / 4, order=2, prefilter=False) for k in knots])
+    moves[-2:] = 0
+    moved = warpcli.points(points, f"{tmp_path / 'a.tfm'},invert", source=np.zeros((20, 24))).data
+    assert_close(moved, points + moves)
+
+
+def test_a_table_of_2d_affines_is_not_read_as_angles_on_one_slice(rng, tmp_path):
+    names = ",".join(f"MOCOparam{n}" for n in range(6))
+    (tmp_path / "a.csv").write_text(f"MetricPre,MetricPost,{names}\n0,0,1,0,0,1,0,0\n0,0,1,0,0,1,-1,0\n")
+    series = rng.random((8, 7, 1, 2)).astype(np.float32)
+    result = warpcli.apply(nib.Nifti1Image(series, np.eye(4)), tmp_path / "a.csv").data
+    assert_close(result[..., 0], series[..., 0])
+    assert_close(result[:-1, ..., 1], series[1:, ..., 1])

@@ -25,6 +25,7 @@ from warpcli.transforms.syntax import Transform
 from warpcli.transforms.tools.itk import is_motion_table
 from warpcli.transforms.tools.itk.file_formats import WRITERS, Entry, read_entries
 from warpcli.transforms.tools.itk.motion_tables import read_motion_table
+from warpcli.transforms.tools.itk.quadratic_spline import QuadraticSpline
 from warpcli.transforms.tools.itk.stage_names import stage_of
 from warpcli.transforms.tools.itk.transform_types import (
     DENSE,
@@ -85,7 +86,14 @@ def _read_entry(entry: Entry, spec: Transform, context: ReadContext) -> tuple[Ma
     require_count(entry.fixed, (ndim * (3 + ndim),), f"the FixedParameters of its {kind}", spec.name)
     grid = grid_of(entry.fixed, ndim, context, f"The grid in the FixedParameters of {spec.name}")
     if kind == OLD_SPLINE:
-        return spline_map(entry.parameters, grid, spec.outside, spec.name), None
+        spline = spline_map(entry.parameters, grid, spec.outside, spec.name)
+        if ndim == 3:
+            return spline, None
+        if spec.outside != "identity":
+            raise InputError(
+                f"{spec.name} is a 2D {kind}, beyond which nothing moves.", "Leave out outside=."
+            )
+        return QuadraticSpline(spline.field[0], spline.index_from_point, spec.name), None
     if kind == SPLINE:
         spline = spline_map(entry.parameters, grid, spec.outside, spec.name)
         # ITK counts the far boundary as inside, and an image's last voxels often lie exactly on it.

@@ -99,3 +99,13 @@ def test_a_mif_of_displacements_warns_and_one_of_turned_positions_does_not(refus
     assert not warpcli.apply(MOVING, "turned.mif").warnings
     moved = warpcli.points([centre], "world:shifts.mif,invert", strict=True).data
     assert_close(moved[0], centre + 1)
+
+
+def test_a_nifti_of_displacements_warns_and_one_of_tenfold_smaller_positions_does_not(refused):
+    affine = nib.load(MOVING).affine
+    places = nib.affines.apply_affine(affine, np.moveaxis(np.indices(nib.load(MOVING).shape), 0, -1))
+    centre = places.mean(axis=(0, 1, 2))
+    nifti(np.sin(places / 3).astype(np.float32), affine).to_filename("shifts.nii")
+    nifti((centre + (places - centre) / 10).astype(np.float32), affine).to_filename("small.nii")
+    refused(f"apply {MOVING} out.nii -t mrtrix:shifts.nii --strict", "world:shifts.nii")
+    assert "displacements" not in str(warpcli.apply(MOVING, "mrtrix:small.nii").warnings)

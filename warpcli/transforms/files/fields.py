@@ -93,6 +93,13 @@ def looks_relative(field: Array, grid: Grid) -> bool:
     return _spread(vectors) < _spread(points) / 2
 
 
+def keeps_shape(field: Array, grid: Grid) -> bool:
+    """Whether, as positions, it is much like its grid, turned and at any scale (Procrustes' measure)."""
+    vectors, points = (each - each.mean(0) for each in _some_vectors(field, grid.world_from_index))
+    agreement = np.linalg.svdvals(vectors.T @ points).sum()
+    return bool(agreement > 0.9 * np.linalg.norm(vectors) * np.linalg.norm(points))
+
+
 def write_field_volume(
     export: Export,
     vectors: Array,

@@ -13,7 +13,7 @@ from warpcli.io.registry import is_volume
 from warpcli.io.volume_marks import volume_marks
 from warpcli.runtime.context import warn
 from warpcli.transforms.export import Export, write_text_matrix
-from warpcli.transforms.files.fields import looks_relative, read_field_volume, write_field_volume
+from warpcli.transforms.files.fields import keeps_shape, looks_relative, read_field_volume, write_field_volume
 from warpcli.transforms.files.matrices import SHAPES_3D, read_text_matrix
 from warpcli.transforms.link import Link, ReadContext, constant_maps
 from warpcli.transforms.syntax import Transform
@@ -44,8 +44,9 @@ def _require_deformation(path: Path) -> None:
 def _read_field(spec: Transform, path: Path, context: ReadContext) -> Link:
     _require_deformation(path)
     field, grid = read_field_volume(path, context)
-    # Only a .mif is taken for MRtrix's with no word from the user.
-    if require_family(path).fields_of == "mrtrix" and not spec.absolute and looks_relative(field, grid):
+    # A .mif is taken for MRtrix's with no word from the user. Any other is believed if it merely scales.
+    unasked = require_family(path).fields_of == "mrtrix"
+    if not spec.absolute and looks_relative(field, grid) and (unasked or not keeps_shape(field, grid)):
         warn(
             "convention",
             f"{path} is read as positions, as mrtransform reads it, but looks like displacements. For those, "

@@ -55,6 +55,8 @@ def _threads() -> dict[str, Any]:
 
 
 def _require_transform_file(file: str) -> None:
+    if file.lower().endswith(".xfm"):
+        raise refusal(f"-t {file}", "warpcli reads it as MINC's tools do, and does not match ANTs on it")
     if not is_volume(Path(file)):
         return
     ants_images.require_known_format("-t", file)
@@ -135,7 +137,10 @@ def _write_image(call: AntsCall, dry_run: bool) -> Equivalent:
         ants_images.require_same_axes(call.image_type, files)
     equivalent = Equivalent("apply", files, _texts(call.transforms), options | _threads())
     differences = equivalent.differences
-    image = _of_image_type(ants_images.open_as_ants("-i", files[0], call.ndim, differences), call)
+    stored = ants_images.open_as_ants("-i", files[0], call.ndim, differences)
+    image = _of_image_type(stored, call)
+    if call.image_type == "scalar" and image.axes != stored.axes:
+        differences.append("ANTs drops the input's fourth axis, of one frame.")
     image, reference = ants_images.with_finite_values(image, differences), _open_reference(call, differences)
     if call.fill and call.image_type.endswith("vector"):
         raise refusal(f"-f {call.fill:g}", "warpcli matches ANTs on vectors only with a default of 0")

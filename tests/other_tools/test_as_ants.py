@@ -134,3 +134,15 @@ def test_itks_count_of_threads_is_heeded(cli, monkeypatch):
 )
 def test_what_cannot_be_honoured_is_refused_by_name(refused, more, named):
     refused(f"as antsApplyTransforms {PLAIN} {more}", named)
+
+
+def test_a_minc_transform_is_refused_by_name(refused):
+    refused("as antsApplyTransforms -i a.nii -r a.nii -o b.nii -t a.xfm", "-t a.xfm is refused")
+
+
+def test_a_dropped_axis_of_one_frame_is_said_of_the_printed_command(cli, tmp_path):
+    image, output = tmp_path / "a.nii", tmp_path / "b.nii"
+    nib.Nifti1Image(np.ones((4, 5, 6, 1), np.float32), np.eye(4)).to_filename(image)
+    result = cli("as", "antsApplyTransforms", "-i", image, "-r", image, "-o", output)
+    assert nib.load(output).shape == (4, 5, 6)
+    assert "# ANTs drops the input's fourth axis" in result.stderr

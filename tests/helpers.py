@@ -16,7 +16,7 @@ import warpcli
 PROJECT = Path(__file__).resolve().parents[1]
 STORED_FILES = PROJECT / "tests" / "stored"
 
-SPLINES = ["bspline2", "bspline3", "bspline4", "bspline5"]
+SPLINES = ["bspline2", "bspline3", "bspline4", "bspline5", "omoms3", "omoms5", "omoms7"]
 BLENDING_KERNELS = ["linear", "cubic", "catmull-rom", "lanczos", "lanczos-itk", *SPLINES]
 KERNELS = ["nearest", "label", *BLENDING_KERNELS]
 PADDINGS = ["zeros", "border", "symmetric", "reflect", "periodic", "cutoff"]

@@ -1,5 +1,7 @@
 """Kernels, paddings and number types, against SciPy, torch, ONNX's reference and numpy."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -19,6 +21,7 @@ from helpers import (
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from PIL import Image
+from scipy.interpolate import BSpline
 
 import warpcli
 from warpcli import InputError, Transform
@@ -54,6 +57,25 @@ def lanczos(t):
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
+OMOMS = {"omoms3": [1 / 42], "omoms5": [1 / 33, 1 / 7920], "omoms7": [1 / 30, 1 / 4680, 1 / 3603600]}
+
+
+def omoms(interp, t):
+    """SciPy's B-spline plus the multiples of its even derivatives that Blu, Thévenaz and Unser give."""
+    taps = int(interp[-1]) + 1
+    spline = BSpline.basis_element(np.arange(taps + 1) - taps / 2)
+    values = sum(multiple * spline(t, 2 * n) for n, multiple in enumerate([1, *OMOMS[interp]]))
+    return np.where(t < taps / 2, values, 0)
+
+
+def omoms_coefficients(interp, image):
+    """Solve for the spline that passes through every sample, axis by axis."""
+    for axis, n in enumerate(image.shape):
+        at_samples = omoms(interp, np.abs(np.arange(n) - np.arange(n)[:, None]))
+        image = np.moveaxis(np.tensordot(np.linalg.inv(at_samples), image, (1, axis)), 0, axis)
+    return image
+
+
 WEIGHTS = {
     "linear": lambda t: np.maximum(1 - t, 0),
     "cubic": keys_cubic,
@@ -77,7 +99,7 @@ def expected_at(image, positions, interp, padding="zeros", fill=0.0):
     """Return the values of an image that `np.pad` has extended well past every position."""
     overhang = max(-positions.min(), (positions - image.shape).max() + 1, 0)
     # A prefilter feels the end of the extension from far away.
-    margin = int(overhang) + (20 if interp in SPLINES else 5)
+    margin = int(overhang) + (46 if interp in OMOMS else 20 if interp in SPLINES else 5)
     if padding == "zeros":
         extended = np.pad(image.astype(float), margin, constant_values=fill)
     elif (padding, interp) == ("cutoff", "lanczos-itk"):
@@ -91,6 +113,9 @@ def expected_at(image, positions, interp, padding="zeros", fill=0.0):
         values = labels[np.argmax([scipy_at(extended == label, shifted) for label in labels], axis=0)]
     elif interp in SCIPY_ORDERS:
         values = scipy_at(extended, shifted, SCIPY_ORDERS[interp], "mirror")
+    elif interp in OMOMS:
+        near = omoms_coefficients(interp, extended)[(slice(40, -40),) * image.ndim]
+        values = weighted_sum(near, shifted - 40, partial(omoms, interp))
     else:
         values = weighted_sum(extended, shifted, WEIGHTS[interp])
     if padding == "cutoff":
@@ -380,7 +405,7 @@ def test_float64_keeps_its_digits(engine, rng, interp, ndim):
     image = rng.random(SHAPES[ndim])
     positions = rng.uniform(0, np.array(image.shape) - 1, (*OUTPUT_SHAPES[ndim], ndim))
     values = read_at(image, positions, interp=interp, padding="reflect", **engine)
-    if interp in SPLINES:
+    if interp.startswith("bspline"):
         # SciPy's own `mirror` is exact, where a finite extension is not.
         expected = scipy_at(image, positions, SCIPY_ORDERS[interp], "mirror")
     else:

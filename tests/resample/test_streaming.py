@@ -11,6 +11,7 @@ import pytest
 from helpers import (
     KERNELS,
     PADDINGS,
+    SPLINES,
     assert_close,
     assert_same,
     indices,
@@ -31,7 +32,7 @@ SHAPE, SMALL = (44, 50, 38), {"memory": "256K", "threads": 1}
 
 
 def assert_alike(streamed, whole, engine, interp="linear"):
-    if engine["engine"] == "fused" and not interp.startswith("bspline"):
+    if engine["engine"] == "fused" and interp not in SPLINES:
         assert_same(streamed, whole)
     else:
         assert_close(streamed, whole, atol=2e-5, strays=3 * (interp in ("nearest", "label")))

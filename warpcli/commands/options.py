@@ -53,7 +53,7 @@ TRANSFORM = Option(
 )
 _INTERP = Choice(
     *("nearest", "linear", "cubic", "catmull-rom", "lanczos", "lanczos-itk", "label"),
-    *("bspline2", "bspline3", "bspline4", "bspline5"),
+    *("bspline2", "bspline3", "bspline4", "bspline5", "omoms3", "omoms5", "omoms7"),
     bspline="bspline3",
     bilinear="linear",
     trilinear="linear",
@@ -198,8 +198,8 @@ class FillOptions(TypedDict, total=False):
 class KernelOptions(FillOptions, total=False):
     interp: Annotated[str, Option(
         SAMPLING, "KERNEL", _INTERP,
-        "nearest, linear, cubic, catmull-rom, bspline (also bspline2 to bspline5), lanczos, lanczos-itk "
-        "(ANTs' own), or label for label maps.",
+        "nearest, linear, cubic, catmull-rom, bspline (also bspline2 to bspline5), omoms3, omoms5, omoms7, "
+        "lanczos, lanczos-itk (ANTs' own), or label for label maps.",
         "linear", short="-i")]
     padding: Annotated[str, Option(
         SAMPLING, "MODE", _PADDING,

@@ -41,6 +41,11 @@ class Kernel(NamedTuple):
         """Whether it picks one of the samples rather than weighing them."""
         return self.family in ("nearest", "label")
 
+    @property
+    def prefiltered(self) -> bool:
+        """Whether it is a spline, which weighs coefficients that a filter makes from the samples."""
+        return self.family in ("bspline", "omoms")
+
 
 KERNELS = {
     "nearest": Kernel("nearest", 1),
@@ -51,6 +56,7 @@ KERNELS = {
     "lanczos": Kernel("lanczos", 6),
     "lanczos-itk": Kernel("lanczos-itk", 6),
     **{f"bspline{degree}": Kernel("bspline", degree + 1) for degree in range(2, 6)},
+    **{f"omoms{degree}": Kernel("omoms", degree + 1) for degree in (3, 5, 7)},
 }
 
 
@@ -58,7 +64,7 @@ KERNELS = {
 class PaddedImage:
     """An image, with how to interpolate it and what lies beyond its edges.
 
-    `block` holds samples as `[z, y, x, channel]`, or for a B-spline its coefficients. It is the part of an
+    `block` holds samples as `[z, y, x, channel]`, or for a spline its coefficients. It is the part of an
     image of `size` that starts at index `origin`. `padding` is `zeros`, `border`, `symmetric`, `reflect` or
     `periodic`, or `held` where the block already includes all the padding that will be read. With `cutoff`,
     a position over half a sample outside the image gives `fill`, and under `zeros` a tap beyond the edge

@@ -9,6 +9,19 @@ from warpcli.engines.interface import FAR, Kernel
 MOST_TAPS = 64
 # Keys' cubics differ in `a`, their slope one sample from the middle.
 _KEYS_SLOPES = {"cubic": -0.75, "catmull-rom": -0.5}
+# By taps: the multiples of its 2nd, 4th and 6th derivatives that an o-MOMS adds to the B-spline.
+_OMOMS_MULTIPLES = {4: (1 / 42,), 6: (1 / 33, 1 / 7920), 8: (1 / 30, 1 / 4680, 1 / 3603600)}
+
+
+def _spline_piece(kernel: Kernel, u: Any) -> Any:
+    """`u` to the power of the spline's degree, plus an o-MOMS's multiples of its derivatives."""
+    degree = kernel.taps - 1
+    multiples = (1, *_OMOMS_MULTIPLES[kernel.taps]) if kernel.family == "omoms" else (1,)
+    # Products, since torch's `pow` gives the last few values of a tensor other digits than the rest.
+    return sum(
+        math.prod([u] * (degree - 2 * n), start=multiple * math.perm(degree, 2 * n))
+        for n, multiple in enumerate(multiples)
+    )
 
 
 def kernel_at(xp: Any, kernel: Kernel, distance: Any) -> Any:
@@ -19,13 +32,9 @@ def kernel_at(xp: Any, kernel: Kernel, distance: Any) -> Any:
     elif kernel.family in ("lanczos", "lanczos-itk"):
         value = xp.sinc(t) * xp.sinc(t / 3) * ((t != xp.floor(t)) | (t == 0))
     else:
-        # A B-spline as truncated powers; with two taps it is the linear kernel.
-        # Products, since torch's `pow` gives the last few values of a tensor other digits than the rest.
+        # A spline as truncated powers; with two taps it is the linear kernel.
         value = sum(
-            math.prod(
-                [(kernel.taps / 2 - t - k).clip(0)] * (kernel.taps - 1),
-                start=(-1) ** k * math.comb(kernel.taps, k),
-            )
+            (-1) ** k * math.comb(kernel.taps, k) * _spline_piece(kernel, (kernel.taps / 2 - t - k).clip(0))
             for k in range((kernel.taps + 1) // 2)
         )
     return value * (t < kernel.taps / 2)
@@ -54,7 +63,16 @@ def taps(xp: Any, kernel: Kernel, x: Any, width: Any = None, *, thinned: bool = 
 
 
 def spline_poles(kernel: Kernel) -> tuple[float, ...]:
-    """Return the poles of the recursive filter that turns samples into this B-spline's coefficients."""
+    """Return the poles of the recursive filter that turns samples into this spline's coefficients.
+
+    They are the roots between -1 and 0 of the polynomial of its weights at a sample, the slowest first.
+    """
+    if kernel.family == "omoms":
+        return {
+            4: (-0.3441311542550502,),
+            6: (-0.47581271000843994, -0.07092571896868545),
+            8: (-0.568537618002293, -0.15570077467735777, -0.019768425383861397),
+        }[kernel.taps]
     root = math.sqrt
     return {
         3: (root(8) - 3,),

@@ -111,7 +111,7 @@ def _frame_values(
         out = np.empty((len(at), image.channels), sampling.dtype)
         work = partial(_sample_tile, interpolator, at[None, None], out[None, None])
         for_each_tile(engine, Box((0, 0, 0), (len(at), 1, 1)), work)
-        if sampling.alpha or sampling.kernel.family == "bspline":
+        if sampling.alpha or sampling.kernel.prefiltered:
             # Premultiplying or a prefilter changes digits, so a sample on which a point lies is copied.
             exact = within(at, image.grid) & (at == np.floor(at)).all(axis=1)
             if exact.any():

@@ -32,7 +32,7 @@ _ROUNDING = 0.01
 def voxel_bytes(image: Image, sampling: Sampling) -> int:
     """The bytes that an interpolator holds for each voxel of its input."""
     # Sums for a spline's coefficients or weighed colours; else perhaps a copy in the type that is read.
-    in_sums = sampling.kernel.family == "bspline" or sampling.alpha
+    in_sums = sampling.kernel.prefiltered or sampling.alpha
     converted = sampling.dtype != image.dtype or image.dtype.name not in (
         "uint8",
         "int16",
@@ -71,7 +71,7 @@ class WindowInterpolator:
         on_disk = is_cheaper_on_disk(image, sampling, room // engine.workers, needed)
         self._spline = SplineOnDisk(engine, sampling, self._image, frame) if on_disk else None
         # A prefilter in each window needs this much of the padded image beyond the taps.
-        in_windows = sampling.kernel.family == "bspline" and not on_disk
+        in_windows = sampling.kernel.prefiltered and not on_disk
         self._margin = spline_margin(sampling.kernel, image.dtype) if in_windows else 0
         self._beyond = self._spline.growth if self._spline else self._margin
         # Below this size, halving a tile hardly shrinks its window. Fewer threads then hold one at a time.
@@ -112,7 +112,7 @@ class WindowInterpolator:
             reach = math.ceil(whole.kernel.taps / 2 * width)
             low, high = ends[:, axis].clip(-1, n) if whole.cutoff else ends[:, axis]
             first, last = math.floor(low) - reach - self._margin, math.ceil(high) + reach + self._margin
-            if widths is None and whole.kernel.family != "bspline":
+            if widths is None and not whole.kernel.prefiltered:
                 # No sample to spare, as each may cost a layer of chunks.
                 first, last = math.floor(low - _ROUNDING) - reach + 1, math.floor(high + _ROUNDING) + reach
             if whole.padding in ("zeros", "border"):

@@ -15,8 +15,8 @@ from warpcli.resample.lowering import as_affine
 from warpcli.resample.separable import is_separable, permute_axes, resample_axes, resample_permuted_axes
 from warpcli.resample.spline_prefilter import coefficients
 
-# ITK's B-splines mirror the image, and ANTs' sinc reads zeros. The other kernels repeat the edge.
-_UNDER_CUTOFF = {"bspline": "reflect", "lanczos-itk": "zeros"}
+# Splines mirror the image, as ITK's do, and ANTs' sinc reads zeros. The other kernels repeat the edge.
+_UNDER_CUTOFF = {"bspline": "reflect", "omoms": "reflect", "lanczos-itk": "zeros"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ class Interpolator:
         if self._alpha:
             block = premultiplied(padded.block, self._sums)
             padded = replace(padded, block=block, fill=premultiplied(padded.fill, self._sums))
-        if padded.kernel.family == "bspline":
+        if padded.kernel.prefiltered:
             linear = replace(padded, kernel=KERNELS["linear"])
             solved, spoilt = prefiltered or coefficients(engine, padded)
             padded = replace(solved, fill=padded.fill)

@@ -21,7 +21,7 @@ _MOST_POSITIONS = 1 << 16
 
 def frame_gatherer(engine: Engine, sampling: Sampling, blocks: Array, box: Box) -> FrameGatherer | None:
     """The engine, if it can take `[frame, z, y, x, channel]` onto `box` at once: one gather must be all."""
-    plain = not (sampling.antialias or sampling.clip or sampling.alpha or sampling.kernel.family == "bspline")
+    plain = not (sampling.antialias or sampling.clip or sampling.alpha or sampling.kernel.prefiltered)
     # The engine may copy the frames, to convert them.
     small = box.size <= _MOST_POSITIONS and 8 * blocks.size <= room_for(Share.WHOLE_INPUT)
     suits = plain and small and len(blocks) > 1 and blocks.dtype == sampling.dtype

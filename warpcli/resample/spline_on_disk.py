@@ -25,7 +25,7 @@ _FEWEST_LINES = 16
 
 def is_cheaper_on_disk(image: Image, sampling: Sampling, window: int, needed: float) -> bool:
     """Whether to prefilter the whole frame, if `needed` of its samples are read in windows of `window`."""
-    if sampling.kernel.family != "bspline":
+    if not sampling.kernel.prefiltered:
         return False
     sizes, margins = image.grid.sizes, 2 * spline_margin(sampling.kernel, image.dtype)
     grown = math.prod(n + margins for n in sizes)

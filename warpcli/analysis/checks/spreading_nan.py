@@ -25,7 +25,7 @@ def check(job: CheckedJob) -> None:
         return
     kernel = KERNELS[options["interp"]]
     # A B-spline gives NaN only where linear would.
-    reach = np.prod(widths * (2 if kernel.family == "bspline" else kernel.taps))
+    reach = np.prod(widths * (2 if kernel.prefiltered else kernel.taps))
     if (1 - finite.mean()) * reach > _MOST_REACHED:
         what = "NaN" if np.isnan(values).any() else "infinity"
         warn(

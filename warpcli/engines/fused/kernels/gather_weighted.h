@@ -123,12 +123,13 @@ void blend(const PaddedImage& padded, const Run& run, const OutputRow& out) {
 
 using Blend = void (*)(const PaddedImage&, const Run&, const OutputRow&);
 
-// Odd numbers of taps belong to B-splines, whose coefficients are floats. Null for what does not exist.
+// Only splines have 3, 5 or 8 taps, and their coefficients are floats. Null for what does not exist.
 template <class T, int C>
 Blend blend_for(int taps) {
     if constexpr (std::is_floating_point_v<T>) {
         if (taps == 3) return blend<T, 3, C>;
         if (taps == 5) return blend<T, 5, C>;
+        if (taps == 8) return blend<T, 8, C>;
     }
     return taps == 2 ? blend<T, 2, C> : taps == 4 ? blend<T, 4, C> : taps == 6 ? blend<T, 6, C> : Blend();
 }

@@ -99,7 +99,7 @@ PaddedImage padded_image_of(py::handle object, const py::array& block, const py:
     static const std::map<std::string, Kernel> kernels = {
         {"nearest", Kernel::nearest}, {"label", Kernel::label},     {"linear", Kernel::linear},
         {"cubic", Kernel::cubic},     {"lanczos", Kernel::lanczos}, {"bspline", Kernel::bspline},
-        {"catmull-rom", Kernel::catmull_rom}, {"lanczos-itk", Kernel::lanczos_itk}};
+        {"catmull-rom", Kernel::catmull_rom}, {"lanczos-itk", Kernel::lanczos_itk}, {"omoms", Kernel::omoms}};
     static const std::map<std::string, Padding> paddings = {
         {"zeros", Padding::zeros},     {"border", Padding::border},     {"symmetric", Padding::symmetric},
         {"reflect", Padding::reflect}, {"periodic", Padding::periodic}, {"held", Padding::held}};

@@ -4,7 +4,7 @@
 
 #include "position_runs.h"
 
-enum class Kernel { nearest, label, linear, cubic, catmull_rom, lanczos, lanczos_itk, bspline };
+enum class Kernel { nearest, label, linear, cubic, catmull_rom, lanczos, lanczos_itk, bspline, omoms };
 enum class Padding { zeros, border, symmetric, reflect, periodic, held };
 
 inline Index modulo(Index k, Index period) {

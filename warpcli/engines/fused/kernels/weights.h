@@ -63,10 +63,26 @@ inline void bspline_weights(F t, F* w) {
     }
 }
 
+// For 4, 6 and 8 taps: an o-MOMS is the sum of these multiples of the B-spline and of its even derivatives.
+constexpr double OMOMS_MULTIPLES[3][4] = {{1, 1.0 / 42}, {1, 1.0 / 33, 1.0 / 7920}, {1, 1.0 / 30, 1.0 / 4680, 1.0 / 3603600}};
+
+// A B-spline's second derivative is the second difference of the one with two taps fewer.
+template <class F, int K, int TERM = 0>
+inline void omoms_weights(F t, F* w) {
+    constexpr int TAPS = K - 2 * TERM;
+    bspline_weights<F, TAPS>(t, w);
+    for (int k = 0; k < TAPS; ++k) w[k] *= F(OMOMS_MULTIPLES[K / 2 - 2][TERM]);
+    if constexpr (TAPS > 2) {
+        F lower[TAPS - 2];
+        omoms_weights<F, K, TERM + 1>(t, lower);
+        for (int k = 0; k < TAPS - 2; ++k) w[k] += lower[k], w[k + 1] -= 2 * lower[k], w[k + 2] += lower[k];
+    }
+}
+
 template <class F, int K, class Rule>
 inline void fill_weights(const double* fraction, int count, F (*__restrict weights)[RUN], Rule rule) {
     for (int i = 0; i < count; ++i) {
-        F w[6];
+        F w[8];
         rule(F(fraction[i]), w);
         for (int k = 0; k < K; ++k) weights[k][i] = w[k];
     }
@@ -74,6 +90,9 @@ inline void fill_weights(const double* fraction, int count, F (*__restrict weigh
 
 template <class F, int K>
 CLONED void run_weights(Kernel kernel, const double* fraction, int count, F (*weights)[RUN]) {
+    if constexpr (K % 2 == 0 && K > 2)
+        if (kernel == Kernel::omoms)
+            return fill_weights<F, K>(fraction, count, weights, [](F t, F* w) { omoms_weights<F, K>(t, w); });
     if (K == 4 && is_keys(kernel))
         fill_weights<F, K>(fraction, count, weights, [a = F(keys_slope(kernel))](F t, F* w) { keys_weights(a, t, w); });
     else if (K == 6 && kernel == Kernel::lanczos)
@@ -97,7 +116,12 @@ inline double kernel_at(Kernel kernel, int taps, double distance) {
         return t == std::floor(t) ? t == 0 : 3 * std::sin(pi * t) * std::sin(pi * t / 3) / (pi * pi * t * t);
     // Truncated powers; the constant factor goes when the weights are divided by their sum.
     double sum = 0, binomial = 1;
-    for (int k = 0; taps / 2.0 - t - k > 0; binomial *= -double(taps - k) / (k + 1), ++k)
-        sum += binomial * std::pow(taps / 2.0 - t - k, taps - 1);
+    for (int k = 0; taps / 2.0 - t - k > 0; binomial *= -double(taps - k) / (k + 1), ++k) {
+        const double u = taps / 2.0 - t - k;
+        sum += binomial * std::pow(u, taps - 1);
+        double factor = binomial;  // of each second derivative of that power
+        for (int term = 1, power = taps - 3; kernel == Kernel::omoms && power > 0; ++term, power -= 2)
+            sum += OMOMS_MULTIPLES[taps / 2 - 2][term] * (factor *= (power + 2) * (power + 1)) * std::pow(u, power);
+    }
     return sum;
 }

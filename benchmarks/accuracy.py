@@ -39,12 +39,12 @@ def by_opencv(picture):
 
 
 def signal_to_noise(turn):
-    """In dB, within a central disc that never leaves the picture."""
+    """In dB, within the central 256 x 256 pixels, which never leave the picture."""
     picture = turned = camera().astype(np.float32)
     for _ in range(TURNS):
         turned = turn(turned)
-    disc = np.hypot(*np.indices(picture.shape) - (len(picture) - 1) / 2) < 0.4 * len(picture)
-    return 10 * np.log10(np.sum(picture[disc] ** 2) / np.sum((turned - picture)[disc] ** 2))
+    middle = (slice(128, -128),) * 2
+    return 10 * np.log10(np.sum(picture[middle] ** 2) / np.sum((turned - picture)[middle] ** 2))
 
 
 def main():

@@ -12,6 +12,9 @@ from warpcli.engines.padding import fold
 from warpcli.engines.weights import spline_poles
 from warpcli.geometry.grid import as_shape
 from warpcli.geometry.matrices import Array
+from warpcli.runtime.threads import run_all
+
+_CACHED_SAMPLES = 1 << 19
 
 
 def spline_margin(kernel: Kernel, dtype: np.dtype[np.generic]) -> int:
@@ -33,6 +36,21 @@ def mend(planes: Array) -> None:
     planes[~np.isfinite(planes)] = 0
 
 
+def _copy_finite(samples: Array, planes: Array, threads: int) -> bool:
+    """Copy `[channel, z, y, x]`, and return whether all are finite. A piece is checked while it is cached."""
+    axis = 1 if samples.shape[1] > 1 else 2
+    count = min(samples.shape[axis], 1 + samples.size // _CACHED_SAMPLES)
+    finite = []
+
+    def copy(pair: tuple[Array, Array]) -> None:
+        np.copyto(*pair)
+        finite.append(samples.dtype.kind != "f" or np.isfinite(pair[0]).all())
+
+    pairs = zip(np.array_split(planes, count, axis), np.array_split(samples, count, axis), strict=True)
+    run_all(copy, list(pairs), threads)
+    return all(finite)
+
+
 def coefficients(engine: Engine, padded: PaddedImage, axes: Sequence[int] = ()) -> tuple[PaddedImage, bool]:
     """Return the source to gather from, and whether it stands in for values that are not finite.
 
@@ -43,15 +61,15 @@ def coefficients(engine: Engine, padded: PaddedImage, axes: Sequence[int] = ()) 
     samples = np.moveaxis(padded.block, 3, 0)
     growth = [grown * (axis in axes) for axis in (3, 2, 1, 0)]
     planes = np.empty(np.add(samples.shape, np.multiply(growth, 2)), sum_type(samples.dtype))
-    planes[tuple(slice(g, g + n) for g, n in zip(growth, samples.shape, strict=True))] = samples
+    within = planes[tuple(slice(g, g + n) for g, n in zip(growth, samples.shape, strict=True))]
+    finite = _copy_finite(samples, within, engine.workers)
     for axis in reversed(axes) if grown else ():
         lines = np.moveaxis(planes, 3 - axis, 0)
         fill = padded.fill.reshape(-1, 1, 1)
         lines[:grown] = fill if padded.padding == "zeros" else lines[grown]
         lines[-grown:] = fill if padded.padding == "zeros" else lines[-grown - 1]
 
-    spoilt = padded.padding == "zeros" and not np.isfinite(padded.fill).all()
-    if spoilt := spoilt or (samples.dtype.kind == "f" and not np.isfinite(samples).all()):
+    if spoilt := not finite or (padded.padding == "zeros" and not np.isfinite(padded.fill).all()):
         mend(planes)
     for axis in axes:
         n = planes.shape[3 - axis]

@@ -10,8 +10,16 @@ constexpr int LANES = 32;
 template <class F>
 CLONED void prefilter_lines(char* first, Index along, Index across, int lanes, const Index* reads, Index length,
                             Index margin, const double* poles, int pole_count, F (*__restrict work)[LANES]) {
-    for (Index k = 0; k < length; ++k)
-        for (int lane = 0; lane < lanes; ++lane) work[k][lane] = load<F>(first + reads[k] * along + lane * across);
+    const bool adjacent = across == sizeof(F) && lanes == LANES;
+    for (Index k = 0; k < length; ++k) {
+        const char* row = first + reads[k] * along;
+        prefetch(row, LANES * across), prefetch(row, LANES * across + 64);
+        if (adjacent)
+            std::memcpy(work[k], row, sizeof work[k]);
+        else
+#pragma GCC unroll 8
+            for (Index lane = 0; lane < lanes; ++lane) work[k][lane] = load<F>(row + lane * across);
+    }
     // A tail that decays into denormal numbers would slow every later multiplication a hundredfold.
     const F tiny = std::numeric_limits<F>::min() * F(1e4);
     const auto sweep = [&](F pole, Index start, Index step) {
@@ -28,9 +36,14 @@ CLONED void prefilter_lines(char* first, Index along, Index across, int lanes, c
         sweep(F(poles[p]), 0, 1);
         sweep(F(poles[p]), length - 1, -1);
     }
-    for (Index k = margin; k < length - margin; ++k)
-        for (int lane = 0; lane < lanes; ++lane)
-            std::memcpy(first + (k - margin) * along + lane * across, &work[k][lane], sizeof(F));
+    for (Index k = margin; k < length - margin; ++k) {
+        char* row = first + (k - margin) * along;
+        if (adjacent)
+            std::memcpy(row, work[k], sizeof work[k]);
+        else
+#pragma GCC unroll 8
+            for (Index lane = 0; lane < lanes; ++lane) std::memcpy(row + lane * across, &work[k][lane], sizeof(F));
+    }
 }
 
 // out[m, :] = sum over k of weights[m, k] * in[reads[m, k], :], for rows of `width` adjacent values.

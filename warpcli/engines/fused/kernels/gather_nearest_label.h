@@ -3,6 +3,7 @@
 #pragma once
 
 #include "padded_image.h"
+#include "write_output.h"
 
 constexpr double WIDEST_TIE = 0.01;
 
@@ -31,10 +32,11 @@ inline bool near_half(const Footprint& footprint, int i, int ndim) {
 }
 
 template <class Bits>
-void copy_nearest(const PaddedImage& padded, const Run& run, char* row) {
-    const Index channels = padded.block.shape[3];
+void copy_nearest(const PaddedImage& padded, const Run& run, const OutputRow& row) {
+    const Index channels = padded.block.shape[3], step = row.stride / Index(sizeof(Bits));
     Footprint footprint;
     find_footprint(padded, run, 0, footprint);
+    prefetch_ahead(padded, padded.block.data, footprint, run.count);
     if (footprint.interiors < run.count || padded.ties_even)
         for (int i = 0; i < run.count; ++i) {
             if (footprint.state[i] == Footprint::interior && !(padded.ties_even && near_half(footprint, i, padded.ndim)))
@@ -49,9 +51,9 @@ void copy_nearest(const PaddedImage& padded, const Run& run, char* row) {
     for (Index c = 0; c < channels; ++c) {
         const char* plane = padded.block.data + c * padded.block.stride[3];
         const Bits fill = load<Bits>(padded.fill + c * sizeof(Bits));
-        Bits* out = reinterpret_cast<Bits*>(row) + c;
+        Bits* out = reinterpret_cast<Bits*>(row.data + c * row.channel_stride);
         for (int i = 0, count = run.count; i < count; ++i)
-            out[i * channels] = footprint.offset[i] < 0 ? fill : load<Bits>(plane + footprint.offset[i]);
+            out[i * step] = footprint.offset[i] < 0 ? fill : load<Bits>(plane + footprint.offset[i]);
     }
 }
 
@@ -85,9 +87,9 @@ Bits vote(const Bits* values, const Footprint& footprint, int i, int ndim, char 
 }
 
 template <class Bits>
-void copy_label(const PaddedImage& padded, const Run& run, char* row, char kind) {
+void copy_label(const PaddedImage& padded, const Run& run, const OutputRow& row, char kind) {
     const View& block = padded.block;
-    const Index channels = block.shape[3];
+    const Index channels = block.shape[3], step = row.stride / Index(sizeof(Bits));
     // A picture's four corners are listed twice, so that one fixed loop serves both dimensions.
     Index corners[8];
     for (int n = 0; n < 8; ++n)
@@ -97,11 +99,12 @@ void copy_label(const PaddedImage& padded, const Run& run, char* row, char kind)
     for (Index c = 0; c < channels; ++c) {
         const char* plane = block.data + c * block.stride[3];
         const Bits fill = load<Bits>(padded.fill + c * sizeof(Bits));
-        Bits* out = reinterpret_cast<Bits*>(row) + c;
+        Bits* out = reinterpret_cast<Bits*>(row.data + c * row.channel_stride);
+        prefetch_ahead(padded, plane, footprint, run.count);
         for (int i = 0; i < run.count; ++i) {
             Bits values[8];
             if (footprint.state[i] == Footprint::blank) {
-                out[i * channels] = fill;
+                out[i * step] = fill;
                 continue;
             }
             if (footprint.state[i] == Footprint::interior) {
@@ -116,7 +119,7 @@ void copy_label(const PaddedImage& padded, const Run& run, char* row, char kind)
             }
             Bits differences = 0;
             for (int n = 1; n < 8; ++n) differences |= values[n] ^ values[0];
-            out[i * channels] = differences ? vote(values, footprint, i, padded.ndim, kind) : values[0];
+            out[i * step] = differences ? vote(values, footprint, i, padded.ndim, kind) : values[0];
         }
     }
 }

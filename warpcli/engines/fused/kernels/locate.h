@@ -207,6 +207,7 @@ struct Positions {
 
     void locate(Index x, Index y, Index z, int count, Run& run) const {
         run.count = count;
+        run.straight = !points.data && maps.size() == 1 && !maps[0].field.data && !maps[0].matrix.projective();
         std::size_t done = 0;
         if (points.data) {
             const char* first = points.row(x, y, z);

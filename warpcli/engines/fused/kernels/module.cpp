@@ -148,10 +148,11 @@ void locate(const py::sequence& maps, const Triple& start, const std::optional<p
 template <class Bits>
 void gather_bits(const PaddedImage& padded, char kind, const Positions& positions, const View& out) {
     for_each_located(positions, out, [&](const Run& run, Index x, Index y, Index z) {
+        const OutputRow row = {out.row(x, y, z), out.stride[0], out.stride[3], Type()};
         if (padded.kernel == Kernel::nearest)
-            copy_nearest<Bits>(padded, run, out.row(x, y, z));
+            copy_nearest<Bits>(padded, run, row);
         else
-            copy_label<Bits>(padded, run, out.row(x, y, z), kind);
+            copy_label<Bits>(padded, run, row, kind);
     });
 }
 
@@ -163,7 +164,7 @@ void gather_sums(const PaddedImage& padded, const Positions& positions, const Vi
     const Blend blend = rgb ? blend_for<std::uint8_t, 3>(padded.taps) : blend_for<T, 1>(padded.taps);
     require(blend, "no such kernel for this type");
     for_each_located(positions, out, [&](const Run& run, Index x, Index y, Index z) {
-        const OutputRow row = {out.row(x, y, z), out.shape[3], type};
+        const OutputRow row = {out.row(x, y, z), out.stride[0], out.stride[3], type};
         if (widths.data)
             blend_widened<T>(padded, run, widths, widths.row(x, y, z), row);
         else
@@ -198,42 +199,35 @@ Gather gather_for(Kernel kernel, const py::array& block, const py::array& fill, 
     return blend;
 }
 
+View output_of(const py::array& output, const PaddedImage& padded) {
+    const View out = view_of(output);
+    require(output.writeable() && out.shape[3] == padded.block.shape[3] && out.stride[0] % output.itemsize() == 0,
+            "the output must be writeable, with the source's channels");
+    return out;
+}
+
 void gather(py::handle description, const py::array& block, const py::array& fill, const py::sequence& maps,
             const Triple& start, const std::optional<py::array>& points, const std::optional<py::array>& widths,
             py::array output) {
     const PaddedImage padded = padded_image_of(description, block, fill);
-    const View out = view_of(output);
-    const Index item = output.itemsize();
-    require(output.writeable() && out.shape[3] == padded.block.shape[3] &&
-                (out.shape[3] == 1 || out.stride[3] == item) && (out.shape[0] <= 1 || out.stride[0] == item * out.shape[3]),
-            "the output's rows must be contiguous, with the source's channels");
+    const View out = output_of(output, padded);
     const Positions positions = positions_of(maps, start, points, out);
     const Gather loop = gather_for(padded.kernel, block, fill, widths ? triples_of(*widths, out) : View(), output);
     py::gil_scoped_release release;
     loop(padded, positions, out);
 }
 
-template <class Bits>
-void split_channels(const char* interleaved, Index positions, Index channels, char* planes) {
-    for (Index c = 0; c < channels; ++c)
-        for (Index i = 0; i < positions; ++i)
-            std::memcpy(planes + (c * positions + i) * sizeof(Bits), interleaved + (i * channels + c) * sizeof(Bits), sizeof(Bits));
-}
-
 py::array first_frame(const py::array& frames) { return frames[py::int_(0)].cast<py::array>(); }
 
 // `gather` for each frame of `blocks`, with one map each: a matrix of `moves`, or `lookup` in a field of `moves`.
-// The output is [frame, z, y, x, channel], with interleaved channels or else a plane for each.
+// The output is [frame, z, y, x, channel].
 void gather_frames(py::handle description, const py::array& blocks, const py::array& fill, const py::array& moves,
                    const py::object& lookup, py::array output) {
     const py::ssize_t frames = output.shape(0);
     require(output.ndim() == 5 && blocks.ndim() == 5 && frames > 0 && blocks.shape(0) == frames && moves.shape(0) == frames,
             "expected a block and a map for each frame");
     PaddedImage padded = padded_image_of(description, first_frame(blocks), fill);
-    const bool planar = !(output.flags() & py::array::c_style);
-    require(output.writeable() && output.shape(4) == padded.block.shape[3] &&
-                (!planar || output.attr("transpose")(0, 4, 1, 2, 3).cast<py::array>().flags() & py::array::c_style),
-            "the output must be contiguous, with the source's channels");
+    View out = output_of(first_frame(output), padded);
     Positions positions;
     Dense<double> matrices;
     if (lookup.is_none()) {
@@ -248,26 +242,16 @@ void gather_frames(py::handle description, const py::array& blocks, const py::ar
     }
     EngineMap& map = positions.maps[0];
     const double* numbers = map.field.data ? nullptr : matrices.data();
-    py::array scratch(output.dtype(), std::vector<py::ssize_t>(output.shape() + 1, output.shape() + 5));
-    View out = view_of(scratch);
-    const Index item = output.itemsize(), bytes = scratch.nbytes(), size = scratch.size() / out.shape[3];
-    const Index block_step = blocks.strides(0), field_step = moves.strides(0);
-    const auto split = item == 1   ? split_channels<std::uint8_t>
-                       : item == 2 ? split_channels<std::uint16_t>
-                       : item == 4 ? split_channels<std::uint32_t>
-                                   : split_channels<std::uint64_t>;
+    const Index block_step = blocks.strides(0), field_step = moves.strides(0), out_step = output.strides(0);
     const Gather loop = gather_for(padded.kernel, blocks, fill, View(), output);
-    char* const first = static_cast<char*>(output.mutable_data());
     py::gil_scoped_release release;
     for (Index frame = 0; frame < frames; ++frame) {
-        if (frame) padded.block.data += block_step;
+        if (frame) padded.block.data += block_step, out.data += out_step;
         if (numbers)
             std::memcpy(map.matrix.m, numbers + 16 * frame, sizeof map.matrix.m);
         else if (frame)
             map.field.data += field_step;
-        if (!planar) out.data = first + frame * bytes;
         loop(padded, positions, out);
-        if (planar) split(out.data, size, out.shape[3], first + frame * bytes);
     }
 }
 

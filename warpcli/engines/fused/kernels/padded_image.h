@@ -76,35 +76,57 @@ struct Footprint {
     int interiors, edges;
 };
 
+// The interior, as bounds on the index that a position rounds down to and on its first tap's offset.
 template <int NDIM>
-inline void find_interior(const PaddedImage& padded, const Run& run, Index span, Footprint& __restrict footprint) {
-    const double lead = padded.lead(), limit = double(padded.bytes - span);
-    double low[NDIM], high[NDIM], stride[NDIM];
-    for (int a = 0; a < NDIM; ++a) {
-        low[a] = double(padded.origin[a] + (padded.taps - 1) / 2);
-        high[a] = double(padded.block.shape[a] - padded.taps);
-        stride[a] = double(padded.block.stride[a]);
-    }
-    Index others = 0;
-    for (int i = 0, count = run.count; i < count; ++i) {
-        double offset = 0;
-        bool inside = true;
+struct Interior {
+    double lead, low[NDIM], high[NDIM], stride[NDIM], start = 0, limit;
+
+    Interior(const PaddedImage& padded, Index span) : lead(padded.lead()), limit(double(padded.bytes - span)) {
         for (int a = 0; a < NDIM; ++a) {
-            const double shifted = run.at[a][i] + lead, whole = std::floor(shifted), local = whole - low[a];
-            footprint.fraction[a][i] = shifted - whole;
-            offset += local * stride[a];
-            inside &= (local >= 0) & (local <= high[a]);
+            low[a] = double(padded.origin[a] + (padded.taps - 1) / 2);
+            high[a] = low[a] + double(padded.block.shape[a] - padded.taps);
+            stride[a] = double(padded.block.stride[a]);
+            start -= low[a] * stride[a];
         }
-        inside &= offset <= limit;
-        footprint.offset[i] = as_index(inside ? offset : 0);
-        others += footprint.state[i] = inside ? Footprint::interior : Footprint::edge;
     }
-    footprint.interiors = run.count - int(others);
-}
+
+    bool holds_line(const Run& run) const {
+        double farthest = start;
+        for (int a = 0; a < NDIM; ++a) {
+            const double from = std::floor(run.at[a][0] + lead), to = std::floor(run.at[a][run.count - 1] + lead);
+            if (!(from >= low[a] && to >= low[a] && from <= high[a] && to <= high[a])) return false;
+            farthest += std::max(from, to) * stride[a];
+        }
+        return farthest <= limit;
+    }
+
+    template <bool CHECKED>
+    void place(const Run& run, Footprint& __restrict footprint) const {
+        Index others = 0;
+        for (int i = 0, count = run.count; i < count; ++i) {
+            double offset = start;
+            bool inside = true;
+            for (int a = 0; a < NDIM; ++a) {
+                const double shifted = run.at[a][i] + lead, whole = std::floor(shifted);
+                footprint.fraction[a][i] = shifted - whole;
+                offset += whole * stride[a];
+                inside &= (whole >= low[a]) & (whole <= high[a]);
+            }
+            inside = !CHECKED || (inside & (offset <= limit));
+            footprint.offset[i] = as_index(inside ? offset : 0);
+            others += footprint.state[i] = inside ? Footprint::interior : Footprint::edge;
+        }
+        footprint.interiors = run.count - int(others);
+    }
+
+    void find(const Run& run, Footprint& footprint) const {
+        run.straight && holds_line(run) ? place<false>(run, footprint) : place<true>(run, footprint);
+    }
+};
 
 // `span` is the number of bytes that an interior position reads from its first tap on.
 CLONED inline void find_footprint(const PaddedImage& padded, const Run& run, Index span, Footprint& __restrict footprint) {
-    padded.ndim == 2 ? find_interior<2>(padded, run, span, footprint) : find_interior<3>(padded, run, span, footprint);
+    padded.ndim == 2 ? Interior<2>(padded, span).find(run, footprint) : Interior<3>(padded, span).find(run, footprint);
     footprint.edges = 0;
     // A block that holds its own padding has an interior beyond the cutoff, and so has `nearest` under a short margin.
     const bool interior_cut = padded.padding == Padding::held || (padded.taps == 1 && padded.margin < 0.5);
@@ -112,24 +134,34 @@ CLONED inline void find_footprint(const PaddedImage& padded, const Run& run, Ind
     const int reach = padded.taps / 2, z = padded.ndim - 1;
     const double low = padded.lowest(reach);
     const double high[3] = {padded.highest(0, reach), padded.highest(1, reach), padded.highest(z, reach)};
-    Index interiors = 0, edges = 0;
-    for (int i = 0, count = run.count; i < count; ++i) {
+    // Only a row's ends leave the interior, as a rule.
+    int first = 0, last = run.count, listed = 0;
+    const auto is_interior = [&](int i) { return footprint.state[i] == Footprint::interior; };
+    const auto all_interior = [&](int i) { return is_interior(i) & is_interior(i + 1) & is_interior(i + 2) & is_interior(i + 3); };
+    while (!interior_cut && last - first >= 4 && all_interior(first)) first += 4;
+    while (!interior_cut && last - first >= 4 && all_interior(last - 4)) last -= 4;
+    Index inner = 0, edges = 0;
+    for (int i = first; i < last; ++i) {
         const double at[3] = {run.at[0][i], run.at[1][i], run.at[z][i]};
         bool found = true;
         for (int a = 0; a < 3; ++a) found &= (at[a] >= low) & (at[a] < high[a]);
         const Index state = footprint.state[i] = found ? footprint.state[i] : Index(Footprint::blank);
-        interiors += state == Footprint::interior;
+        inner += state == Footprint::interior;
         edges += state == Footprint::edge;
     }
-    footprint.interiors = int(interiors);
+    footprint.interiors = run.count - (last - first) + int(inner);
     footprint.edges = int(edges);
-    // Edges lie at a row's ends, so it is searched eight at a time.
-    for (int first = 0, listed = 0; listed < edges; first += 8) {
-        Index any = 0;
-        for (int i = first; i < first + 8; ++i) any |= i < run.count ? footprint.state[i] : 0;
-        for (int i = first; (any & Footprint::edge) && i < std::min(first + 8, run.count); ++i) {
-            footprint.edge_list[listed] = std::uint8_t(i);
-            listed += footprint.state[i] == Footprint::edge;
-        }
+    for (int i = first; listed < edges; ++i) {
+        footprint.edge_list[listed] = std::uint8_t(i);
+        listed += footprint.state[i] == Footprint::edge;
     }
+}
+
+// A turned image is read in short bursts that the processor does not foresee. The coming runs read a little
+// further along the last axis.
+inline void prefetch_ahead(const PaddedImage& padded, const char* plane, const Footprint& footprint, int count) {
+    const Index ahead = (padded.taps + 4 - padded.ndim) * padded.block.stride[padded.ndim - 1];
+    if (!footprint.interiors) return;
+#pragma GCC unroll 4
+    for (Index i = 0; i < count; i += 4) prefetch(plane, footprint.offset[i] + ahead);
 }

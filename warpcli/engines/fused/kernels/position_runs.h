@@ -34,6 +34,7 @@ constexpr double TIE = 1e-9;
 struct Run {
     alignas(64) double at[3][RUN];
     int count;
+    bool straight = false;  // along a line, so that its ends bound it
 };
 
 // An array of [z, y, x, last], with strides in bytes, listed x first.

@@ -45,29 +45,37 @@ CLONED void write_as(const F (*sums)[RUN], int count, Out* __restrict out, Index
             words[i] = 0;
             for (int c = 0; c < C; ++c) words[i] |= rounded<Out>(sums[c][i]) << 8 * c;
         }
-#pragma GCC unroll 4
-        for (int i = 0; i < count - 1; ++i) std::memcpy(out + i * C, &words[i], 4);
+#pragma GCC unroll 8
+        for (Index i = 0; i < count - 1; ++i) std::memcpy(out + i * C, &words[i], 4);
         std::memcpy(out + (count - 1) * C, &words[count - 1], C);
     } else if (step == C) {
-        for (int i = 0; i < count; ++i)
+        for (Index i = 0; i < count; ++i)
             for (int c = 0; c < C; ++c) out[i * C + c] = converted<Out>(sums[c][i]);
     } else {
-        for (int i = 0; i < count; ++i) out[i * step] = converted<Out>(sums[0][i]);
+        for (Index i = 0; i < count; ++i) out[i * step] = converted<Out>(sums[0][i]);
     }
 }
 
-// A run of the output, whose channels are adjacent.
+// A run of the output, whose channels are interleaved or else planes. The strides are in bytes.
 struct OutputRow {
     char* data;
-    Index channels;
+    Index stride, channel_stride;
     Type type;
+
+    // The processor does not foresee the next row, and would wait for it at each write.
+    void prepare(int count) const {
+        for (Index offset = 0; offset < count * stride; offset += 64) prefetch(data, offset);
+    }
 
     // Write one channel, or all C of them.
     template <class F, int C>
     void write(const F (*sums)[RUN], int count, Index channel) const {
         with_type(type, [&](auto zero) {
             using Out = decltype(zero);
-            write_as<Out, F, C>(sums, count, reinterpret_cast<Out*>(data) + channel, channels);
+            const auto first = [&](Index c) { return reinterpret_cast<Out*>(data + c * channel_stride); };
+            const Index step = stride / Index(sizeof(Out));
+            if (C > 1 && step == C && channel_stride == sizeof(Out)) return write_as<Out, F, C>(sums, count, first(0), step);
+            for (int c = 0; c < C; ++c) write_as<Out, F, 1>(sums + c, count, first(channel + c), step);
         });
     }
 };

@@ -82,7 +82,8 @@ def test_splines_are_scipys(ndim, degree, padding, scipys):
 @pytest.mark.parametrize("ndim", [2, 3])
 @pytest.mark.parametrize("mode", KERNELS)
 def test_asking_for_a_gradient_changes_no_value(ndim, mode):
-    for dtype, tolerance in ((torch.float64, 1e-10), (torch.float32, 1e-5)):
+    # On noise, the coefficients of `omoms7` are many times the samples, and so is their rounding.
+    for dtype, tolerance in ((torch.float64, 1e-10), (torch.float32, 1e-4 if mode == "omoms7" else 1e-5)):
         image, grid = case(ndim, reach=2.5, out=20, dtype=dtype)
         with torch.no_grad():
             image.copy_((image * 3).floor() / 3 if mode == "label" else image)

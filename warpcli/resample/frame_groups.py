@@ -1,6 +1,7 @@
-"""Warp many small frames at once, as the channels of one, where setting each up would outweigh its work."""
+"""Warp frames that move alike as the channels of one, so that they share their positions and weights."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,40 +12,62 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.image import ArrayReader, Image
 from warpcli.runtime.memory import Share, room_for
 
-# More would leave the processor's cache.
-_MOST_VALUES = 1 << 18
+# In a group of small frames, for which the set-up is the cost. More would leave the processor's cache.
+_CACHED_VALUES = 1 << 18
+_MOST_VALUES = 1 << 23
 # A value in the input, in the sums and in the output.
 _VALUE_BYTES = 32
 _FEWEST_FRAMES = 4
-
-
-def group_size(image: Image, grid: Grid) -> int:
-    """How many frames to warp onto `grid` at once; 0 if they are too few or too large to gain by it."""
-    room = min(_MOST_VALUES, room_for(Share.SLAB) // _VALUE_BYTES)
-    size = min(image.frames, room // (max(image.grid.box.size, grid.box.size) * image.channels))
-    return size if size >= _FEWEST_FRAMES else 0
+# More large frames than this would save little more.
+_MOST_LARGE_FRAMES = 6
 
 
 class FrameGroups:
-    """Frames that all move alike, of which the latest group is kept."""
+    """Frames that all move alike onto `grid`, of which the latest group is kept."""
 
-    def __init__(self, image: Image, size: int) -> None:
-        self._image, self._size = image, size
-        self._latest: tuple[int, Array] | None = None
+    def __init__(self, image: Image, grid: Grid, *, costly_positions: bool) -> None:
+        room, each = (
+            room_for(Share.SLAB) // _VALUE_BYTES,
+            max(image.grid.box.size, grid.box.size) * image.channels,
+        )
+        self._small = _FEWEST_FRAMES * each <= _CACHED_VALUES
+        most = (
+            _CACHED_VALUES if self._small else min(_MOST_VALUES, _MOST_LARGE_FRAMES * each) * costly_positions
+        )
+        self._size = min(image.frames, min(room, most) // each)
+        self._image, self._positions = image, grid.box.size
+        self._frames, self._latest = range(0), np.empty(0)
+        self._asked = Counter[int]()
         self._lock = threading.Lock()
 
-    def _warped(self, first: int, warp: Callable[[Image], Array]) -> Array:
-        """Return `[frame, z, y, x, channel]` for the group that starts at frame `first`."""
-        frames = range(first, min(first + self._size, self._image.frames))
-        planes = np.concatenate([self._image.read(frame).transpose(3, 0, 1, 2) for frame in frames])
-        reader = ArrayReader(np.moveaxis(planes, 0, 3)[None])
-        block = warp(replace(self._image, reader=reader, frames=1, channels=len(planes)))
-        return np.moveaxis(block.reshape(*block.shape[:3], len(frames), -1), 3, 0)
+    def _group_of(self, frame: int) -> range:
+        """Large frames go together only once whole ones are read in turn, since a group is made whole."""
+        if self._small:
+            first = frame - frame % self._size
+        elif self._asked[frame - 1] == self._positions and not self._asked[frame]:
+            first = frame
+        else:
+            return range(0)
+        return range(first, min(first + self._size, self._image.frames))
 
-    def read(self, frame: int, box: Box, warp: Callable[[Image], Array]) -> Array:
-        """Return a block of a frame. `warp` gives the whole result for an image of one frame."""
-        first = frame - frame % self._size
+    def read(
+        self, frame: int, box: Box, samples: Callable[[int], Array], warp: Callable[[Image], Array]
+    ) -> Array | None:
+        """Return a block of a frame, or None if it is better warped alone.
+
+        `samples` reads a frame. `warp` gives the whole `[channel, z, y, x]` for an image of one frame.
+        """
+        if self._size < _FEWEST_FRAMES:
+            return None
         with self._lock:
-            if self._latest is None or self._latest[0] != first:
-                self._latest = first, self._warped(first, warp)
-            return np.array(self._latest[1][frame - first][box.slices], order="C")
+            if frame not in self._frames and (frames := self._group_of(frame)):
+                self._frames, self._latest = range(0), np.empty(0)
+                planes = np.concatenate([samples(each).transpose(3, 0, 1, 2) for each in frames])
+                reader = ArrayReader(np.moveaxis(planes, 0, 3)[None])
+                planes = warp(replace(self._image, reader=reader, frames=1, channels=len(planes)))
+                self._latest = np.moveaxis(planes.reshape(len(frames), -1, *planes.shape[1:]), 1, 4)
+                self._frames = frames
+            self._asked[frame] += box.size
+            if frame not in self._frames:
+                return None
+            return np.array(self._latest[frame - self._frames.start][box.slices], order="C")

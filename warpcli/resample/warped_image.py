@@ -1,6 +1,7 @@
 """A warped image, computed block by block as it is read."""
 
 import threading
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,13 +13,13 @@ from warpcli.engines.dtypes import sum_type
 from warpcli.engines.interface import KERNELS, NoRoomForImage
 from warpcli.geometry.field_lookup import Lookup
 from warpcli.geometry.grid import Box, Grid, as_shape
-from warpcli.geometry.maps import Map, MapLike, Matrix, entry_count, frame_count, merged, of_frame
+from warpcli.geometry.maps import Map, MapLike, Matrix, as_map, entry_count, frame_count, merged, of_frame
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import SLAB_BYTES, Image
 from warpcli.io.memory_maps import copied_out
 from warpcli.resample.fields.field_windows import need_windows
 from warpcli.resample.fields.finite_differences import coverage_widths
-from warpcli.resample.frame_groups import FrameGroups, group_size
+from warpcli.resample.frame_groups import FrameGroups
 from warpcli.resample.input_windows import WindowInterpolator, fits_whole, voxel_bytes
 from warpcli.resample.interpolation import Interpolator, Sampling
 from warpcli.resample.locator import Locator
@@ -48,7 +49,8 @@ class _Frame:
     """One frame's maps and interpolator, which all its tiles share."""
 
     def __init__(self, warp: "Warp", index: int) -> None:
-        self.index, self._warp = index, warp
+        # A cycle would keep the samples of each plane of a stack until a collection.
+        self.index, self._warp = index, weakref.proxy(warp)
         image, sampling = warp.image, warp.sampling
         self._antialias = sampling.antialias and not sampling.kernel.copies
         self._lowered = warp.lowered(index)
@@ -189,8 +191,11 @@ class Warp:
         self._progress = Progress(grid.box.size * image.frames, silent=silent)
         self._frame: _Frame | None = None
         alike = not sampling.alpha and frame_count(maps) == entry_count(maps, "channel") == 1
-        size = group_size(image, grid) if alike and not in_view else 0
-        self._groups = FrameGroups(image, size) if size else None
+        self._groups = None
+        if alike and not in_view and image.frames > 1:
+            # A GPU would wait while a group is read.
+            costly = locator.engine.device == "cpu" and any(as_map(part).as_matrix is None for part in maps)
+            self._groups = FrameGroups(image, grid, costly_positions=costly)
         self._lock = threading.Lock()
         self._ahead: tuple[int, Background[Array]] | None = None
 
@@ -245,25 +250,28 @@ class Warp:
         )
 
     def _warp_together(self, frames: Image) -> Array:
-        """Warp an image whose channels are those of several of this one's frames."""
+        """Warp an image whose channels are those of several of this one's frames, into a plane for each."""
         sampling = replace(self.sampling, fill=np.resize(self.sampling.fill, frames.channels))
         warp = self.part(frames, self.grid, self.maps, sampling)
         warp.index_maps = self.index_maps
-        return warp.read(0, self.grid.box)
+        planes = np.empty((frames.channels, *self.grid.shape[::-1]), sampling.dtype)
+        warp.fill(0, self.grid.box, np.moveaxis(planes, 0, 3))
+        return planes
 
     def read_at_once(self) -> Array | None:
         return None if self._in_parts or self._affines is None else warped_at_once(self, self._affines)
 
     def read(self, frame: int, box: Box) -> Array:
-        if self._groups:
+        block = self._groups.read(frame, box, self.samples, self._warp_together) if self._groups else None
+        if block is not None:
             self._progress.advance(box.size)
-            return self._groups.read(frame, box, self._warp_together)
+            return block
         out = np.empty((*box.shape[::-1], self.image.channels), self.sampling.dtype)
         self.fill(frame, box, out)
         return out
 
     def fill(self, frame: int, box: Box, out: Array) -> None:
-        """Compute a block into `out`, whose rows are contiguous."""
+        """Compute a block into `out`, which is `[z, y, x, channel]`."""
         if self._in_parts:
             self._in_parts(frame, box, out)
             self._progress.advance(box.size)

@@ -1,7 +1,7 @@
 """Run work on threads that inherit the job's context and never hold up an exit."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import copy_context
 from functools import partial
 from typing import Generic, TypeVar
@@ -66,3 +66,14 @@ def run_all(work: Callable[[T], object], items: Sequence[T], threads: int) -> No
         for busy in locks:
             with busy:
                 pass
+
+
+def made_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Yield the items, none of which is None, while another thread makes the next."""
+    following = Background(partial(next, items, None))
+    try:
+        while (item := following.result()) is not None:
+            following = Background(partial(next, items, None))
+            yield item
+    finally:
+        following.wait()

@@ -11,14 +11,15 @@ from tifffile import COMPRESSION, PREDICTOR, TIFF
 
 from warpcli.geometry.grid import Box, Shape
 from warpcli.geometry.matrices import Array
-from warpcli.io.image import Image
+from warpcli.io.image import SLAB_BYTES, Image
 from warpcli.io.picture_metadata import check_indices
 from warpcli.io.scratch_files import ScratchFile
 from warpcli.io.stored_values import part_type
-from warpcli.runtime.threads import run_all
+from warpcli.runtime.threads import made_ahead, run_all
 
 TILE = 256
 _STRIP_BYTES = 1 << 18
+_WORTH_A_THREAD = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,10 @@ def encoded_chunks(path: Path, image: Image, encoding: Encoding, threads: int) -
     # A slab has all channels and one frame, so some of its pages come before their turn. They wait on disk.
     scratch, end, waiting = None, 0, dict[int, list[tuple[int, int]]]()
     due, whole = 0, set[int]()
-    for frame, box, pages in _slabs(path, image, encoding):
+    slabs = _slabs(path, image, encoding)
+    # Only the main thread hears Ctrl-C, and it would have to wait for a large slab.
+    ahead = threads > 1 and _WORTH_A_THREAD <= min(image.slab_bytes, image.frame_bytes) <= SLAB_BYTES
+    for frame, box, pages in made_ahead(slabs) if ahead else slabs:
         z, y, x = box.slices
         chunks, count = _encoded(pages, encoding, threads), len(_chunks_of(pages[0], encoding))
         for depth, channel in product(range(z.start, z.stop), range(encoding.sizes.get("C", 1))):

@@ -22,11 +22,18 @@ def mapping_of(array: Array) -> mmap.mmap | None:
 
 def copied_out(view: Array) -> Array:
     """Copy a view of a mapped file, and release the pages that were read. Return other arrays as is."""
-    if (mapping := mapping_of(view)) is None or not hasattr(mapping, "madvise"):
+    if not hasattr(mapping_of(view), "madvise"):
         return view
-    out, start = np.empty_like(view), np.frombuffer(mapping, np.uint8).ctypes.data
-    _copy(view, out, mapping, start)
+    copy_out(view, out := np.empty_like(view))
     return out
+
+
+def copy_out(view: Array, out: Array) -> None:
+    """Copy into `out`, and release the pages that were read if they are a mapped file's."""
+    if (mapping := mapping_of(view)) is None or not hasattr(mapping, "madvise"):
+        out[...] = view
+    else:
+        _copy(view, out, mapping, np.frombuffer(mapping, np.uint8).ctypes.data)
 
 
 def pieces_of(array: Array, size: int) -> Iterator[Array]:

@@ -49,8 +49,9 @@ class _Frame:
     """One frame's maps and interpolator, which all its tiles share."""
 
     def __init__(self, warp: "Warp", index: int) -> None:
+        self.index = index
         # A cycle would keep the samples of each plane of a stack until a collection.
-        self.index, self._warp = index, weakref.proxy(warp)
+        self._warp: Warp = weakref.proxy(warp)
         image, sampling = warp.image, warp.sampling
         self._antialias = sampling.antialias and not sampling.kernel.copies
         self._lowered = warp.lowered(index)

@@ -18,7 +18,7 @@ from warpcli.geometry.matrices import Array
 from warpcli.io.chunk_cache import ChunkCache, chunks_along
 from warpcli.io.cut_mappings import guarded
 from warpcli.io.image import row_bands
-from warpcli.io.memory_maps import copied_out
+from warpcli.io.memory_maps import copy_out
 from warpcli.io.scratch_files import ScratchFile, scratch_shortage
 from warpcli.io.stored_values import raw_bytes
 from warpcli.io.tiff.chunk_index import PageRun
@@ -190,4 +190,4 @@ def _copy(file: Array, offsets: Array, patch: _Patch) -> None:
         planes: Array = np.ndarray(shape, run.dtype, file, offsets[start], (steps[start], *strides))
         view, out = planes[:, *patch.part], patch.out[start:stop]
         for box in row_bands(view.shape[2::-1], _COPY_BYTES // view[0, 0].nbytes):
-            out[box.slices] = copied_out(view[box.slices])
+            copy_out(view[box.slices], out[box.slices])

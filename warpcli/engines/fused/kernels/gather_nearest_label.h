@@ -86,6 +86,16 @@ Bits vote(const Bits* values, const Footprint& footprint, int i, int ndim, char 
     return labels[winner];
 }
 
+// As most positions are. Neighbours along x must be adjacent, since they are compared as one word.
+template <class Bits>
+inline bool within_one_label(const char* first, const Index* corners) {
+    using Pair = std::conditional_t<sizeof(Bits) == 1, std::uint16_t, std::conditional_t<sizeof(Bits) == 2, std::uint32_t, std::uint64_t>>;
+    const Pair pair = load<Pair>(first);
+    Pair differences = load<Bits>(first) ^ load<Bits>(first + sizeof(Bits));
+    for (int n = 2; n < 8; n += 2) differences |= load<Pair>(first + corners[n]) ^ pair;
+    return sizeof(Pair) > sizeof(Bits) && !differences;
+}
+
 template <class Bits>
 void copy_label(const PaddedImage& padded, const Run& run, const OutputRow& row, char kind) {
     const View& block = padded.block;
@@ -101,14 +111,19 @@ void copy_label(const PaddedImage& padded, const Run& run, const OutputRow& row,
         const Bits fill = load<Bits>(padded.fill + c * sizeof(Bits));
         Bits* out = reinterpret_cast<Bits*>(row.data + c * row.channel_stride);
         prefetch_ahead(padded, plane, footprint, run.count);
-        for (int i = 0; i < run.count; ++i) {
+        for (int i = 0, count = run.count; i < count; ++i) {
             Bits values[8];
             if (footprint.state[i] == Footprint::blank) {
                 out[i * step] = fill;
                 continue;
             }
             if (footprint.state[i] == Footprint::interior) {
-                for (int n = 0; n < 8; ++n) values[n] = load<Bits>(plane + footprint.offset[i] + corners[n]);
+                const char* first = plane + footprint.offset[i];
+                if (block.stride[0] == sizeof(Bits) && within_one_label<Bits>(first, corners)) {
+                    out[i * step] = load<Bits>(first);
+                    continue;
+                }
+                for (int n = 0; n < 8; ++n) values[n] = load<Bits>(first + corners[n]);
             } else {
                 Index offset[3][2] = {};
                 for (int a = 0; a < padded.ndim; ++a) padded.offsets<2>(a, run.at[a][i], offset[a]);

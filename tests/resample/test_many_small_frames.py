@@ -68,7 +68,7 @@ def test_pixel_matrices_of_a_batch_are_inverted_each(rng):
 @pytest.mark.parametrize("shape", [(8, 3, 32, 32), (8, 1, 20, 30), (8, 16, 12, 12), (8, 16, 6, 12, 12)])
 def test_torchs_layout_is_not_taken_for_channels_last_in_silence(shape):
     batch = torch.rand(shape)
-    assert any('channels="first"' in each for each in warpcli.apply(batch, "flip:x").warnings)
+    assert any("--channels first" in each for each in warpcli.apply(batch, "flip:x").warnings)
     assert not warpcli.apply(batch, "flip:x", channels="last").warnings
 
 

@@ -201,3 +201,16 @@ def test_torch_takes_a_read_only_array_without_a_warning():
     finally:
         torch.set_warn_always(False)
     np.testing.assert_array_equal(moved.data, picture)
+
+
+def test_the_advice_on_a_batch_in_torchs_layout_works_at_the_shell_and_for_its_reference(
+    cli, saved, tmp_path
+):
+    batch = counting((8, 16, 12, 12), "float32")
+    path, output = saved(batch), tmp_path / "out.npy"
+    line = ["apply", path, output, "-t", "flip:x", "-r", path, "--overwrite"]
+    advice = cli(*line).stderr.partition("If it is, pass ")[2].partition(";")[0]
+    followed = cli(*line, *advice.split())
+    assert followed.exit_code == 0
+    assert "Warning" not in followed.stderr
+    np.testing.assert_array_equal(np.load(output), batch[..., ::-1])

@@ -108,11 +108,11 @@ def _axes(name: str, shape: tuple[int, ...], options: ReadOptions) -> str:
             hint=f"Pass --channels first, or --channels last if it does have {shape[-1]} channels.",
         )
     if options.channels is None and shape[-1] > 4 and _looks_like_torch(shape):
-        torch_way = 'channels="first"' + (" and ndim=2" if len(shape) == 4 else "")
+        torch_way = "--channels first" + (" --ndim 2" if len(shape) == 4 else "")
         warn(
             "axes",
             f"{name} has shape {shape}, and is read with {shape[-1]} channels last, but looks like a batch "
-            f'in torch\'s layout. If it is, pass {torch_way}; if not, channels="last".',
+            f"in torch's layout. If it is, pass {torch_way}; if not, --channels last.",
         )
     return "t" * (extra - 1) + ("c" + space if options.channels == "first" else space + "c")
 

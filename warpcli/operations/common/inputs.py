@@ -19,6 +19,7 @@ from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_header
 from warpcli.io.registry import family_of
 from warpcli.operations.common.entry_counts import check_frames, check_slices, refuse_per_channel
+from warpcli.runtime.context import job_context
 from warpcli.runtime.limits import check_links
 from warpcli.runtime.memory import Share, room_for
 from warpcli.runtime.read_cache import once_per_worker
@@ -62,10 +63,12 @@ def open_link(spec: Transform, context: ReadContext) -> Link:
 
 
 def open_reference(image: Any, options: ReadOptions) -> Image:
-    """Open an image that is not the input, heeding `--channels` only if it would else be refused."""
+    """Open an image that is not the input, heeding `--channels` only if its axes are otherwise in doubt."""
     opened = open_header(image, options)
-    with suppress(InputError):
-        return opened.with_axes(replace(options, channels=None))
+    if options.channels:
+        # Strict, so that a warning about the axes counts as a refusal does.
+        with suppress(InputError), job_context(strict=True, ignored=()):
+            return opened.with_axes(replace(options, channels=None))
     return opened.with_axes(options)
 
 

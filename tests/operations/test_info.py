@@ -51,3 +51,11 @@ def test_info_says_that_an_inverted_fields_figures_are_the_files(rng, tmp_path):
     field = saved(nifti(smooth_field(rng, SHAPE), random_affine(rng, SHAPE)), tmp_path / "field.nii")
     (found,) = warpcli.info(f"world:{field},invert").details["files"]
     assert "before it is inverted" in found["note"]
+
+
+def test_a_steeply_oblique_volume_is_said_to_have_the_orientation_that_it_was_given(tmp_path):
+    # Two of its axes run more along x than along y or z.
+    turn = Rotation.from_euler("zx", [42, 35], degrees=True).as_matrix()
+    nifti(np.zeros(SHAPE, np.float32), homogeneous(turn, [0, 0, 0])).to_filename(tmp_path / "in.nii")
+    warpcli.apply(tmp_path / "in.nii", output=tmp_path / "out.nii", orient="LIA")
+    assert warpcli.info(tmp_path / "out.nii").details["files"][0]["orientation"] == "LIA"

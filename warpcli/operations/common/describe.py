@@ -22,11 +22,10 @@ def numbers(values: Any) -> Any:
 
 
 def orientation(world_from_index: Array) -> str:
-    """The direction in which each index grows, as in RAS."""
-    columns = world_from_index[:3, :3].T
-    return "".join(
-        ("LR", "PA", "IS")[a := int(np.abs(column).argmax())][int(column[a] > 0)] for column in columns
-    )
+    """The direction in which each index grows, as in RAS, by the rule that `--orient` follows."""
+    from nibabel.orientations import aff2axcodes
+
+    return "".join(letter or "?" for letter in aff2axcodes(world_from_index))
 
 
 def describe_grid(grid: Grid) -> dict[str, Any]:

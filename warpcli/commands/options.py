@@ -227,14 +227,14 @@ class ResampleOptions(KernelOptions, TypeOptions, InputOptions, PreviewOptions, 
     clip: Annotated[bool, flag(SAMPLING, "Keep the output within the input's range.")]
 
 
-class RouteOptions(ChainOptions, GridOptions, InputOptions, PreviewOptions, total=False):
+class MovedImageOptions(ChainOptions, GridOptions, InputOptions, PreviewOptions, total=False):
     """What `apply` and `splat` share: the input, the chain, the output grid and the extra outputs."""
     coverage: Annotated[FileName | None, Option(
         OUTPUT, "FILE", file_name, "Also write the mask of the voxels that every frame covers.",
         role="output")]
 
 
-class ApplyOptions(RouteOptions, ResampleOptions, total=False):
+class ApplyOptions(MovedImageOptions, ResampleOptions, total=False):
     header_only: Annotated[bool, flag(
         OUTPUT, "Keep every stored value, and move the header's matrix by an affine chain instead.")]
     modulate: Annotated[bool, flag(
@@ -291,7 +291,7 @@ class ScatterOptions(ValueOptions, FillOptions, EncodeOptions, total=False):
         SAMPLING, "FILE.npy", as_given, "A value, or a row of them, for each point.", role="input")]
 
 
-class SplatOptions(RouteOptions, FillOptions, TypeOptions, total=False):
+class SplatOptions(MovedImageOptions, FillOptions, TypeOptions, total=False):
     reduce: Annotated[str, Option(
         SAMPLING, "mean|add", Choice("mean", "add"),
         "mean keeps the values and may leave holes; add keeps the total, in float32.", "mean")]

@@ -21,7 +21,6 @@ class Argument(NamedTuple):
 
 INPUT = Argument("input", "image", "INPUT")
 RESULT = Argument("output", "output", "OUTPUT")
-_TABLE = RESULT._replace(metavar="OUTPUT.csv")
 
 
 @dataclass(frozen=True)

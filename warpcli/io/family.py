@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from warpcli.io.image import Image, OpenedImage, ReadOptions, WriteOptions
 
 # NIfTI's intents, which stand for the same in every family.
-DISPLACEMENT_INTENT, VECTOR_INTENT = 1006, 1007
+TENSOR_INTENT, DISPLACEMENT_INTENT, VECTOR_INTENT = 1005, 1006, 1007
 LABEL_INTENTS = (1002, 1003)
 PLACE_AND_SIZE = ("place", "voxel_size", "png_scale")
 """What `Family.keeps` returns for a header that holds any voxel-to-world matrix."""

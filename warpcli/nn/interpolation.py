@@ -18,7 +18,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.nn import by_taps, by_torch
 from warpcli.nn.antialiasing import gather_widened
 from warpcli.nn.copying import add_to_nearest, pick, with_zero_gradient
-from warpcli.nn.prefilter import Prefilter, needs_prefilter, resized
+from warpcli.nn.prefilter import Prefilter, resized
 from warpcli.nn.tensors import all_finite, copy_type, numpy_type, per_row, sum_type
 from warpcli.resample.interpolation import Sampling
 from warpcli.resample.spline_prefilter import mend
@@ -77,7 +77,7 @@ def _blend(image: Tensor, x: Tensor, padded: PaddedImage, widths: Tensor | None)
     gather = by_taps.gather if widths is None else partial(gather_widened, widths=widths)
     if padded.padding == "zeros" and padded.fill.any() and not padded.cutoff:
         image, x, padded = _framed(image, x, padded)
-    spline, spoilt = needs_prefilter(padded.kernel), None
+    spline, spoilt = padded.kernel.prefiltered, None
     if not all_finite(image):
         # Such a sample reaches only the values that weigh it, and is kept out of every gradient.
         met = replace(padded, kernel=KERNELS["linear"]) if spline else padded
@@ -151,7 +151,7 @@ def spread(values: Tensor, x: Tensor, padded: PaddedImage) -> Tensor:
     if padded.kernel.copies:
         return add_to_nearest(values.flatten(2), x.flatten(2), padded)
     skips_zeros = not all_finite(values)
-    if not needs_prefilter(padded.kernel):
+    if not padded.kernel.prefiltered:
         return by_taps.splat(values, x, padded, skips_zeros=skips_zeros)
     prefilter = Prefilter(padded, x, values.dtype)
     return prefilter.adjoint(by_taps.splat(values, prefilter.x, prefilter.padded, skips_zeros=skips_zeros))

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from warpcli.engines.interface import Kernel, PaddedImage
+from warpcli.engines.interface import PaddedImage
 from warpcli.engines.padding import fold
 from warpcli.engines.weights import taps
 from warpcli.geometry.grid import as_shape
@@ -20,11 +20,6 @@ from warpcli.resample.spline_prefilter import spline_growth, spline_margin
 
 # Lengths with a large prime factor are slow to transform.
 _LENGTH_STEP = 16
-
-
-def needs_prefilter(kernel: Kernel) -> bool:
-    """Whether the kernel blurs at whole positions, so that it has to be applied to coefficients."""
-    return bool(taps(np, kernel, np.zeros(1))[1].max() < 1 - 1e-9)
 
 
 def resized(padded: PaddedImage, sizes: list[int]) -> PaddedImage:

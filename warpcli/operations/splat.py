@@ -67,7 +67,7 @@ def splat(
         raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
     note_unused(options, destination.path, plain, chain, grid)
     run_checks(checked := CheckedJob("splat", *job, options, destination.path))
-    dtype = np.dtype(options["dtype"] or (plain.dtype if mean else np.float32))
+    dtype = checked.dtype
     maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]
     fill = fill_for(options["fill"], plain, dtype, dry_run=options["dry_run"])
     watched = watched_for_preview(job, options)

@@ -11,7 +11,7 @@ import numpy as np
 from warpcli.geometry.grid import Box
 from warpcli.geometry.maps import as_map, frame_count
 from warpcli.geometry.matrices import LPS_FROM_RAS, Array
-from warpcli.io.family import DISPLACEMENT_INTENT, VECTOR_INTENT
+from warpcli.io.family import DISPLACEMENT_INTENT, TENSOR_INTENT, VECTOR_INTENT
 from warpcli.io.image import Computed, Image, Meaning
 from warpcli.io.registry import is_volume
 from warpcli.io.volume_marks import volume_marks
@@ -24,7 +24,6 @@ from warpcli.resample.lowering import frame_matrices, lower
 from warpcli.resample.tiles import filled_by_tiles
 from warpcli.transforms.chain import Chain
 
-_TENSOR_INTENT = 1005
 _DIRECTIONS: dict[str, dict[str, str]] = {
     "vector": {"reorient": "vector", "layout": "nifti"},
     "physical-vector": {"reorient": "vector", "layout": "lps"},
@@ -96,7 +95,7 @@ def _of_image_type(image: Image, call: AntsCall) -> Image:
         "five-dimensional": image.frames == 1 and not intent and image.axes.endswith("ztc"),
         "vector": vectors and image.channels == call.ndim,
         "physical-vector": vectors and image.channels == call.ndim,
-        "tensor": (image.frames, image.channels, intent) == (1, 6, _TENSOR_INTENT),
+        "tensor": (image.frames, image.channels, intent) == (1, 6, TENSOR_INTENT),
     }
     if not fits[kind]:
         raise refusal(

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from warpcli.analysis.checks.map_summary import MapSummary
 from warpcli.engines.interface import KERNELS
 from warpcli.geometry.grid import Grid
@@ -37,6 +39,16 @@ class CheckedJob:
         if not (box := part_in_view(self.image, self.grid, self.chain.maps, self.locator)):
             return self
         return replace(self, image=self.image.for_part(box).cropped(box))
+
+    @property
+    def adds(self) -> bool:
+        """Whether it is a `splat` that sums what lands in a cell."""
+        return self.options.get("reduce") == "add"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The output's type."""
+        return np.dtype(self.options["dtype"] or (np.float32 if self.adds else self.image.dtype))
 
     @property
     def blends(self) -> bool:

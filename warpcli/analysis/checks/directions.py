@@ -6,13 +6,14 @@ import numpy as np
 
 from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.geometry.maps import frame_count
+from warpcli.io.family import DISPLACEMENT_INTENT, TENSOR_INTENT, VECTOR_INTENT
 from warpcli.io.file_names import split_extension
 from warpcli.io.image import Image
 from warpcli.resample.lowering import frame_matrices
 from warpcli.runtime.context import warn
 from warpcli.transforms.registry import LAYOUTS
 
-_DIRECTED_INTENTS = {1005: "tensor", 1006: "vector", 1007: "vector"}
+_DIRECTED_INTENTS = {TENSOR_INTENT: "tensor", DISPLACEMENT_INTENT: "vector", VECTOR_INTENT: "vector"}
 
 
 def check(job: CheckedJob) -> None:

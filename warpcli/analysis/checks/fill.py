@@ -29,15 +29,14 @@ def check(job: CheckedJob) -> None:
 
 def doubt_of_fill(job: CheckedJob) -> str | None:
     """Return the warning that is due if the fill shows. `splat` learns that only from its holes."""
-    # A sum is written as a float, and is rightly 0 where nothing lands.
-    sums = job.options.get("reduce") == "add"
-    dtype = np.dtype(job.options["dtype"] or (np.float32 if sums else job.image.dtype))
+    dtype = job.dtype
     if "fill" in current_job().options_given:
         # The least value is stored as the samples that hold it are.
         return None if job.options["fill"] == LEAST_FILL else _stored_otherwise(job, dtype)
     if job.command != "splat" and job.image.own_fill(dtype) is not None:
         return None
-    return None if sums else _tools_own(job, dtype) or _false_background(job, dtype)
+    # A sum is rightly 0 where nothing lands.
+    return None if job.adds else _tools_own(job, dtype) or _false_background(job, dtype)
 
 
 def _stored_otherwise(job: CheckedJob, dtype: np.dtype[Any]) -> str | None:

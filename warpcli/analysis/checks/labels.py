@@ -21,11 +21,9 @@ def check(job: CheckedJob) -> None:
         return
     if _only_moves(job) or not (labels := find_labels_anywhere(job.image)):
         return
-    adds = options.get("reduce") == "add"
-    floats = np.dtype(options["dtype"] or (np.float32 if adds else job.image.dtype)).kind == "f"
-    if not (floats or labels.skips or adds):
+    if not (job.dtype.kind == "f" or labels.skips or job.adds):
         return
-    if labels.mask and (adds or _asks_for_fractions(job)):
+    if labels.mask and (job.adds or _asks_for_fractions(job)):
         return
     way_out = "Use warpcli apply with -i label" if splat else "Use -i label"
     if labels.mask:

@@ -15,8 +15,7 @@ _TYPES = ("uint8", "uint16", "int16", "int32", "uint32", "int64", "uint64", "flo
 
 
 def check(job: CheckedJob) -> None:
-    image, options = job.image, job.options
-    dtype = np.dtype(options["dtype"] or image.dtype)
+    image, options, dtype = job.image, job.options, job.dtype
     # NumPy calls it safe to make 64-bit integers float64.
     holds_all = dtype == image.dtype or (np.can_cast(image.dtype, dtype) and image.dtype.itemsize < 8)
     if holds_all or options["dry_run"] or (job.blends and not job.summary.copies):

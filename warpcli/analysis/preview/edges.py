@@ -7,10 +7,12 @@ from warpcli.analysis.preview.colours import ColourScale
 from warpcli.analysis.preview.subsampled_copy import Miniature
 from warpcli.analysis.preview.views import View
 from warpcli.geometry.matrices import Array
+from warpcli.io.family import DISPLACEMENT_INTENT, VECTOR_INTENT
 from warpcli.io.image import Image
 from warpcli.resample.locator import Locator
 
-_VECTOR_INTENTS = (1006, 1007, 2006)
+# The last is that of FNIRT's fields.
+_VECTOR_INTENTS = (DISPLACEMENT_INTENT, VECTOR_INTENT, 2006)
 # An edge is drawn fully where it is this share of the strongest ones, and fades out at half of that.
 _STRONG = 0.3
 _FAINTEST_STEP = 0.1

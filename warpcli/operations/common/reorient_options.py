@@ -11,6 +11,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.maps import frame_count
 from warpcli.geometry.matrices import Array, is_singular
+from warpcli.io.family import TENSOR_INTENT, VECTOR_INTENT
 from warpcli.io.image import Image
 from warpcli.io.tables.bvecs import bvecs_text, read_bvecs
 from warpcli.resample.fields.jacobians import Jacobians
@@ -23,7 +24,7 @@ from warpcli.transforms.tool import DirectionLayout
 if TYPE_CHECKING:
     from warpcli.operations.common.set_up import ImageJob
 
-_NIFTI_INTENTS = {"tensor": 1005, "vector": 1007}
+_NIFTI_INTENTS = {"tensor": TENSOR_INTENT, "vector": VECTOR_INTENT}
 _OF_NRRD = DirectionLayout("ras", "upper triangle")
 
 

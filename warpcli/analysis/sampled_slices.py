@@ -20,7 +20,7 @@ def _spans(start: int, size: int, count: int) -> list[tuple[int, int]]:
 
 
 def _is_held(image: Image) -> bool:
-    """In any other reader each patch may cost a chunk."""
+    """Whether small parts are cheap to read. In any other reader, each may cost a whole chunk."""
     return isinstance(image.reader, ArrayReader | ConvertingReader | SequentialReader)
 
 

@@ -50,16 +50,16 @@ def resize(image: ImageLike, output: FileName | None = None, **options: Unpack[R
     if not grid_options_in(options):
         raise InputError("resize needs the new size.", hint="Give --shape, --spacing or --factor.")
     destination = Output(as_path(output), options)
-    plain, chain, grid, locator = job = open_job(
+    opened, chain, grid, locator = job = open_job(
         image, (), options, core_seconds=lambda job: cpu_time.to_resize(job.image, job.grid)
     )
-    sampling = sampling_for(options, plain, chain, np.dtype(options["dtype"] or plain.dtype))
-    note_unused(options, destination.path, plain, chain, grid)
+    sampling = sampling_for(options, opened, chain, np.dtype(options["dtype"] or opened.dtype))
+    note_unused(options, destination.path, opened, chain, grid)
     run_checks(checked := CheckedJob("resize", *job, options, destination.path))
     watched = watched_for_preview(job, options)
     warp = Warp(watched.image, grid, [], sampling, locator)
     resized = add_preview(destination, watched_for_lost_labels(checked, warp.as_image()), watched)
     resized = kept_as_stored(destination, resized, warp, job)
-    details = describe_resampling(plain, chain, locator, options["interp"], sampling.padding)
+    details = describe_resampling(opened, chain, locator, options["interp"], sampling.padding)
     details |= describe_series(options) | describe_fill(options, sampling.fill)
     return destination.deliver(resized, details, locator)

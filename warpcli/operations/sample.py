@@ -98,16 +98,9 @@ def sample(
         sampling = replace(sampling, dtype=opened.dtype)
     note_unused(options, path, opened, chain)
     details = describe_resampling(opened, chain, locator, options["interp"], sampling.padding)
-    details |= (
-        describe_series(options)
-        | describe_fill(options, sampling.fill)
-        | {
-            "units": space.units,
-            "points": len(positions),
-            "columns": columns,
-            "output": path and str(path),
-        }
-    )
+    details |= describe_series(options) | describe_fill(options, sampling.fill)
+    details |= {"units": space.units, "points": len(positions), "columns": columns}
+    details["output"] = path and str(path)
     if options["dry_run"]:
         return Result(details, in_words(details))
     maps = [space.world_from_point, *chain.maps, opened.grid.index_from_world]

@@ -59,23 +59,23 @@ def splat(
     [[3.0, 1.0], [0.0, 0.0]]
     """
     destination, mean = Output(as_path(output), options), options["reduce"] == "mean"
-    plain, chain, grid, locator = job = open_job(
+    opened, chain, grid, locator = job = open_job(
         image, transforms, options, core_seconds=lambda job: cpu_time.to_splat(job.image, job.chain.onwards)
     )
     refuse_per_channel(chain.maps, "splat pushes all channels to one place")
     if chain.modulates:
         raise InputError("splat cannot modulate.", hint="Leave that option out: --reduce add keeps totals.")
-    note_unused(options, destination.path, plain, chain, grid)
+    note_unused(options, destination.path, opened, chain, grid)
     run_checks(checked := CheckedJob("splat", *job, options, destination.path))
     dtype = checked.dtype
-    maps = [plain.grid.world_from_index, *chain.onwards, grid.index_from_world]
-    fill = fill_for(options["fill"], plain, dtype, dry_run=options["dry_run"])
+    maps = [opened.grid.world_from_index, *chain.onwards, grid.index_from_world]
+    fill = fill_for(options["fill"], opened, dtype, dry_run=options["dry_run"])
     watched = watched_for_preview(job, options)
     reader = Splat(watched.image, grid, maps, locator, mean, fill, dtype)
-    details = describe_resampling(plain, chain, locator, "linear", "zeros") | {"reduce": options["reduce"]}
+    details = describe_resampling(opened, chain, locator, "linear", "zeros") | {"reduce": options["reduce"]}
     details |= describe_series(options) | describe_fill(options, fill)
     add_coverage(destination, grid, Computed(lambda _, box: reader.reached(box).view(np.uint8)))
-    pushed = replace(plain, grid=grid, dtype=dtype, reader=_minding_holes(reader, doubt_of_fill(checked)))
+    pushed = replace(opened, grid=grid, dtype=dtype, reader=_minding_holes(reader, doubt_of_fill(checked)))
     return destination.deliver(
         add_preview(destination, with_true_gradients(pushed, job), watched), details, locator
     )

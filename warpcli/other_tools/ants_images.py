@@ -40,7 +40,7 @@ def require_same_axes(image_type: str, files: Sequence[str]) -> None:
 
 
 def _itks_qform(qform: Array, header: object) -> Array:
-    """ITK rounds a quaternion to a half turn only below this square of its real part; nibabel does sooner."""
+    """Return the qform as ITK reads it. nibabel rounds more quaternions to an exact half turn."""
     if not (isinstance(header, Nifti1Header) and header["qform_code"]):
         return qform
     imaginary = [float(header[f"quatern_{name}"]) for name in "bcd"]

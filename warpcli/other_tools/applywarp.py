@@ -72,7 +72,10 @@ def _read_arguments(words: Sequence[str]) -> dict[str, str]:
 
 
 def _holds_positions(warp: str, given: dict[str, str]) -> bool:
-    """FNIRT's own intents overrule `--abs`. With no word on it, applywarp guesses, as this warning does."""
+    """Whether applywarp reads the field as positions. FNIRT's own intents overrule `--abs`.
+
+    With neither `--abs` nor `--rel` it guesses from the values, as the `convention` warning does.
+    """
     if "--rel" in given or volume_marks(Path(warp)).intent in (_FIELD_INTENT, _COEFFICIENTS_INTENT):
         return False
     if "--abs" in given:
@@ -83,7 +86,7 @@ def _holds_positions(warp: str, given: dict[str, str]) -> bool:
 
 
 def _transforms(given: dict[str, str], input: str, reference: str) -> list[str]:
-    """FSL's millimetres pass from link to link as they are, so any grid can name a joint."""
+    """Return the texts of `-t`. FSL's millimetres pass unchanged, so any grid can stand between two links."""
     before, after = (
         [f"fsl:{fsl.matrix_file(flag, given[flag])}"] if flag in given else []
         for flag in ("--premat", "--postmat")

@@ -80,7 +80,7 @@ class Resampling:
         return job_context(options_given={"fill", *given}, ignored=given.get("ignore", ()))
 
     def check(self) -> None:
-        """Give the warnings that the plain command would."""
+        """Run the checks that the plain command makes before its work."""
         with self._context():
             run_checks(CheckedJob("apply", *self.job, self._options(), self._path))
 

@@ -83,7 +83,7 @@ def warn(name: str, message: str) -> None:
 
 
 def warn_again(message: str, *, harmless: bool = False) -> None:
-    """Give a warning that was collected earlier. A `harmless` one is of a job that is already over."""
+    """Give a warning that was collected earlier. `--strict` passes a `harmless` one, whose job is over."""
     job, name = current_job(), name_of(message)
     if name in job.ignored:
         return

@@ -19,7 +19,7 @@ _RUN_AGAIN = "Run it again once nothing else is writing or moving its inputs."
 
 
 def file_state(name: str) -> _State:
-    """Not the time of the last change of status, which a new hard link or a `chmod` would move."""
+    """A file's inode, size and mtime. Not its ctime, which a new hard link or a `chmod` would move."""
     try:
         status = os.stat(name)  # noqa: PTH116
     except (OSError, ValueError):

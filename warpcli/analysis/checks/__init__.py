@@ -38,6 +38,7 @@ _CHECKS = (
     ("labels", labels.check, ("apply", "resize", "splat")),
     ("lost-labels", merged_labels.check, ("apply", "resize")),
 )
+# These are shown only the part of a chunked input that the output reads.
 _READING_SAMPLES = (
     directions.check,
     fill.check,

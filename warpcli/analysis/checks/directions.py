@@ -26,14 +26,15 @@ def check(job: CheckedJob) -> None:
         if _turns(job):
             warn(
                 "directions",
-                f"{image.name} holds {kind}s, which are moved but not turned. {_add(job)} --reorient {kind}.",
+                f"{image.name} holds {kind}s, which are moved but not turned. "
+                f"{_how_to_add(job)} --reorient {kind}.",
             )
     elif options.get("bvecs"):
         return
     elif found := _bvecs_beside(image):
         if _changes_bvecs(job):
             way_out = (
-                f"{_add(job)} --bvecs {found} OUT.bvec."
+                f"{_how_to_add(job)} --bvecs {found} OUT.bvec."
                 if _is_linear(job)
                 else "The chain is not linear, so no bvec file could hold them: fit the tensors first, "
                 "and warp those with warpcli apply --reorient tensor."
@@ -48,7 +49,7 @@ def _is_linear(job: CheckedJob) -> bool:
 
 
 def _pushes_through_field(job: CheckedJob) -> bool:
-    """If so the summary is not asked, as it would invert a field that the job itself need not."""
+    """Whether it is a `splat` through a field, which `job.summary` would invert and the job need not."""
     return job.command == "splat" and not _is_linear(job)
 
 
@@ -57,12 +58,12 @@ def _turns(job: CheckedJob) -> bool:
 
 
 def _changes_bvecs(job: CheckedJob) -> bool:
-    """Not where the voxels' axes turn with the head, as under `--header-only`, or only x is reversed."""
+    """Whether FSL's b-vectors change. They stay if the voxels' axes turn with the head, or only x flips."""
     return _pushes_through_field(job) or (job.summary.turns and _turns_tensors(job, "fsl"))
 
 
-def _add(job: CheckedJob) -> str:
-    """The words before an option that only `apply` has."""
+def _how_to_add(job: CheckedJob) -> str:
+    """The start of a sentence that advises an option which only `apply` has."""
     return "Add" if job.command == "apply" else "Use warpcli apply with"
 
 
@@ -102,10 +103,10 @@ def _check_values(job: CheckedJob) -> None:
             return
         held = "tensors"
         layouts = " or ".join(guess.layouts)
-        way_out = f"{_add(job)} --reorient tensor --layout {layouts}, which their order suggests."
+        way_out = f"{_how_to_add(job)} --reorient tensor --layout {layouts}, which their order suggests."
     else:
         held = "vectors" if guess.kind == "vector" else "several vectors (peaks) in each voxel"
-        start = _add(job) if guess.kind == "vector" else "Warp each three volumes apart, with apply"
+        start = _how_to_add(job) if guess.kind == "vector" else "Warp each three volumes apart, with apply"
         way_out = f"{start} --reorient vector, and the --layout of the tool that made them."
     warn("directions", f"{job.image.name} seems to hold {held}, which are moved but not turned. {way_out}")
 

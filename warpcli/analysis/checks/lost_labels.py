@@ -22,7 +22,7 @@ _MOSTLY = 0.5
 
 
 def watched_for_lost_labels(job: CheckedJob, output: Image) -> Image:
-    """Return the image to deliver in place of `output`."""
+    """Return the image to deliver for `output`: the same samples, watched if labels could be lost."""
     image, options = job.in_view.image, job.options
     if job.blends or options["dry_run"] or options.get("scheduler") or "lost-labels" in current_job().ignored:
         return output

@@ -15,7 +15,7 @@ _SAMPLES = 1e-3
 
 
 def _moves_z(chain: Chain, source: Grid) -> bool:
-    """Whether the reference leads between the slices. The options for the grid have z in their numbers."""
+    """Whether the reference's planes lie between the input's. A z in `--shape` or `--spacing` is meant."""
     target = chain.unresampled or source
     return slice_read([target.world_from_index, *chain.maps, source.index_from_world]) is None
 

@@ -18,7 +18,7 @@ def check(job: CheckedJob) -> None:
 def note_shear(
     output: Path | None, grid: Grid, source: Grid | None = None, way_out: str = _OTHER_REFERENCE
 ) -> None:
-    """An input that is sheared itself loses no reader."""
+    """Note a sheared output, unless the `source` is sheared too, so that ITK could not open that either."""
     family = family_of(output)
     if family and family.read_header and grid.sheared and not (source and source.sheared):
         warn(

@@ -154,7 +154,7 @@ def _has_soft_edges(lines: _Lines, ranks: Array) -> bool:
 
 
 def _are_class_numbers(ids: Array) -> bool:
-    """A drawing's few greys are far enough apart for the eye to tell, and a handful of classes are not."""
+    """Whether a few ids lie close together, as class numbers do. A drawing's greys are far apart."""
     return bool(2 < len(ids) <= 4 * _FEW_CLASSES and np.diff(ids.astype(float)).min() < 16)
 
 

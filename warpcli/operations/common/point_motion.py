@@ -23,7 +23,8 @@ from warpcli.runtime.progress import Progress
 _PROBES = 500
 
 
-def _with(tally: Tally, found: Array, start: int) -> Tally:
+def _added(tally: Tally, found: Array, start: int) -> Tally:
+    """Add to `tally` the rows marked in `found`, of a part that begins at row `start`."""
     if not found.any():
         return tally
     return Tally(tally.rows + int(found.sum()), tally.first if tally.rows else start + int(found.argmax()))
@@ -61,8 +62,8 @@ class ChainMotion:
         if not np.isfinite(moved).all():
             lost = ~np.isfinite(moved).all(axis=1)
             moved[lost] = np.nan
-            self._unplaced = _with(self._unplaced, ~placed, self._count)
-            self._strayed = _with(self._strayed, lost & placed, self._count)
+            self._unplaced = _added(self._unplaced, ~placed, self._count)
+            self._strayed = _added(self._strayed, lost & placed, self._count)
             self._refuse_strays()
         self._count, self._report = self._count + len(moved), self._locator.report()
         self._progress.advance(len(moved))

@@ -50,7 +50,10 @@ class Result:
 
     def _require_contents(self) -> ImageInMemory | ImageInFile:
         if self.contents is None:
-            raise InputError("This result has no array.", hint="A dry run makes none.")
+            raise InputError(
+                "This result has no array.",
+                hint="A dry run makes none, nor do convert, identify, info, batch and run.",
+            )
         return self.contents
 
     def as_image(self) -> Image | None:

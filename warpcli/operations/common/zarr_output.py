@@ -21,7 +21,7 @@ from warpcli.resample.locator import Locator
 from warpcli.runtime.context import current_job, job_context, warn_again
 from warpcli.runtime.files_read import tracking_reads
 
-# They change nothing in the store.
+# Sidecars change nothing in the store, so they are left out of the call that a resumed run compares.
 _NO_SIDECARS = dict.fromkeys(("preview", "coverage", "bvecs"))
 
 

@@ -32,15 +32,11 @@ from warpcli.runtime.progress import Progress
 _HOLE = 1e-6
 
 
-def _require_room(grid: Grid, channels: int) -> None:
-    what = f"Summing onto a grid of {show_shape(grid.sizes)}"
-    require_memory(grid.box.size * (channels + 1) * 8, what, hint="Ask for a smaller grid.")
-
-
-def empty_cells(engine: Engine, grid: Grid, channels: int, kernel: str) -> Scatterer:
-    _require_room(grid, channels)
+def _empty_cells(engine: Engine, grid: Grid, channels: int) -> Scatterer:
     shape = (*grid.shape[::-1], channels + 1)
-    cells = PaddedImage(np.zeros(shape), grid.shape, grid.ndim, KERNELS[kernel], "zeros", np.zeros(shape[3]))
+    cells = PaddedImage(
+        np.zeros(shape), grid.shape, grid.ndim, KERNELS["linear"], "zeros", np.zeros(shape[3])
+    )
     return engine.scatterer(cells)
 
 
@@ -67,7 +63,8 @@ class Splat:
         size = self.grid.box.size * (self.image.channels + 1) * 8
         self._on_disk = goes_to_scratch(size, Share.SUMS)
         if not self._on_disk:
-            _require_room(self.grid, self.image.channels)
+            what = f"Summing onto a grid of {show_shape(self.grid.sizes)}"
+            require_memory(size, what, hint="Ask for a smaller grid.")
         self._progress = Progress(self.image.grid.box.size * self.image.frames)
         self._alpha = self.mean and self.image.meaning.alpha
         self._frame = -1
@@ -89,7 +86,7 @@ class Splat:
         cells = (
             CellsOnDisk(engine, self.grid, image.channels)
             if self._on_disk
-            else empty_cells(engine, self.grid, image.channels, "linear")
+            else _empty_cells(engine, self.grid, image.channels)
         )
         lowered = lower(of_frame(self.maps, frame))
         samples = image.read(frame) if image.frame_bytes <= room_for(Share.PREFETCH) else None

@@ -6,13 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpcli.engines.dtypes import cast
-from warpcli.geometry.grid import Box, Grid, Shape, as_shape
+from warpcli.geometry.grid import HEADER_ROUNDING, Box, Grid, Shape, as_shape
 from warpcli.geometry.maps import MapLike, frame_count
 from warpcli.geometry.matrices import Array, transform
 from warpcli.resample.lowering import as_affine, lower
-
-# What float32 headers can promise, in voxels, as for `Grid.same_as`.
-_HEADER_ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -98,7 +95,7 @@ def without_header_rounding(source: Grid, target: Grid, maps: Sequence[MapLike])
     if not (source.anatomical and target.anatomical) or WholeMove.between(source, target, maps):
         return maps
     stated, corners = source.index_from_world @ target.world_from_index, target.corners(0.5)
-    if np.abs(transform(stated, corners) - transform(stated.round(), corners)).max() > _HEADER_ROUNDING:
+    if np.abs(transform(stated, corners) - transform(stated.round(), corners)).max() > HEADER_ROUNDING:
         return maps
     exact = [source.world_from_index @ stated.round() @ target.index_from_world, *maps]
     return exact if WholeMove.between(source, target, exact) else maps

@@ -5,7 +5,7 @@ import numpy as np
 from warpcli.analysis.checks.checked_job import CheckedJob
 from warpcli.analysis.sampled_slices import sample_slices
 from warpcli.engines.interface import KERNELS
-from warpcli.geometry.grid import Box, as_shape
+from warpcli.resample.part_in_view import box_around
 from warpcli.runtime.context import warn
 
 # The share of the samples that NaN may reach. It lets a few dead pixels pass.
@@ -18,7 +18,7 @@ def check(job: CheckedJob) -> None:
         return
     summary, ndim = job.summary, image.grid.ndim
     widths = np.linalg.norm(summary.matrix[:ndim, :3], axis=1).clip(1, None if options["antialias"] else 1)
-    if (summary.copies and widths.max() < 1.001) or not (region := _region_read(job)):
+    if (summary.copies and widths.max() < 1.001) or not (region := box_around(summary.extremes, image.grid)):
         return
     values = sample_slices(image, region=region, ends=True)
     if (finite := np.isfinite(values)).all():
@@ -33,13 +33,3 @@ def check(job: CheckedJob) -> None:
             f"{image.name} holds {what}, which -i {options['interp']} spreads to every sample that weighs "
             f"it, so the valid region shrinks. Use -i nearest, or replace the {what} first.",
         )
-
-
-def _region_read(job: CheckedJob) -> Box | None:
-    """The part of the input that the output reads, if any."""
-    positions, last = job.summary.extremes, np.subtract(job.image.grid.shape, 1)
-    positions = positions[np.isfinite(positions).all(1)]
-    if not len(positions):
-        return None
-    low, high = np.floor(positions.min(0)).clip(0, last), np.ceil(positions.max(0)).clip(0, last)
-    return Box(as_shape(low), as_shape(high - low + 1))

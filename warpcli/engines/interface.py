@@ -67,7 +67,7 @@ class PaddedImage:
     `block` holds samples as `[z, y, x, channel]`, or for a spline its coefficients. It is the part of an
     image of `size` that starts at index `origin`. `padding` is `zeros`, `border`, `symmetric`, `reflect` or
     `periodic`, or `held` where the block already includes all the padding that will be read. With `cutoff`,
-    a position over half a sample outside the image gives `fill`, and under `zeros` a tap beyond the edge
+    a position over `margin` past the outermost sample gives `fill`, and under `zeros` a tap beyond the edge
     reads 0 and not `fill`. With `ties_even`, `nearest` rounds halves to the even index, as torch does.
     """
 
@@ -81,7 +81,7 @@ class PaddedImage:
     ties_even: bool = False
     origin: Shape = (0, 0, 0)
     margin: float = 0.5
-    """How far past the last sample the cutoff lies, if that is to be less than half a sample."""
+    """Where the cutoff lies, in samples: at most a half."""
 
 
 class AxisTaps(NamedTuple):
@@ -168,7 +168,7 @@ class Engine(Protocol):
         """Return the distinct int64 keys, sorted. `keys` may be overwritten."""
 
     def prefilter(self, planes: Array, axis: int, reads: Array, poles: Sequence[float]) -> None:
-        """Turn `[channel, z, y, x]` floats into B-spline coefficients along an axis, in place.
+        """Turn `[channel, z, y, x]` floats into a spline's coefficients along an axis, in place.
 
         `reads` lists a line's samples as the padding extends it, equally at both ends.
         """

@@ -12,7 +12,7 @@ from warpcli.engines.interface import KERNELS, Engine, EngineMap, Gatherer, Kern
 from warpcli.geometry.grid import Box, Grid
 from warpcli.geometry.matrices import Array
 from warpcli.resample.lowering import as_affine
-from warpcli.resample.separable import is_separable, permute_axes, resample_axes, resample_permuted_axes
+from warpcli.resample.separable import are_axis_aligned, is_separable, resample_axes, resample_permuted_axes
 from warpcli.resample.spline_prefilter import coefficients
 
 # Splines mirror the image, as ITK's do, and ANTs' sinc reads zeros. The other kernels repeat the edge.
@@ -137,7 +137,7 @@ class Interpolator:
 
     def _by_permuted_axes(self, matrix: Array) -> bool:
         # In 2D a gather has too few taps to pay for the transposing.
-        return self._padded.ndim == 3 and self._padded.kernel.taps > 2 and bool(permute_axes(matrix))
+        return self._padded.ndim == 3 and self._padded.kernel.taps > 2 and bool(are_axis_aligned(matrix))
 
     def _clip(self, sums: Array, lowered: Sequence[EngineMap], where: Where, low: Array, high: Array) -> None:
         fill = self._sampling.fill

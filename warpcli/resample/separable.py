@@ -22,7 +22,7 @@ def is_separable(matrix: Array) -> bool:
     return bool(are_separable(matrix))
 
 
-def permute_axes(matrices: Array) -> Array:
+def are_axis_aligned(matrices: Array) -> Array:
     """For each of `[..., 4, 4]`, whether it is separable but for the order of its axes, as in conforming."""
     sizes = np.abs(matrices[..., :3, :3])
     moves = sizes != 0

@@ -9,7 +9,7 @@ from warpcli.geometry.grid import Box
 from warpcli.geometry.matrices import Array
 from warpcli.io.image import ArrayReader
 from warpcli.resample.interpolation import Sampling
-from warpcli.resample.separable import are_separable, permute_axes
+from warpcli.resample.separable import are_axis_aligned, are_separable
 from warpcli.runtime.memory import Share, room_for
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def warped_at_once(warp: "Warp", affines: Array) -> Array | None:
     if not (engine := frame_gatherer(warp.locator.engine, sampling, blocks, box)):
         return None
     # Whole steps are copied, and wide kernels go axis by axis where they can. Both give other last digits.
-    by_axes = are_separable(affines) | (permute_axes(affines) & (image.grid.ndim == 3))
+    by_axes = are_separable(affines) | (are_axis_aligned(affines) & (image.grid.ndim == 3))
     apart = (affines == np.rint(affines)).all((1, 2)) | (by_axes & (sampling.kernel.taps > 2))
     apart &= not sampling.kernel.copies
     if apart.all():

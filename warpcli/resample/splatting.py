@@ -23,7 +23,7 @@ from warpcli.resample.interpolation import premultiplied, unmultiply
 from warpcli.resample.locator import Locator
 from warpcli.resample.lowering import lower
 from warpcli.resample.tiles import POSITION_BYTES, for_each_tile
-from warpcli.resample.warped_image import shared_once
+from warpcli.resample.warped_image import with_shared_positions
 from warpcli.runtime.context import warn
 from warpcli.runtime.memory import Share, require_memory, room_for
 from warpcli.runtime.progress import Progress
@@ -82,7 +82,7 @@ class Splat:
         """Return what gives the frame's sums in a box."""
         image, engine = self.image, self.locator.engine
         if self._frame < 0 and image.frames > 1:
-            self.maps = shared_once(self.maps, image.grid, self.locator)
+            self.maps = with_shared_positions(self.maps, image.grid, self.locator)
         cells = (
             CellsOnDisk(engine, self.grid, image.channels)
             if self._on_disk

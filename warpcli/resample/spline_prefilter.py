@@ -1,4 +1,4 @@
-"""Turn samples into the coefficients of the B-spline that passes through them."""
+"""Turn samples into the coefficients of the spline that passes through them."""
 
 import math
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ def _copy_finite(samples: Array, planes: Array, threads: int) -> bool:
 
 
 def coefficients(engine: Engine, padded: PaddedImage, axes: Sequence[int] = ()) -> tuple[PaddedImage, bool]:
-    """Return the source to gather from, and whether it stands in for values that are not finite.
+    """Return the coefficients to gather from, and whether they stand in for values that are not finite.
 
     With `axes`, only those are filtered.
     """

@@ -130,7 +130,7 @@ class Tabulated(Map):
             return np.asarray(self._aside.locate(self._maps, points)[0, 0])
 
     def _best_affine(self, grid: Grid) -> tuple[Array, float, int]:
-        """Return it, how far the maps stray from it, and along how many axes."""
+        """Return the affine that fits the maps best, how far they stray from it, and along how many axes."""
         ticks = [np.linspace(0, n - 1, min(n, 7)) for n in grid.shape]
         indices = np.stack(np.meshgrid(*ticks), axis=-1).reshape(-1, 3)
         moved = self._located(indices, aside=True)
@@ -144,7 +144,7 @@ class Tabulated(Map):
         return affine(fit[:3].T, fit[3]), largest, 2 if planar else 3
 
     def _kinks_as_indices(self) -> Array:
-        """Those of the first map that bends. A tight cluster of them could lie unseen between the nodes."""
+        """The kinks of the first map that bends. A tight cluster could lie unseen between the nodes."""
         matrix = np.eye(4)
         for part in self._maps:
             if (own := part.as_matrix) is None:

@@ -158,7 +158,7 @@ def _real_widths(widths: Array) -> Array | None:
     return np.where(shrinks, widths, 1) if shrinks.any() else None
 
 
-def shared_once(maps: Sequence[MapLike], grid: Grid, locator: Locator) -> Sequence[MapLike]:
+def with_shared_positions(maps: Sequence[MapLike], grid: Grid, locator: Locator) -> Sequence[MapLike]:
     """Replace the maps that all frames share, at the start of a chain, by one field of their positions.
 
     `maps` start from the grid's indices. Each frame then reads that one field, whatever the maps cost.
@@ -205,7 +205,7 @@ class Warp:
         """From the output's indices to the input's."""
         shares = self.image.frames > 1 and not self._in_parts
         maps = tabulated(self.unshared_maps, self.grid, self.locator)
-        return shared_once(maps, self.grid, self.locator) if shares else maps
+        return with_shared_positions(maps, self.grid, self.locator) if shares else maps
 
     @cached_property
     def _in_parts(self) -> Fill | None:

@@ -46,13 +46,13 @@ def fits_grid_sample(padded: PaddedImage) -> bool:
     )
 
 
-def _is_single(padded: PaddedImage) -> bool:
+def _stays_float32(padded: PaddedImage) -> bool:
     return padded.block.dtype == np.float32 and max(padded.size) <= _FLOAT32_AXIS
 
 
 def grid_sample_bytes(padded: PaddedImage) -> int:
     """The bytes of an image, with those of the floats that `grid_sample` needs in its place."""
-    as_it_is = _is_single(padded) or padded.block.dtype == np.float64
+    as_it_is = _stays_float32(padded) or padded.block.dtype == np.float64
     return padded.block.nbytes + (0 if as_it_is else 8 * padded.block.size)
 
 
@@ -62,7 +62,7 @@ class GridGather:
         self.align_corners = padded.padding == "reflect"
         self._mirrored = _MODES[padded.padding] == "reflection"
         self.sum_type = torch.float32 if sum_type(padded.block.dtype) == np.float32 else torch.float64
-        floats = torch.float32 if _is_single(padded) else torch.float64
+        floats = torch.float32 if _stays_float32(padded) else torch.float64
         self.image = as_floats(upload_samples(padded.block, device), padded.block.dtype, floats)
         self.image = self.image.movedim(3, 0)[None]
         if padded.ndim == 2:

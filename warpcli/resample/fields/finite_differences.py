@@ -59,7 +59,7 @@ def index_jacobians(locator: MapLocator, lowered: Sequence[MapLike], grid: Grid,
 
 
 def determinants(matrices: Array) -> Array:
-    """Of `[..., 3, 3]`. Written out, since LAPACK is called once for each matrix."""
+    """The determinants of `[..., 3, 3]`. Written out, since NumPy would call LAPACK once for each."""
     (a, b, c), (d, e, f), (g, h, i) = np.moveaxis(matrices, (-2, -1), (0, 1))
     with np.errstate(all="ignore"):
         return np.asarray(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))

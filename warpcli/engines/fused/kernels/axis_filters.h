@@ -1,4 +1,4 @@
-// Filters along one axis of an array: the B-spline prefilter, and resampling by a table of taps.
+// Filters along one axis of an array: a spline's prefilter, and resampling by a table of taps.
 #pragma once
 
 #include "write_output.h"

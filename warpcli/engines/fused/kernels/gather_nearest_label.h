@@ -86,7 +86,8 @@ Bits vote(const Bits* values, const Footprint& footprint, int i, int ndim, char 
     return labels[winner];
 }
 
-// As most positions are. Neighbours along x must be adjacent, since they are compared as one word.
+// Whether all the corners hold one label, as at most positions. Always false for labels of 64 bits.
+// Neighbours along x must be adjacent, since they are compared as one word.
 template <class Bits>
 inline bool within_one_label(const char* first, const Index* corners) {
     using Pair = std::conditional_t<sizeof(Bits) == 1, std::uint16_t, std::conditional_t<sizeof(Bits) == 2, std::uint32_t, std::uint64_t>>;

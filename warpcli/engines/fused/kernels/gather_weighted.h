@@ -1,4 +1,4 @@
-// Gather by a weighted sum of samples (linear, cubic, Lanczos, B-splines): one loop for every type,
+// Gather by a weighted sum of samples (linear, cubic, Lanczos, splines): one loop for every type,
 // number of taps and dimension.
 #pragma once
 

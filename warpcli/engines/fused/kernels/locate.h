@@ -1,5 +1,5 @@
 // Where to read: move a run of positions through a list of maps, each a matrix or a lookup in a field.
-// `Lookup` in geometry/maps.py explains a lookup's members.
+// `Lookup` in geometry/field_lookup.py explains a lookup's members.
 #pragma once
 
 #include "position_runs.h"

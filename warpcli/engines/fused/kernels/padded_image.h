@@ -90,6 +90,7 @@ struct Interior {
         }
     }
 
+    // Whether a straight run is all interior, judged by its two ends.
     bool holds_line(const Run& run) const {
         double farthest = start;
         for (int a = 0; a < NDIM; ++a) {

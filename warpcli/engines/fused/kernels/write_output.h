@@ -62,7 +62,7 @@ struct OutputRow {
     Index stride, channel_stride;
     Type type;
 
-    // The processor does not foresee the next row, and would wait for it at each write.
+    // Prefetch the row: the processor does not foresee it, and would wait for it at each write.
     void prepare(int count) const {
         for (Index offset = 0; offset < count * stride; offset += 64) prefetch(data, offset);
     }

@@ -114,6 +114,16 @@ def test_channels_that_seem_to_come_first_are_refused_until_named(rng):
 
 
 @pytest.mark.parametrize(
+    "reference",
+    [(30, 40), (3, 30, 40), (6, 30, 40), (8, 6, 30, 40), (30, 40, 3), (30, 40, 6), (8, 30, 40, 6)],
+)
+def test_a_reference_lends_its_height_and_width_to_a_picture_with_channels_first(reference, rng):
+    image = noise(rng, (6, 35, 45))
+    result = warpcli.apply(image, ["translate:0,0"], reference=np.zeros(reference), channels="first")
+    assert_same(result.data, image[:, :30, :40])
+
+
+@pytest.mark.parametrize(
     "options",
     [
         {"shape": (0, 5)},

@@ -68,7 +68,10 @@ def open_reference(image: Any, options: ReadOptions) -> Image:
     if options.channels:
         # Strict, so that a warning about the axes counts as a refusal does.
         with suppress(InputError), job_context(strict=True, ignored=()):
-            return opened.with_axes(replace(options, channels=None))
+            unheeded = opened.with_axes(replace(options, channels=None))
+            # More channels than `--channels` would give, and than any picture has, are likelier a width.
+            if unheeded.channels <= 4 or unheeded.channels <= opened.with_axes(options).channels:
+                return unheeded
     return opened.with_axes(options)
 
 

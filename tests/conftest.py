@@ -21,7 +21,7 @@ os.environ["PYTHONSAFEPATH"] = "1"
 # The workers share the cores. Threads of torch that spin while they wait make some tests fifty times slower.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
-QUICK_CASES = 4
+QUICK_CASES = 2
 # Each worker holds torch and SimpleITK, and some tests start clusters of their own.
 MOST_WORKERS = 8
 ENGINES = {

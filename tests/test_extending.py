@@ -63,6 +63,7 @@ def load_toy(name):
     return np.frombuffer(samples, "f4").reshape(json.loads(header)["shape"][::-1]).T
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [None, "64K"])
 @pytest.mark.parametrize(("text", "rate"), [("a.txt", RATE), ("swirl:a.txt,invert", -RATE)])
 def test_a_new_tool_warps_a_new_family_either_way_whole_or_streamed(engine, volume, text, rate, memory):

@@ -310,6 +310,7 @@ def test_a_thumbnail_of_a_picture_is_the_picture():
     assert_same(np.asarray(thumbnail(open_image(picture), None, 30))[..., 0], picture)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["in.tif", "in.npy", "in.ome.zarr"])
 def test_a_picture_that_is_warped_in_place_is_shown_as_it_was(rng, tmp_path, name):
     picture, previews = rng.integers(0, 255, (40, 60), np.uint8), []

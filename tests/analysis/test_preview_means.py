@@ -69,6 +69,7 @@ def test_four_dim_spots_become_one_bright_one(rng, means, axes, per):
     np.testing.assert_allclose(spots[:5], [64, 64, 64, 64, 255], atol=4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "options"),
     [

@@ -88,6 +88,7 @@ def test_the_hint_mends_the_line(cli, line, words):
     assert mended.exit_code == 0 and "Warning" not in mended.stderr, mended.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("text", "words"), STEP_MISTAKES.items())
 @pytest.mark.usefixtures("in_subjects_folder")
 def test_the_hint_mends_the_step(cli, text, words):

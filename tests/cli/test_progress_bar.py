@@ -32,6 +32,7 @@ def on_terminal(code, **environment):
     return shown
 
 
+@pytest.mark.slow
 def test_short_work_draws_nothing_and_loads_no_tqdm():
     code = "messages._SECONDS_BEFORE_BAR = 60; bar(0.5); time.sleep(0.5); assert 'tqdm' not in sys.modules"
     assert on_terminal(code) == "."

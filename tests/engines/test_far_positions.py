@@ -8,6 +8,7 @@ import warpcli
 pytestmark = pytest.mark.filterwarnings("ignore::warpcli.WarpWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [1_000_003, -100_000_007])
 @pytest.mark.parametrize("padding", ["reflect", "symmetric"])
 def test_mirrored_padding_holds_far_outside(engine, rng, padding, shift):

@@ -462,6 +462,7 @@ def test_copying_kernels_keep_the_colour_under_a_clear_pixel(engine, rng, tmp_pa
     assert_same(result.data, picture)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interp", ["nearest", "label", "linear"])
 def test_an_image_of_over_two_billion_values_is_indexed_to_its_end(interp):
     # Pages that are never touched take no memory.

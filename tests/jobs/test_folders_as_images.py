@@ -26,6 +26,7 @@ def write_stack(folder):
         PIL.Image.new("L", (4, 3), z).save(f"{folder}/{z}.png")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", ["study", "study/*", "study/**", "study/{sub}"])
 def test_each_series_below_a_folder_is_one_image_named_for_its_folder(given):
     for path in write_series("study/a/ct.dicom"):
@@ -35,6 +36,7 @@ def test_each_series_below_a_folder_is_one_image_named_for_its_folder(given):
     assert outputs() == ["a/ct.dicom.nii.gz", "b/1.2.840.5.nii.gz"]
 
 
+@pytest.mark.slow
 def test_a_series_or_file_that_is_named_gets_an_output_that_can_be_written(monkeypatch):
     write_series("ct")
     write_enhanced("one.dcm", samples(), [0, 1])
@@ -45,6 +47,7 @@ def test_a_series_or_file_that_is_named_gets_an_output_that_can_be_written(monke
     assert outputs("../out") == ["1.2.3_w.nii.gz", "ct.nii.gz", "ct_w.nii.gz", "one_w.nii.gz"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", ["study", "study/*"])
 def test_beside_the_first_formats_the_others_are_passed_over_with_a_note(given):
     write_series("study/source")
@@ -56,6 +59,7 @@ def test_beside_the_first_formats_the_others_are_passed_over_with_a_note(given):
     assert "old.mnc" in note and "source" in note and note.endswith("[passed-over]")
 
 
+@pytest.mark.slow
 def test_a_pipeline_takes_a_series_and_its_number():
     write_series("study/ct")
     write_series("study/ct", series=8)
@@ -66,6 +70,7 @@ def test_a_pipeline_takes_a_series_and_its_number():
     assert outputs() == ["ct.nii.gz"]
 
 
+@pytest.mark.slow
 def test_a_manifests_folder_is_one_image_and_its_record_knows_each_slice():
     slices = [write_series("ct")[2], Path("stack/1.png")]
     write_stack("stack")
@@ -96,6 +101,7 @@ def test_a_slice_that_changes_during_the_job_fails_it(monkeypatch):
     assert not Path("out.nii").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extension", ["", ".dcm"])
 @pytest.mark.parametrize("given", ["study/ct/*", "study/**/IM*", "study/{scan}/IM*", "by the shell"])
 def test_a_glob_of_slices_is_their_series(given, extension):
@@ -105,6 +111,7 @@ def test_a_glob_of_slices_is_their_series(given, extension):
     assert nib.load("out/ct.nii.gz").shape == samples().shape[::-1]
 
 
+@pytest.mark.slow
 def test_some_of_a_series_slices_are_refused_unless_their_names_are_captured(refused):
     write_series("ct")
     refused("batch ct/IM700[0-2] --out-dir out", "leave out IM7003")
@@ -112,6 +119,7 @@ def test_some_of_a_series_slices_are_refused_unless_their_names_are_captured(ref
     assert outputs() == [f"IM700{z}.nii.gz" for z in range(5)]
 
 
+@pytest.mark.slow
 def test_dicom_files_that_are_whole_images_stay_apart():
     write_enhanced("a.dcm", samples(), [0, 1])
     write_enhanced("b.dcm", samples(), [2, 3])
@@ -121,6 +129,7 @@ def test_dicom_files_that_are_whole_images_stay_apart():
     assert outputs() == ["IM1000.nii.gz", "IM2000.nii.gz", "a.nii.gz", "b.nii.gz"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("header", "compressed"), [("a.nhdr", False), ("a.nhdr", True), ("a.mhd", True)])
 def test_a_data_file_is_no_image_beside_its_header(header, compressed, refused):
     sitk.WriteImage(sitk.GetImageFromArray(samples()), header, compressed)

@@ -190,6 +190,7 @@ def test_the_schema_takes_the_examples_and_marks_mistakes(cli):
         assert not validator.is_valid(yaml.safe_load(f"{STEP}    {line}"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crop", ['"1:4,2:"', "[[1, 4], [2, null]]", '[[1, "{end}"], "2:"]'])
 def test_a_crop_is_text_or_pairs(run, study, crop):
     text = f"{STEP}    foreach: {{end: 4}}\n    crop: {crop}"

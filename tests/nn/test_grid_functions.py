@@ -37,6 +37,7 @@ def with_gradients(function, inputs, *options, **keywords):
     return values, *grad(values, inputs, weights, **keywords)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("corners", [False, True])
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize(("ndim", "mode"), TORCH_MODES)
@@ -199,6 +200,7 @@ def test_the_fused_kernels_read_the_tensors_own_memory(monkeypatch, entries, ker
     assert (moves if entries > 1 else moves[0].field).ctypes.data == grid.data_ptr()
 
 
+@pytest.mark.slow
 def test_torchs_function_transforms_give_the_same_derivatives():
     image, grid = (each.detach() for each in case(2, out=2))
     for mode in ("bilinear", "bspline3"):

@@ -110,6 +110,7 @@ CHAINS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "ndim"), [(name, n) for name in CHAINS for n in (2, 3)[: 1 + (name != "homography")]]
 )

@@ -150,6 +150,7 @@ def test_a_picture_mask_may_be_drawn_before_or_after_a_new_shape(picture):
         np.testing.assert_array_equal(cropped, warpcli.resize(picture, shape=(8, 6)).data[2:4, 3:6])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mask.nii", "mask.nii.gz"])
 def test_a_mask_is_read_in_flat_memory(name):
     save(name, np.ones((320, 320, 320), np.uint8), np.eye(4))
@@ -345,6 +346,7 @@ def test_old_defaults_reach_points_but_neither_convert_nor_jacobian(picture):
     assert sum("but not shape" in note for note in notes) == 2
 
 
+@pytest.mark.slow
 def test_resume_notices_a_changed_mask(picture):
     np.save("p.npy", picture)
     statuses = []
@@ -377,6 +379,7 @@ def test_a_dry_run_shows_the_grid(cli):
     assert "LIA" in shown
 
 
+@pytest.mark.slow
 def test_gradients_reach_only_what_a_crop_keeps():
     torch = pytest.importorskip("torch")
     batch, mask = torch.rand(2, 3, 12, 16, requires_grad=True), torch.zeros(1, 1, 12, 16)

@@ -127,6 +127,7 @@ def test_gradient_directions_change_only_in_a_mirror(rng, handedness):
             warpcli.apply("head.nii.gz", transform, header_only=True, strict=True)
 
 
+@pytest.mark.slow
 def test_a_batch_a_pipeline_and_a_dry_run_move_it_alike(head, cli):
     Path("p.yaml").write_text(
         "steps: {a: {input: head.nii.gz, output: step.nii, transform: 'translate:1,2,3', header-only: true}}"

@@ -43,6 +43,7 @@ def test_the_defaults_of_a_pipeline_reach_its_points(chain, grid):
     assert_close(np.load("marks.npy"), centre_of(np.load("out.npy")), 0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("default", "own"), [("reference", "target"), ("target", "reference")])
 def test_a_steps_own_target_beats_a_default_one_by_either_name(default, own):
     Path("run.yaml").write_text(

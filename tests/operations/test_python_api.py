@@ -139,6 +139,7 @@ def test_the_example_in_help_runs(name):
     assert not outcome.failed
 
 
+@pytest.mark.slow
 def test_a_job_opens_each_file_once_for_its_header_and_once_for_its_content(sample_data):
     subject = sample_data / "subjects" / "sub-01"
     files = [

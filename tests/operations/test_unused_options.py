@@ -195,6 +195,7 @@ def test_a_step_draws_no_note_for_what_it_inherits():
     assert notes_in_report() == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_batch_draws_no_note_for_an_option_that_suits_some_of_its_files():
     for inputs, notes in ((["p.png", "p.jpg", "chw.npy"], [0, 0, 0]), (["p.png"], [2])):
         warpcli.batch(

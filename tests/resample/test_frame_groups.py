@@ -10,6 +10,7 @@ import warpcli
 from warpcli import Transform
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("interp", "order"), [("nearest", 0), ("linear", 1), ("bspline", 3)])
 def test_each_frame_of_a_series_is_what_scipy_makes(rng, engine, interp, order):
     series = rng.random((9, 2, 190, 200), np.float32)

@@ -36,6 +36,7 @@ def positions_read(sizes, link, **options):
     ).data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", [0.2, 2])
 @pytest.mark.parametrize("sizes", [(70, 65, 60), (600, 450), (300, 300, 3)])
 def test_every_voxel_is_within_a_hundredth_of_scipys_spline(sizes, spread, rng, engine):
@@ -52,6 +53,7 @@ def test_few_positions_are_computed(rng, monkeypatch):
     assert 0 < sum(counts) < 100_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"threads": 3}, {"memory": "1MB"}])
 def test_tiles_and_threads_change_no_value(options, rng, engine):
     volume, (link, _) = nifti(rng.random((70, 65, 60)), np.eye(4)), spline(rng, (70, 65, 60), spread=0.5)
@@ -70,6 +72,7 @@ def test_an_inverted_spline_undoes_scipys(rng):
     assert np.abs(exact(found[inside]) - pixels(sizes)[inside]).max() < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("invert", [False, True])
 def test_a_lens_follows_its_formula_up_to_where_it_turns_back(invert, engine):
     sizes, focal, centre = (640, 480), 500, np.array([320, 240])

@@ -5,6 +5,7 @@ import sys
 
 import nibabel as nib
 import numpy as np
+import pytest
 
 SCRIPT = """
 import sys
@@ -26,6 +27,7 @@ assert nibabel.load("tagged.nii").header.extensions[0].get_content().Modality ==
 """
 
 
+@pytest.mark.slow
 def test_nibabel_loads_pydicom_only_when_it_is_used(tmp_path):
     nib.save(nib.Nifti1Image(np.ones((4, 4, 4), np.float32), np.eye(4)), tmp_path / "in.nii")
     for first in ("", "import pydicom"):

@@ -25,6 +25,7 @@ def test_nifti_loads_no_other_format_and_no_scipy():
     assert not {"nibabel.cifti2", "nibabel.parrec", "scipy.version", "http.client"} & {*loaded}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", _NIBABEL_MODULES)
 def test_any_part_of_nibabel_can_come_first_and_the_rest_later(name):
     code = f"import {name}, nibabel; print(nibabel.load.__name__, nibabel.Cifti2Image.__name__)"

@@ -40,6 +40,7 @@ def doubtful_files(tmp_path, monkeypatch, rng):
     Path("run.yaml").write_text("steps: {one: {input: in.nii, output: out.nii, ignore: labels}}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_leaves_out_a_warning_by_the_name_that_it_prints(cli, tmp_path, command):
     job = [command, *JOBS[command].split(), *["--overwrite"] * (command not in ("identify", "info"))]
@@ -48,6 +49,7 @@ def test_every_command_leaves_out_a_warning_by_the_name_that_it_prints(cli, tmp_
     assert (run.exit_code, "Warning" in run.stderr) == (0, False)
 
 
+@pytest.mark.slow
 def test_a_job_that_warned_is_up_to_date_for_a_strict_run_that_ignores_the_warning(cli):
     job = ["batch", "in.nii", "--out-dir", "out", "--resume", "--json"]
     assert json.loads(cli(*job).stdout)["done"] == 1

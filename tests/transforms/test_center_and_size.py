@@ -161,6 +161,7 @@ def pipeline(folder, transforms, chains="{}"):
     return warpcli.run(folder / "p.yaml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", ['["{w}", 6]', '"9,6"'])
 def test_yaml_takes_lists_and_text(rng, tmp_path, size):
     np.save(tmp_path / "in.npy", picture := noise(rng, (16, 20)))

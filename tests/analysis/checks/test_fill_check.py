@@ -27,6 +27,7 @@ def doubts(image, chain="rotate:20", command=warpcli.apply, **options):
     return [text for text in command(image, chain, **options).warnings if "[fill]" in text]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["plain", "tight", "round field", "large slice", "float"])
 def test_a_ct_is_told_to_fill_with_air(rng, engine, kind):
     values = ct(
@@ -40,6 +41,7 @@ def test_a_ct_is_told_to_fill_with_air(rng, engine, kind):
     assert not doubts(image, fill="min", **engine)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ct.nii", "ct.nii.gz", "ct.ome.zarr"])
 def test_a_ct_that_does_not_fit_in_memory_is_known_too(rng, tmp_path, name):
     source = saved(nifti(ct(rng, (260, 250, 40)), np.eye(4)), tmp_path / "source.nii")

@@ -234,6 +234,7 @@ def test_a_header_that_claims_more_than_the_file_holds_is_refused_before_any_wor
     refused("apply ct out.nii --dry-run", "cannot be read as DICOM")
 
 
+@pytest.mark.slow
 def test_several_series_are_listed_and_one_is_picked(refused):
     write_series("study")
     write_series("study", samples()[:2], series=12, change=setting(None, ImageType=["MOSAIC"]))
@@ -258,6 +259,7 @@ def test_info_describes_a_series():
     assert wanted.items() <= facts.items()
 
 
+@pytest.mark.slow
 def test_no_patient_detail_is_written_or_said(cli):
     write_series("study/good")
     write_series("study/two")
@@ -271,6 +273,7 @@ def test_no_patient_detail_is_written_or_said(cli):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.JPEGLSLossless])
 def test_a_series_streams_within_the_budget(syntax):
     write_series("ct", samples((96, 192, 192)), syntax=syntax)

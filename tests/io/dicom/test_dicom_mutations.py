@@ -55,6 +55,7 @@ def stated(data, keywords):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("enhanced", [False, True], ids=["series", "enhanced"])
 @pytest.mark.parametrize("syntax", SYNTAXES, ids=lambda syntax: syntax.keyword)
 def test_a_damaged_header_gives_no_wrong_image_and_names_no_patient(tmp_path, capfd, syntax, enhanced):

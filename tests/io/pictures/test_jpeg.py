@@ -85,6 +85,7 @@ def test_whole_pixels_with_padding_in_place_of_the_end_marker_are_read(tmp_path)
 
 
 # One band; a last band of one row; more bands than there are restart markers; the longest sides.
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(1, 1), (65, 8191), (601, 8185), (9, 65_500), (65_500, 9)])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_joined_bands_hold_the_pixels_of_one_pass(tmp_path, size, channels):

@@ -95,6 +95,7 @@ def test_calibrated_slices_lie_one_unit_apart_with_a_warning():
     assert "[calibration]" in result.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_stack_streams_within_the_budget(rng):
     planes = write(rng.integers(0, 9, (96, 192, 192), np.uint16), "tif")
     warpcli.apply("stack", "rotate:25,10,5", "whole.npy", device="cpu")

@@ -112,6 +112,7 @@ def mutated(raw, name, rng):
     return raw
 
 
+@pytest.mark.slow
 @each_kind
 def test_a_mutated_header_is_refused_or_read_as_others_read_it(name, target, tmp_path):
     """`MUTATIONS=5000` makes a longer run."""

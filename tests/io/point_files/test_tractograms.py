@@ -71,6 +71,7 @@ def test_a_trk_needs_a_target_even_in_a_dry_run(refused, tmp_path):
     refused("points a.trk b.trk -t translate:1,2,3 --dry-run", "--target")
 
 
+@pytest.mark.slow
 @both
 def test_a_long_tractogram_streams_within_the_budget(name, rng, target, tmp_path):
     """One streamline is longer than a block."""

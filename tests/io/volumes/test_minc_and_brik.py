@@ -187,6 +187,7 @@ def test_neither_is_written(tmp_path, name):
         warpcli.apply(brik(tmp_path), output=tmp_path / name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tiny.mnc", "small.mnc", "scaled+tlrc.HEAD"])
 def test_a_cut_or_mutated_header_is_refused_or_read(tmp_path, name):
     shutil.copy(DATA / "scaled+tlrc.BRIK", tmp_path)

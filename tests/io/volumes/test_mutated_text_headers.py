@@ -48,6 +48,7 @@ def mutated(rng, header):
     return b"".join(lines), line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [0, 1])
 @pytest.mark.parametrize("name", ["a.nrrd", "a.nhdr", "a.seg.nrrd", "a.mha", "a.mhd", "a.mif"])
 def test_a_damaged_header_is_refused_or_warned_of_or_gives_the_same_samples(rng, tmp_path, name, compression):

@@ -319,6 +319,7 @@ def test_two_outputs_of_a_batch_never_share_a_data_file(refused, rng, pair, tmp_
     refused("batch a.mhd other.nhdr --out-dir out --out-name same{ext}", "would both write")
 
 
+@pytest.mark.slow
 def test_resuming_knows_both_files_of_input_and_output(cli, pair, tmp_path):
     def is_redone():
         before = (data.stat().st_ino, data.stat().st_mtime_ns) if data.exists() else None
@@ -342,6 +343,7 @@ FLOATS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("extension", [".nrrd", ".mha", ".mif"])
 def test_an_uncompressed_file_streams(tmp_path, extension):

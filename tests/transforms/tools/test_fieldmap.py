@@ -112,6 +112,7 @@ def test_a_dry_run_and_info_say_what_the_sidecar_gave(cli, epi, hertz):
     assert "needs the scan's pe= and readout=" in cli("info", "fieldmap:hz.nii.gz").stdout
 
 
+@pytest.mark.slow
 def test_each_input_of_a_batch_has_its_own_sidecar_and_resuming_watches_it(epi, hertz):
     saved(epi, "other.nii.gz")
     for direction, axis in (("i", 0), ("k", 2)):

@@ -16,6 +16,9 @@ from warpcli.io.stored_values import READER_AXES
 from warpcli.runtime.context import warn
 from warpcli.runtime.memory import require_memory
 
+# As many as RGBA has. A longer axis is likelier to be one of space.
+MOST_PICTURE_CHANNELS = 4
+
 
 @dataclass(frozen=True)
 class ArrayMeaning(Meaning):
@@ -87,7 +90,7 @@ def as_numpy(source: Any) -> Array:
 
 def _looks_like_torch(shape: tuple[int, ...]) -> bool:
     """Whether few channels, or square planes, follow a batch axis."""
-    return len(shape) > 3 and (shape[1] <= 4 or shape[-3] != shape[-2] == shape[-1])
+    return len(shape) > 3 and (shape[1] <= MOST_PICTURE_CHANNELS or shape[-3] != shape[-2] == shape[-1])
 
 
 def _axes(name: str, shape: tuple[int, ...], options: ReadOptions) -> str:
@@ -102,12 +105,12 @@ def _axes(name: str, shape: tuple[int, ...], options: ReadOptions) -> str:
             f"{name} has shape {shape}, which is not that of {'a 2D' if space == 'yx' else 'an'} image.",
             hint="Give two or three axes of space (--ndim), with at most a channel axis and a batch axis.",
         )
-    if options.channels is None and min(shape[:extra]) <= 4 < shape[-1]:
+    if options.channels is None and min(shape[:extra]) <= MOST_PICTURE_CHANNELS < shape[-1]:
         raise InputError(
             f"{name} has shape {shape}, which looks as if its channels come first.",
             hint=f"Pass --channels first, or --channels last if it does have {shape[-1]} channels.",
         )
-    if options.channels is None and shape[-1] > 4 and _looks_like_torch(shape):
+    if options.channels is None and shape[-1] > MOST_PICTURE_CHANNELS and _looks_like_torch(shape):
         torch_way = "--channels first" + (" --ndim 2" if len(shape) == 4 else "")
         warn(
             "axes",

@@ -14,6 +14,7 @@ from warpcli.errors import InputError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.grid_steps import axes_counted, grid_options_in, resampling_steps
 from warpcli.geometry.maps import frame_count
+from warpcli.io.arrays.in_memory import MOST_PICTURE_CHANNELS
 from warpcli.io.file_names import is_path
 from warpcli.io.image import Image, ReadOptions
 from warpcli.io.image_files import open_header
@@ -70,7 +71,10 @@ def open_reference(image: Any, options: ReadOptions) -> Image:
         with suppress(InputError), job_context(strict=True, ignored=()):
             unheeded = opened.with_axes(replace(options, channels=None))
             # More channels than `--channels` would give, and than any picture has, are likelier a width.
-            if unheeded.channels <= 4 or unheeded.channels <= opened.with_axes(options).channels:
+            if (
+                unheeded.channels <= MOST_PICTURE_CHANNELS
+                or unheeded.channels <= opened.with_axes(options).channels
+            ):
                 return unheeded
     return opened.with_axes(options)
 
